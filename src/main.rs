@@ -1,1 +1,20 @@
-fn main() {}
+//! Evenkeel keeps existing Kafka clusters balanced. `docs/architecture.md` maps these modules.
+
+mod api;
+mod cli;
+mod decide;
+mod engine;
+mod executor;
+mod import;
+mod kafka;
+mod model;
+mod operator;
+mod planner;
+mod report;
+#[cfg(test)]
+mod sim;
+mod telemetry;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

@@ -1,0 +1,1 @@
+//! Whether to plan or run now. No I/O and no clock.

@@ -1,0 +1,3 @@
+//! Runs the loop: observe, decide, plan, check, execute, verify.
+
+pub mod ports;

@@ -1,0 +1,1 @@
+//! Carries out a plan, one pure step at a time.

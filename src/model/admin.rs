@@ -1,0 +1,118 @@
+//! The writes that Evenkeel makes to Kafka, the throttle configs that it reads, and how either can fail.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{BrokerId, DirPath, PartitionId, TopicName};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum RateKey {
+    Leader,
+    Follower,
+    LogDirs,
+}
+
+impl RateKey {
+    pub const ALL: [Self; 3] = [Self::Leader, Self::Follower, Self::LogDirs];
+
+    pub fn config_name(self) -> &'static str {
+        match self {
+            Self::Leader => "leader.replication.throttled.rate",
+            Self::Follower => "follower.replication.throttled.rate",
+            Self::LogDirs => "replica.alter.log.dirs.io.max.bytes.per.second",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ListKey {
+    Leader,
+    Follower,
+}
+
+impl ListKey {
+    pub const ALL: [Self; 2] = [Self::Leader, Self::Follower];
+
+    pub fn config_name(self) -> &'static str {
+        match self {
+            Self::Leader => "leader.replication.throttled.replicas",
+            Self::Follower => "follower.replication.throttled.replicas",
+        }
+    }
+}
+
+/// Which brokers to ask for their own rates, and for which topics' lists.
+pub type ThrottleQuery = BTreeMap<BrokerId, BTreeSet<TopicName>>;
+
+/// Each broker's answer, from its own copy of the configs. One that did not answer is absent.
+pub type ThrottleViews = BTreeMap<BrokerId, ThrottleView>;
+
+/// Only overrides on this very broker or topic, verbatim: an inherited or default value is absent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ThrottleView {
+    pub rates: BTreeMap<RateKey, String>,
+    /// A topic that the broker does not know is absent; one with no override has an empty map.
+    pub lists: BTreeMap<TopicName, BTreeMap<ListKey, String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ListEdit {
+    /// `partition:broker` entries joined by commas.
+    Append(String),
+    Subtract(String),
+    Set(String),
+    Delete,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    /// No value deletes the override.
+    Rate {
+        broker: BrokerId,
+        key: RateKey,
+        value: Option<String>,
+    },
+    List {
+        topic: TopicName,
+        key: ListKey,
+        edit: ListEdit,
+    },
+    /// Moves a replica to a dir, or chooses the dir of a replica that is about to be added.
+    PlaceInDir {
+        partition: PartitionId,
+        broker: BrokerId,
+        dir: DirPath,
+    },
+    Reassign {
+        partition: PartitionId,
+        replicas: Vec<BrokerId>,
+    },
+    Cancel {
+        partition: PartitionId,
+    },
+    /// Elects the preferred leader. There is no way to ask for an unclean election.
+    Elect {
+        partition: PartitionId,
+    },
+}
+
+/// Every message names the address, topic or ACL at fault, and holds no secret.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ClusterError {
+    /// No usable answer. A write may or may not have been applied.
+    #[error("{0}")]
+    Unreachable(String),
+    /// Not applied, and worth trying again.
+    #[error("{0}")]
+    NotNow(String),
+    /// Not applied, and the same request would fail again.
+    #[error("{0}")]
+    Refused(String),
+    /// A failed login or a missing ACL.
+    #[error("{0}")]
+    Denied(String),
+    /// A version that is too old, another cluster than the expected one, or settings that cannot work.
+    #[error("{0}")]
+    Unsupported(String),
+}

@@ -1,0 +1,13 @@
+//! The vocabulary that every other module shares. No I/O and no clock.
+
+pub mod admin;
+pub mod ids;
+pub mod journal;
+pub mod plan;
+pub mod progress;
+pub mod rules;
+pub mod settings;
+pub mod signals;
+pub mod snapshot;
+pub mod status;
+pub mod units;

@@ -1,0 +1,158 @@
+//! A plan as it is kept: why it was made, what people have asked of it, and how far it has come.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{BrokerId, PartitionId, PlanName},
+    plan::Kind,
+    rules::Goal,
+    signals::Signal,
+    units::Bytes,
+};
+
+/// Why a plan was made, and under which rules. It never changes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Origin {
+    pub trigger: String,
+    /// What the figures came from, and how good they were.
+    pub evidence: String,
+    /// A digest of the goals and hard rules. A waiting plan is replaced when it no longer matches.
+    pub rules_digest: String,
+    /// The brokers that it repairs, demotes, drains or fills.
+    pub brokers: BTreeSet<BrokerId>,
+}
+
+/// All that is kept about a plan except its moves and loads, which may be large.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PlanRecord {
+    pub name: PlanName,
+    pub kind: Kind,
+    pub created_at: Timestamp,
+    pub origin: Origin,
+    #[serde(default)]
+    pub asked: Asked,
+    #[serde(default)]
+    pub status: PlanStatus,
+}
+
+/// What people have asked of a plan, by annotation or by deleting it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Asked {
+    pub approve: bool,
+    pub rollback: bool,
+    pub delete: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    /// For approval, or for its first batch.
+    #[default]
+    Waiting,
+    Running,
+    /// Every move has ended, and the signals have yet to settle.
+    Verifying,
+    RollingBack,
+    /// Ran to its end. Some moves may have been dropped.
+    Completed,
+    /// Ran to its end, and Kafka refused or stalled some move.
+    Failed,
+    RolledBack,
+    /// Stopped early: for more urgent work, a change of request, or deletion.
+    Stopped,
+    /// Never started: it expired, or the cluster or the rules changed.
+    Replaced,
+}
+
+impl Phase {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::Verifying | Self::RollingBack)
+    }
+
+    pub fn has_ended(self) -> bool {
+        self != Self::Waiting && !self.is_active()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlanStatus {
+    pub phase: Phase,
+    /// What it is doing or waiting for, or how it ended.
+    pub message: String,
+    /// Once set, it stays.
+    pub approved_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub progress: Progress,
+    /// The first few; `progress` counts them all.
+    pub dropped: Vec<Dropped>,
+    /// As they last stood while it ran.
+    pub signals: Vec<Signal>,
+    pub results: Vec<GoalResult>,
+    /// Bounded: past its limit, the oldest `Impact` entries go.
+    pub timeline: Vec<TimelineEntry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    pub moves_total: u64,
+    pub moves_done: u64,
+    pub moves_dropped: u64,
+    pub moves_in_flight: u64,
+    /// Without the moves that were dropped.
+    pub bytes_total: Bytes,
+    pub bytes_done: Bytes,
+    pub seconds_left: Option<u64>,
+}
+
+impl Progress {
+    /// By bytes, or by moves when nothing is copied.
+    pub fn percent(&self) -> u8 {
+        let (done, total) = match self.bytes_total.0 {
+            0 => (self.moves_done + self.moves_dropped, self.moves_total),
+            total => (self.bytes_done.0, total),
+        };
+        (u128::from(done) * 100).checked_div(u128::from(total)).map_or(0, |percent| percent.min(100) as u8)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    #[serde(flatten)]
+    pub partition: PartitionId,
+    pub why: String,
+}
+
+/// The worst broker's distance from its fair share.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GoalResult {
+    pub goal: Goal,
+    pub before_percent: f64,
+    pub predicted_percent: f64,
+    /// Absent when the load was unknown at the close.
+    pub measured_percent: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Trigger,
+    InputQuality,
+    Decision,
+    Impact,
+    Close,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TimelineEntry {
+    pub at: Timestamp,
+    pub stage: Stage,
+    pub message: String,
+}

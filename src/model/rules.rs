@@ -1,0 +1,213 @@
+//! What a plan must achieve and may not do.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use regex::RegexSet;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{
+    ids::{BrokerId, Rack},
+    snapshot::{Broker, Capacity, Snapshot, Storage},
+    units::{Bytes, GIB, KIB},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Goal {
+    Disk,
+    NetworkIn,
+    NetworkOut,
+    Replicas,
+    Leaders,
+    Cpu,
+    TopicSpread,
+}
+
+impl Goal {
+    pub const ON_BY_DEFAULT: [Self; 5] = [Self::Disk, Self::NetworkIn, Self::NetworkOut, Self::Replicas, Self::Leaders];
+
+    /// Whether a change of leader, with no copy, moves this load.
+    pub fn follows_leaders(self) -> bool {
+        matches!(self, Self::NetworkOut | Self::Leaders | Self::Cpu | Self::TopicSpread)
+    }
+
+    /// Whether this load is read from Prometheus.
+    pub fn needs_metrics(self) -> bool {
+        matches!(self, Self::NetworkIn | Self::NetworkOut | Self::Cpu)
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Disk => "disk",
+            Self::NetworkIn => "networkIn",
+            Self::NetworkOut => "networkOut",
+            Self::Replicas => "replicas",
+            Self::Leaders => "leaders",
+            Self::Cpu => "cpu",
+            Self::TopicSpread => "topicSpread",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Band {
+    pub tolerance_percent: u32,
+    pub trigger_percent: u32,
+    /// In the goal's own unit. A load under this on every broker is noise.
+    pub ignore_below: f64,
+}
+
+impl Band {
+    pub fn default_for(goal: Goal) -> Self {
+        let ignore_below = match goal {
+            Goal::Disk => GIB as f64,
+            Goal::NetworkIn | Goal::NetworkOut => (256 * KIB) as f64,
+            Goal::Cpu => 0.1,
+            Goal::Replicas | Goal::Leaders | Goal::TopicSpread => 0.0,
+        };
+        Self { tolerance_percent: 10, trigger_percent: 15, ignore_below }
+    }
+}
+
+/// Regular expressions over names. They match anywhere in a name unless anchored.
+#[derive(Clone, Debug, Default)]
+pub struct Patterns(pub RegexSet);
+
+impl Patterns {
+    pub fn matches(&self, name: &str) -> bool {
+        !self.0.is_empty() && self.0.is_match(name)
+    }
+}
+
+impl Serialize for Patterns {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.patterns().serialize(serializer)
+    }
+}
+
+/// The brokers that are named, or in a rack that is named.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct BrokerSet {
+    pub ids: BTreeSet<BrokerId>,
+    pub racks: BTreeSet<Rack>,
+}
+
+impl BrokerSet {
+    pub fn contains(&self, broker: &Broker) -> bool {
+        self.ids.contains(&broker.id) || broker.rack.as_ref().is_some_and(|rack| self.racks.contains(rack))
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CapacityRule {
+    /// Absent means every broker.
+    pub brokers: Option<BrokerSet>,
+    pub capacity: Capacity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Limits {
+    pub disk_percent: u32,
+    pub network_percent: u32,
+    pub replicas: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Placement {
+    pub topics: Patterns,
+    /// Absent means any broker.
+    pub only: Option<BrokerSet>,
+    pub avoid: BrokerSet,
+}
+
+/// A value for the topics that match. In a list of these, the first match wins.
+#[derive(Clone, Debug, Serialize)]
+pub struct ForTopics<T> {
+    pub topics: Patterns,
+    pub value: T,
+}
+
+pub fn first_match<'a, T>(rules: &'a [ForTopics<T>], topic: &str) -> Option<&'a T> {
+    rules.iter().find(|rule| rule.topics.matches(topic)).map(|rule| &rule.value)
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rules {
+    /// Only the goals that are on.
+    pub goals: BTreeMap<Goal, Band>,
+    /// To be emptied. An id that the cluster does not know holds nothing, and so asks for nothing.
+    pub drain: BTreeSet<BrokerId>,
+    /// To lead nothing that another replica can lead.
+    pub demote: BTreeSet<BrokerId>,
+    /// Left as they are: they gain nothing, lose nothing for balance, and have no share.
+    pub exclude: BTreeSet<BrokerId>,
+    /// Each rule overrides, figure by figure, those before it and what brokers report.
+    pub capacity: Vec<CapacityRule>,
+    pub limits: Limits,
+    /// Not moved for balance, but still drained and repaired.
+    pub excluded_topics: Patterns,
+    /// Never moved.
+    pub pinned_topics: Patterns,
+    /// Treated as excluded, and their faults hold nothing up.
+    pub ignored_topics: Patterns,
+    /// Every matching rule applies.
+    pub placement: Vec<Placement>,
+    pub replication_factor: Vec<ForTopics<u32>>,
+    /// Overrides what was detected.
+    pub storage: Vec<ForTopics<Storage>>,
+    pub max_bytes_per_plan: Option<Bytes>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            goals: Goal::ON_BY_DEFAULT.into_iter().map(|goal| (goal, Band::default_for(goal))).collect(),
+            drain: BTreeSet::new(),
+            demote: BTreeSet::new(),
+            exclude: BTreeSet::new(),
+            capacity: Vec::new(),
+            limits: Limits { disk_percent: 85, network_percent: 90, replicas: None },
+            excluded_topics: Patterns::default(),
+            pinned_topics: Patterns::default(),
+            ignored_topics: Patterns::default(),
+            placement: Vec::new(),
+            replication_factor: Vec::new(),
+            storage: Vec::new(),
+            max_bytes_per_plan: None,
+        }
+    }
+}
+
+impl Rules {
+    /// Writes the policy's capacities and kinds of storage over what the cluster reported. Every snapshot passes
+    /// through here before it is assessed, planned on or executed against.
+    pub fn overlay(&self, snapshot: &mut Snapshot) {
+        for broker in &mut snapshot.brokers {
+            for rule in &self.capacity {
+                if rule.brokers.as_ref().is_none_or(|set| set.contains(broker)) {
+                    let (known, given) = (broker.capacity, rule.capacity);
+                    broker.capacity = Capacity {
+                        disk_bytes: given.disk_bytes.or(known.disk_bytes),
+                        network_in_bytes_per_sec: given.network_in_bytes_per_sec.or(known.network_in_bytes_per_sec),
+                        network_out_bytes_per_sec: given.network_out_bytes_per_sec.or(known.network_out_bytes_per_sec),
+                        cpu_cores: given.cpu_cores.or(known.cpu_cores),
+                    };
+                }
+            }
+        }
+        for topic in &mut snapshot.topics {
+            topic.storage = first_match(&self.storage, &topic.name).copied().unwrap_or(topic.storage);
+        }
+    }
+
+    /// Whether the placement rules let this broker hold the topic.
+    pub fn allows(&self, topic: &str, broker: &Broker) -> bool {
+        let mut matching = self.placement.iter().filter(|rule| rule.topics.matches(topic));
+        matching.all(|rule| rule.only.as_ref().is_none_or(|only| only.contains(broker)) && !rule.avoid.contains(broker))
+    }
+}

@@ -1,0 +1,238 @@
+//! A policy once it has been validated. How to reach Kafka and Prometheus is kept apart from it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::{
+    civil::{Time, Weekday},
+    tz::TimeZone,
+};
+
+use super::{
+    ids::{BrokerId, PlanName},
+    plan::Kind,
+    rules::{Patterns, Rules},
+    units::{Bytes, MIB, Rate},
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    Observe,
+    #[default]
+    Manual,
+    Auto,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub mode: Mode,
+    pub auto_approve: BTreeSet<Kind>,
+    pub approved_plan: Option<PlanName>,
+    pub plan_ttl: Duration,
+    pub suspend: bool,
+    pub interval: Duration,
+    pub trigger_for: Duration,
+    pub cool_down: Duration,
+    /// How long the set of brokers must be unchanged before a new one is filled.
+    pub steady_for: Duration,
+    /// The value of the resume annotation. A new value lifts a halt.
+    pub resume: Option<String>,
+    /// The draining brokers whose drain ignores windows and budgets.
+    pub urgent_drain: BTreeSet<BrokerId>,
+    /// Absent when the policy has no Prometheus.
+    pub metrics: Option<MetricsSettings>,
+    pub rules: Rules,
+    pub execution: Execution,
+    pub gates: Gates,
+    /// Absent unless the policy opts in.
+    pub healing: Option<Healing>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::default(),
+            auto_approve: BTreeSet::new(),
+            approved_plan: None,
+            plan_ttl: 72 * 60 * MINUTE,
+            suspend: false,
+            interval: MINUTE,
+            trigger_for: 5 * MINUTE,
+            cool_down: 10 * MINUTE,
+            steady_for: MINUTE / 2,
+            resume: None,
+            urgent_drain: BTreeSet::new(),
+            metrics: None,
+            rules: Rules::default(),
+            execution: Execution::default(),
+            gates: Gates::default(),
+            healing: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MetricsSettings {
+    /// Recent load: drives leadership and gates.
+    pub window: Duration,
+    /// Lasting load: drives copies.
+    pub history: Duration,
+    /// A broker whose newest sample is older than this has unknown traffic.
+    pub max_age: Duration,
+}
+
+impl Default for MetricsSettings {
+    fn default() -> Self {
+        Self { window: 5 * MINUTE, history: 24 * 60 * MINUTE, max_age: 2 * MINUTE }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Execution {
+    pub throttle: Throttle,
+    pub max_concurrent_moves: u32,
+    /// Copies that one broker may send, and copies that it may receive, at a time.
+    pub max_moves_per_broker: u32,
+    /// Moves that copy nothing, at a time.
+    pub max_concurrent_leader_changes: u32,
+    /// A move that gains nothing for this long is cancelled, if that is safe.
+    pub stall_deadline: Duration,
+    /// How long a move on shared storage keeps its slot after its new leader serves.
+    pub warm_up: Duration,
+    pub max_bytes_per_day: Option<Bytes>,
+    /// Empty means always open.
+    pub windows: Vec<Window>,
+    /// Of the windows, and of the day that the budget counts.
+    pub time_zone: TimeZone,
+    /// In the user's own currency.
+    pub price_per_gib_across_zones: Option<f64>,
+}
+
+impl Default for Execution {
+    fn default() -> Self {
+        Self {
+            throttle: Throttle::up_to(Rate((50 * MIB) as f64)),
+            max_concurrent_moves: 20,
+            max_moves_per_broker: 5,
+            max_concurrent_leader_changes: 50,
+            stall_deadline: 30 * MINUTE,
+            warm_up: Duration::from_secs(5),
+            max_bytes_per_day: None,
+            windows: Vec::new(),
+            time_zone: TimeZone::UTC,
+            price_per_gib_across_zones: None,
+        }
+    }
+}
+
+/// For each broker, in each direction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Throttle {
+    pub min: Rate,
+    pub max: Rate,
+}
+
+impl Throttle {
+    /// With the default minimum, a tenth of the maximum.
+    pub fn up_to(max: Rate) -> Self {
+        Self { min: Rate(max.0 / 10.0), max }
+    }
+}
+
+/// A time of day in which copies may start. Where windows overlap, the first one listed applies.
+#[derive(Clone, Debug)]
+pub struct Window {
+    /// The days on which it opens. Empty means every day.
+    pub days: Vec<Weekday>,
+    pub start: Time,
+    /// At or before `start`, it is on the next day.
+    pub end: Time,
+    pub throttle: Option<Throttle>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gates {
+    pub stable_for: Duration,
+    /// How long a client breach only lowers the throttle before it holds new batches too.
+    pub hold_after: Duration,
+    /// How long a client breach may last before the plan is rolled back. Absent means never.
+    pub rollback_after: Option<Duration>,
+    pub clients: Vec<Gate>,
+}
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self { stable_for: 2 * MINUTE, hold_after: MINUTE / 2, rollback_after: None, clients: Gate::defaults() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Gate {
+    /// Unique in a policy.
+    pub name: String,
+    pub source: GateSource,
+    pub limit: GateLimit,
+    /// The policy names it, so having no data holds work. A default gate that never had data is off.
+    pub required: bool,
+}
+
+/// Each gives one number, of which more is worse.
+#[derive(Clone, Debug)]
+pub enum GateSource {
+    /// The worst broker's 99th percentile, in milliseconds.
+    ProduceLatency,
+    /// The worst broker's 99th percentile for consumers, in milliseconds. It includes the long poll.
+    FetchLatency,
+    /// The worst broker's 99th percentile for produce and consumer fetch requests, in milliseconds.
+    RequestQueueTime,
+    /// Failed produce and fetch results a second in the cluster, without those that any change of leader causes.
+    Errors,
+    /// Records that the furthest of the matching groups is behind.
+    ConsumerLag(Patterns),
+    /// How many of the matching groups are rebalancing.
+    RebalancingGroups(Patterns),
+    /// The largest value that the user's query returns.
+    PromQl(String),
+}
+
+/// With both parts, a value is a breach when it is above both: `max` is then a floor that keeps noise on a quiet
+/// cluster from counting.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GateLimit {
+    pub max: Option<f64>,
+    /// Relative to the level before the plan.
+    pub max_increase_percent: Option<u32>,
+}
+
+impl Gate {
+    /// The gates of a policy that names none. One that it names replaces the default of the same name.
+    pub fn defaults() -> Vec<Self> {
+        let doubled = |name: &str, source, floor| Self {
+            name: name.to_owned(),
+            source,
+            limit: GateLimit { max: Some(floor), max_increase_percent: Some(100) },
+            required: false,
+        };
+        vec![
+            doubled("produceLatency", GateSource::ProduceLatency, 500.0),
+            doubled("fetchLatency", GateSource::FetchLatency, 2000.0),
+            doubled("requestQueueTime", GateSource::RequestQueueTime, 200.0),
+            doubled("errors", GateSource::Errors, 5.0),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Healing {
+    /// How long a broker or a log dir must be down before its replicas are rebuilt.
+    pub grace: Duration,
+    /// With more brokers down than this, a person is asked.
+    pub max_brokers_down: u32,
+}
+
+impl Default for Healing {
+    fn default() -> Self {
+        Self { grace: 30 * MINUTE, max_brokers_down: 1 }
+    }
+}

@@ -1,0 +1,58 @@
+//! The five things that are watched before each batch and while it runs.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::BrokerId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignalKind {
+    Freshness,
+    Skew,
+    Movement,
+    Clients,
+    Recovery,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SignalState {
+    Ok,
+    Breached,
+    /// It should have data, and has none.
+    Unknown,
+    /// It has never had data, and the policy does not ask for it.
+    Off,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub kind: SignalKind,
+    /// Unique among a policy's signals.
+    pub name: String,
+    pub state: SignalState,
+    pub value: Option<f64>,
+    pub limit: Option<f64>,
+    pub message: String,
+}
+
+/// One gate's number.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// `source` names the broker, group or series that had the worst value.
+    Value { value: f64, source: String },
+    /// With the cause: no such series, a stale one, or a failed query.
+    Missing(String),
+}
+
+/// How good the traffic figures of one look are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MetricsQuality {
+    pub dialect: String,
+    /// The age of each broker's newest sample. A live broker that is absent has no series.
+    pub ages: BTreeMap<BrokerId, Duration>,
+    /// How much of `history` the lasting figures cover.
+    pub history: Duration,
+    /// Why traffic is unknown, naming the brokers and the cure. Absent when the snapshot has its rates.
+    pub unknown: Option<String>,
+}

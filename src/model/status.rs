@@ -1,0 +1,142 @@
+//! What one turn of the loop tells people.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{BrokerId, PartitionId, PlanName},
+    plan::Kind,
+    progress::{Phase, Progress},
+    signals::Signal,
+    units::{Bytes, Rate},
+};
+
+/// Each name is a condition's reason, and so part of the public contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    Balanced,
+    CannotImprove,
+    WaitingForTrigger,
+    WaitingForBrokers,
+    WaitingForMetrics,
+    CoolingDown,
+    Advising,
+    AwaitingApproval,
+    Suspended,
+    Executing,
+    Verifying,
+    RollingBack,
+    Settling,
+    ClusterUnhealthy,
+    WaitingForStability,
+    OtherReassignment,
+    GateBreached,
+    GateUnknown,
+    OutsideWindow,
+    BudgetSpent,
+    WaitingForRoom,
+    OtherActor,
+    AdviseOnly,
+    ImpossibleRule,
+    PartitionsSetAside,
+    TooManyBrokersDown,
+    RolledBack,
+    NotHelping,
+    WriteRefused,
+    PlanRejected,
+}
+
+impl Reason {
+    /// Whether waiting will not help.
+    pub fn needs_person(self) -> bool {
+        matches!(
+            self,
+            Self::AdviseOnly
+                | Self::ImpossibleRule
+                | Self::PartitionsSetAside
+                | Self::TooManyBrokersDown
+                | Self::RolledBack
+                | Self::NotHelping
+                | Self::WriteRefused
+                | Self::PlanRejected
+        )
+    }
+}
+
+/// What is being done or waited for. The message names the broker, partition or gate, and what to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Activity {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// Something that happened once, for an event and a log line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// In CamelCase.
+    pub reason: &'static str,
+    pub warning: bool,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn normal(reason: &'static str, message: String) -> Self {
+        Self { reason, warning: false, message }
+    }
+
+    pub fn warning(reason: &'static str, message: String) -> Self {
+        Self { reason, warning: true, message }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CurrentPlan {
+    pub name: PlanName,
+    pub kind: Kind,
+    pub phase: Phase,
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MoveInFlight {
+    pub partition: PartitionId,
+    pub from: Vec<BrokerId>,
+    pub to: Vec<BrokerId>,
+    pub bytes_done: Bytes,
+    pub bytes_total: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Status {
+    pub activity: Activity,
+    /// The most urgent work that is due or running.
+    pub work: Option<Kind>,
+    /// The plan that runs, or else the one that waits.
+    pub plan: Option<CurrentPlan>,
+    pub in_flight: Vec<MoveInFlight>,
+    /// The rates that we hold on brokers now.
+    pub throttles: BTreeMap<BrokerId, Rate>,
+    pub signals: Vec<Signal>,
+    /// Brokers that cannot be drained as asked, with the reason.
+    pub blocked_drains: BTreeMap<BrokerId, String>,
+    /// Brokers that this cluster is known to have, or to have had.
+    pub known_brokers: BTreeSet<BrokerId>,
+    /// Bytes of all the moves that have ended well on this cluster. It only grows.
+    pub bytes_moved: Bytes,
+    pub warnings: Vec<String>,
+    pub notices: Vec<Notice>,
+    /// This actor has no plan running, no move in flight, and owes nothing to a broker that is up. It may stop.
+    pub settled: bool,
+    /// When to take the next turn, unless something changes first.
+    pub next_turn: Duration,
+}

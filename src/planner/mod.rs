@@ -1,0 +1,1 @@
+//! Turns a snapshot and rules into a plan. Deterministic.

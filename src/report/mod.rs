@@ -1,0 +1,1 @@
+//! Views of plans and status, for people and programs.

@@ -1,0 +1,1 @@
+//! The engine's four traits in memory, with faults.
