@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. No I/O and no clock.
 
 pub mod admin;
+pub mod connection;
 pub mod ids;
 pub mod journal;
 pub mod plan;

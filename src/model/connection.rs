@@ -1,0 +1,136 @@
+//! How to reach a Kafka cluster, with every secret already read. Two values are equal only if their secrets are, so a
+//! rotated Secret shows as a change.
+
+use std::fmt;
+
+use super::ids::ClusterId;
+
+/// A value that `Debug` never shows. It has no `Display` and cannot be serialized.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secret<T = String>(T);
+
+impl<T> Secret<T> {
+    pub fn new(value: T) -> Self {
+        Self(value)
+    }
+
+    pub fn expose(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[redacted]")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KafkaConnection {
+    /// Each is `host:port`.
+    pub bootstrap_servers: Vec<String>,
+    /// Absent means plain TCP.
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+    pub expected_cluster_id: Option<ClusterId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tls {
+    /// The authorities to trust. Absent means the system's.
+    pub trust: Option<Trust>,
+    /// For mutual TLS.
+    pub identity: Option<Identity>,
+    /// Accepts a trusted certificate whatever host it names, like an empty `ssl.endpoint.identification.algorithm`.
+    pub skip_hostname_check: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trust {
+    /// One or more certificates. Kept secret, since people put keys in the same file.
+    Pem(Secret<Vec<u8>>),
+    Pkcs12(Pkcs12),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Identity {
+    /// Each part is searched for what it should hold, so both may be one file. The key is not encrypted.
+    Pem {
+        certificates: Secret<Vec<u8>>,
+        key: Secret<Vec<u8>>,
+    },
+    Pkcs12(Pkcs12),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pkcs12 {
+    pub store: Secret<Vec<u8>>,
+    pub password: Secret,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sasl {
+    Plain(Login),
+    ScramSha256(Login),
+    ScramSha512(Login),
+    OAuthBearer(OAuthClient),
+    MskIam(MskIam),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Login {
+    pub username: String,
+    pub password: Secret,
+}
+
+/// OAuth's client credentials grant.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OAuthClient {
+    /// `https`, or `http`; never a file.
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+    /// The authorities to trust at `token_url`. Absent means the system's.
+    pub trust: Option<Trust>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MskIam {
+    /// Absent means the region in the first bootstrap server's name.
+    pub region: Option<String>,
+    pub credentials: AwsCredentials,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AwsCredentials {
+    Keys(AwsKeys),
+    /// This process's own identity: keys in its environment, or else its web identity token. Whoever builds this
+    /// value has checked that the policy may use it.
+    Ambient,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AwsKeys {
+    pub access_key_id: Secret,
+    pub secret_access_key: Secret,
+    pub session_token: Option<Secret>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_password(password: &str) -> KafkaConnection {
+        let login = Login { username: "evenkeel".into(), password: Secret::new(password.into()) };
+        KafkaConnection { sasl: Some(Sasl::Plain(login)), ..KafkaConnection::default() }
+    }
+
+    #[test]
+    fn a_secret_is_compared_but_never_printed() {
+        assert_ne!(with_password("hunter2"), with_password("rotated"));
+        let printed = format!("{:#?}", with_password("hunter2"));
+        assert!(printed.contains("evenkeel") && !printed.contains("hunter2"), "{printed}");
+    }
+}
