@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -12,7 +13,7 @@ use super::{
 };
 
 /// Kinds of work, most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     Repair,
     Demote,
@@ -88,7 +89,7 @@ pub struct Plan {
 }
 
 /// With `from` equal to `to`, it is a move between log dirs if it has `dirs`, and else an election of the first replica.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Move {
     pub topic: TopicName,
@@ -99,6 +100,7 @@ pub struct Move {
     pub to: Vec<BrokerId>,
     /// To copy, over all the replicas that it gains.
     pub bytes: Bytes,
+    #[schemars(with = "String")]
     pub serves: Purpose,
     #[serde(default)]
     pub storage: Storage,
@@ -106,7 +108,7 @@ pub struct Move {
     pub dirs: Option<Box<DirMove>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DirMove {
     pub broker: BrokerId,
     pub from: DirPath,
@@ -144,7 +146,7 @@ pub enum Purpose {
     Goal(Goal),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
     pub bytes_to_copy: Bytes,
@@ -159,7 +161,7 @@ pub struct Cost {
 }
 
 /// One goal's loads, in its own unit: bytes, bytes a second, cores or a count.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GoalOutcome {
     pub goal: Goal,
@@ -171,7 +173,7 @@ pub struct GoalOutcome {
     pub brokers: Vec<BrokerOutcome>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BrokerOutcome {
     pub broker: BrokerId,
     pub before: f64,

@@ -1,6 +1,7 @@
 //! A cluster at one moment. These types are also the snapshot file, version 1.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -61,6 +62,9 @@ pub struct Broker {
     /// Logs on its disks whose topics we may not describe. While there is one, the broker is not drained.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hidden_replicas: u32,
+    /// Also a voter of the KRaft quorum, so that no scaler may remove it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub controller: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,7 +99,7 @@ pub struct LogDir {
 }
 
 /// Where a topic's data lives, which decides what a move costs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Storage {
     #[default]
     Local,
@@ -243,6 +247,7 @@ impl Broker {
             cpu_cores: None,
             log_dirs: Vec::new(),
             hidden_replicas: 0,
+            controller: false,
         }
     }
 }
