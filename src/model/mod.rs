@@ -1,11 +1,13 @@
 //! The vocabulary that every other module shares. No I/O and no clock.
 
 pub mod admin;
+pub mod checkup;
 pub mod connection;
 pub mod ids;
 pub mod journal;
 pub mod plan;
 pub mod progress;
+pub mod prometheus;
 pub mod rules;
 pub mod settings;
 pub mod signals;
