@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
     ids::{BrokerId, ClusterId, DirPath, PartitionId, Rack, TopicId, TopicName},
@@ -17,9 +17,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// A list grows by doubling, which on a million replicas would waste tens of megabytes.
+fn without_spare_room<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Partition>, D::Error> {
+    Box::<[Partition]>::deserialize(source).map(Vec::from)
+}
+
 /// Brokers are sorted by id, topics by name and partitions by number: whoever builds one calls [`Snapshot::sort`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Snapshot {
     pub version: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -40,7 +45,7 @@ pub struct Snapshot {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Broker {
     pub id: BrokerId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,7 +73,7 @@ pub struct Broker {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Capacity {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk_bytes: Option<Bytes>,
@@ -81,7 +86,7 @@ pub struct Capacity {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct LogDir {
     pub path: DirPath,
     /// Dirs of a broker with the same number share one file system, and each reports the whole of it.
@@ -110,7 +115,7 @@ pub enum Storage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Topic {
     pub name: TopicName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -121,19 +126,20 @@ pub struct Topic {
     pub compacted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub storage: Storage,
+    #[serde(deserialize_with = "without_spare_room")]
     pub partitions: Vec<Partition>,
 }
 
 /// What producers write and consumers read. Replication is not in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Traffic {
     pub bytes_in_per_sec: Rate,
     pub bytes_out_per_sec: Rate,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Partition {
     pub partition: i32,
     /// The first is the preferred leader. During a move: the target, then the replicas that are leaving.
@@ -164,14 +170,14 @@ pub struct Partition {
 
 /// A reassignment that the controller lists.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Moving {
     pub adding: Vec<BrokerId>,
     pub removing: Vec<BrokerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReplicaLog {
     pub broker: BrokerId,
     pub size_bytes: Bytes,

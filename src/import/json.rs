@@ -1,0 +1,77 @@
+//! Parses JSON that starts somewhere in a text, and says where it is wrong.
+
+use serde::Deserialize;
+
+use super::{InputError, text::Text};
+
+/// One JSON value in a text.
+#[derive(Clone, Copy)]
+pub struct Json<'a> {
+    pub text: &'a Text,
+    /// The offset of the line on which it starts.
+    pub start: usize,
+}
+
+impl<'a> Json<'a> {
+    /// Gives the value and the offset just after it.
+    pub fn parse<T: Deserialize<'a>>(self) -> Result<(T, usize), InputError> {
+        let mut values = serde_json::Deserializer::from_str(self.source()).into_iter();
+        match values.next() {
+            Some(Ok(value)) => Ok((value, self.start + values.byte_offset())),
+            Some(Err(error)) => Err(self.explain::<T>(&error)),
+            None => Err(self.error("there is no JSON here")),
+        }
+    }
+
+    pub fn error(self, message: impl Into<String>) -> InputError {
+        self.text.error_at(self.text.line_at(self.start), message)
+    }
+
+    /// The stock tools and our snapshots are all at version 1.
+    pub fn check_version(self, version: Option<u32>) -> Result<(), InputError> {
+        match version {
+            None | Some(1) => Ok(()),
+            Some(other) => Err(self.error(format!("version: {other} is unknown; this release reads version 1"))),
+        }
+    }
+
+    fn source(self) -> &'a str {
+        &self.text.body[self.start..]
+    }
+
+    /// Tracking the path is slow, so it is done on a second pass, only for a file that is wrong.
+    fn explain<T: Deserialize<'a>>(self, error: &serde_json::Error) -> InputError {
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.source()));
+        let path = tracked.err().filter(|error| error.path().iter().len() > 0).map(|error| error.path().to_string());
+        let cause = match error.is_eof() {
+            true => "the file is cut off".to_owned(),
+            false => in_plain_words(error.to_string().rsplit_once(" at line ").map_or("", |(cause, _)| cause)),
+        };
+        InputError {
+            file: self.text.name.clone(),
+            line: Some(self.text.line_at(self.start) + error.line().saturating_sub(1)),
+            column: Some(error.column()).filter(|&column| column > 0),
+            message: match path {
+                Some(path) => format!("{}: {cause}", path.trim_end_matches(".?")),
+                None => cause,
+            },
+        }
+    }
+}
+
+/// Replaces the Rust type that ends one of serde's messages.
+pub fn in_plain_words(message: &str) -> String {
+    let Some((found, wanted)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let wanted = match wanted {
+        "u16" | "u32" | "u64" => "a whole number that is not negative",
+        "i32" | "i64" => "a whole number",
+        "f64" => "a number",
+        "a sequence" => "a list",
+        _ if wanted.starts_with("struct ") => "an object",
+        _ => wanted,
+    };
+    const LONGEST: usize = 200;
+    let found =
+        if found.len() > LONGEST { &format!("{}…", &found[..found.floor_char_boundary(LONGEST)]) } else { found };
+    format!("{found}, expected {wanted}")
+}
