@@ -1,0 +1,43 @@
+//! Blocking HTTP, and the one runtime behind it and behind any server that a scenario runs itself.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+use reqwest::{Client, ClientBuilder, RequestBuilder};
+use tokio::runtime::{Builder, Runtime};
+
+use crate::wait::seconds;
+
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime starts"));
+    &RUNTIME
+}
+
+/// Trusts no certificate until it is given one, and never goes through a proxy.
+pub fn client_builder() -> ClientBuilder {
+    // This installs the one crypto provider that is compiled in, which reqwest expects to find.
+    let _ = rustls::ClientConfig::builder();
+    Client::builder().no_proxy().tls_certs_only([]).timeout(seconds(20))
+}
+
+pub fn client() -> &'static Client {
+    static CLIENT: LazyLock<Client> =
+        LazyLock::new(|| client_builder().pool_max_idle_per_host(0).build().expect("the settings are valid"));
+    &CLIENT
+}
+
+/// The body of a successful answer.
+pub fn send(request: RequestBuilder) -> Result<String> {
+    runtime().block_on(async {
+        let response = request.send().await?;
+        let (url, status) = (response.url().clone(), response.status());
+        let body = response.text().await?;
+        ensure!(status.is_success(), "{url} answered {status}: {body}");
+        Ok(body)
+    })
+}
+
+pub fn get(url: &str) -> Result<String> {
+    send(client().get(url))
+}

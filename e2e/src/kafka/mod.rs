@@ -1,0 +1,289 @@
+//! A real Kafka cluster, one JVM for each node.
+
+mod exporter;
+mod java;
+mod node;
+mod spec;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::hash::{BuildHasher, RandomState};
+use std::net::{SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use kafka_protocol::messages::{MetadataRequest, UnregisterBrokerRequest};
+use serde_json::json;
+
+pub use exporter::Exporter;
+use java::Java;
+use node::Node;
+pub use spec::{DEFAULT_VERSION, KafkaSpec, Quorum};
+
+use crate::admin::{Admin, BrokerId, forget_rates, wire};
+use crate::paths::{Scratch, unique_name};
+use crate::process::{Outcome, run};
+use crate::wait::wait_until;
+use crate::{http, locked, ports};
+
+/// The node id of a dedicated controller, or of ZooKeeper.
+pub const CONTROLLER: BrokerId = 100;
+const PLAINTEXT: &str = "PLAINTEXT";
+const TARGETS_FILE: &str = "targets.json";
+
+/// Dropping it kills every node and deletes their data.
+pub struct Kafka {
+    name: String,
+    spec: KafkaSpec,
+    /// Under ZooKeeper the first broker chooses another.
+    cluster_id: String,
+    quorum_address: SocketAddr,
+    java: Java,
+    admin: Admin,
+    nodes: Mutex<BTreeMap<BrokerId, Arc<Node>>>,
+    scratch: Scratch,
+}
+
+impl Kafka {
+    fn launch(spec: KafkaSpec) -> Result<Self> {
+        let mut java = Java::fetch(&spec)?;
+        // Making the archive costs more than it saves a version that is started only once.
+        if spec.version == DEFAULT_VERSION && !java.archive.exists() {
+            Self::archive_classes()?;
+            java = Java::fetch(&spec)?;
+        }
+        Self::launch_with(spec, java)
+    }
+
+    /// Runs one node through its paces, and has its JVM save the classes that it loaded.
+    fn archive_classes() -> Result<()> {
+        let spec = KafkaSpec::new(1).quorum(Quorum::Combined).exporter(Exporter::Off);
+        let mut java = Java::fetch(&spec)?;
+        let (archive, draft) = (java.archive.clone(), java.archive.with_extension(std::process::id().to_string()));
+        java.options = vec![format!("-XX:ArchiveClassesAtExit={}", draft.display()), "-Xlog:cds=off".to_owned()];
+        let kafka = Self::launch_with(spec, java)?;
+        kafka.admin.create_topic("warm-up", &[vec![0]], &[])?;
+        kafka.admin.throttles()?;
+        kafka.stop(0)?;
+        fs::rename(draft, archive).context("the JVM wrote no class archive")
+    }
+
+    fn launch_with(spec: KafkaSpec, java: Java) -> Result<Self> {
+        // With a first byte of 0 the id never begins with a dash, which the storage tool would take for a flag.
+        let random = u128::from(RandomState::new().hash_one(0));
+        let kafka = Self {
+            name: unique_name("kafka"),
+            cluster_id: BASE64_URL_SAFE_NO_PAD.encode((random << 56 | random).to_be_bytes()),
+            quorum_address: ports::free_address()?,
+            java,
+            admin: Admin::default(),
+            nodes: Mutex::default(),
+            scratch: Scratch::new()?,
+            spec,
+        };
+        let quorum = (kafka.spec.quorum != Quorum::Combined).then_some(CONTROLLER);
+        kafka.start_all(&quorum.into_iter().chain(0..kafka.spec.brokers).collect::<Vec<_>>())?;
+        Ok(kafka)
+    }
+
+    /// Also the value of the label `strimzi_io_cluster` on its series.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn admin(&self) -> &Admin {
+        &self.admin
+    }
+
+    pub fn cluster_id(&self) -> Result<String> {
+        let reply = self.admin.ask_controller(&MetadataRequest::default())?;
+        Ok(reply.cluster_id.context("the cluster has no id")?.to_string())
+    }
+
+    /// The plaintext addresses of all brokers, running or not.
+    pub fn bootstrap_servers(&self) -> Vec<String> {
+        self.nodes().iter().filter_map(|node| node.listeners.get(PLAINTEXT)).map(ToString::to_string).collect()
+    }
+
+    /// The same, as Kafka's clients and tools take them.
+    pub fn bootstrap(&self) -> String {
+        self.bootstrap_servers().join(",")
+    }
+
+    pub fn address(&self, broker: BrokerId) -> Result<SocketAddr> {
+        self.listener(broker, PLAINTEXT)
+    }
+
+    pub fn listener(&self, broker: BrokerId, name: &str) -> Result<SocketAddr> {
+        self.node(broker)?.listeners.get(name).copied().with_context(|| format!("node {broker} has no listener {name}"))
+    }
+
+    pub fn log_dirs(&self, broker: BrokerId) -> Result<Vec<PathBuf>> {
+        Ok(self.node(broker)?.log_dirs.clone())
+    }
+
+    /// The value of the label `pod` on a node's series, in Strimzi's form.
+    pub fn pod(&self, id: BrokerId) -> String {
+        format!("{}-{}-{id}", self.name, if id == CONTROLLER { "controller" } else { "broker" })
+    }
+
+    /// Starts a node that was stopped, or a new, empty broker, and waits until it serves.
+    pub fn start(&self, id: BrokerId) -> Result<()> {
+        self.start_all(&[id])
+    }
+
+    /// Like [`Self::start`], side by side. Nodes that are running are left alone.
+    pub fn start_all(&self, ids: &[BrokerId]) -> Result<()> {
+        for &id in ids {
+            if self.node(id).is_err() {
+                let node = Node::create(self, id)?;
+                locked(&self.nodes).insert(id, Arc::new(node));
+            }
+        }
+        self.write_targets()?;
+        let nodes = ids.iter().map(|id| self.node(*id)).collect::<Result<Vec<_>>>()?;
+        nodes.iter().filter(|node| !node.is_running()).try_for_each(|node| node.spawn(self))?;
+        nodes.iter().try_for_each(|node| self.wait_until_serving(node))?;
+        self.admin.wait_on_all("the brokers see each other", |metadata| {
+            let missing = ids.iter().find(|id| **id != CONTROLLER && !metadata.brokers.contains_key(id));
+            ensure!(missing.is_none(), "broker {missing:?} is not listed");
+            Ok(())
+        })
+    }
+
+    fn wait_until_serving(&self, node: &Node) -> Result<()> {
+        wait_until(&format!("{} serves", self.pod(node.id)), || {
+            locked(&node.process).as_mut().context("it was stopped")?.check_alive()?;
+            match node.listeners.get(PLAINTEXT) {
+                Some(address) => wire::call(*address, &MetadataRequest::default()).map(drop),
+                None => Ok(TcpStream::connect(self.quorum_address).map(drop)?),
+            }
+        })?;
+        if let Some(address) = node.listeners.get(PLAINTEXT) {
+            self.admin.broker_came(node.id, *address);
+        }
+        Ok(())
+    }
+
+    /// Shuts a node down cleanly, with SIGTERM.
+    pub fn stop(&self, id: BrokerId) -> Result<()> {
+        self.admin.broker_went(id);
+        let process = locked(&self.node(id)?.process).take();
+        process.with_context(|| format!("node {id} is not running"))?.terminate().map(drop)
+    }
+
+    /// Ends a node with SIGKILL. The cluster notices when its session ends, some six seconds later.
+    pub fn kill(&self, id: BrokerId) -> Result<()> {
+        self.admin.broker_went(id);
+        locked(&self.node(id)?.process).take();
+        Ok(())
+    }
+
+    pub fn restart(&self, id: BrokerId) -> Result<()> {
+        self.stop(id)?;
+        self.start(id)
+    }
+
+    /// Kills a broker if it runs, deletes its data and unregisters it. Its id can then be started as a new broker.
+    pub fn remove(&self, id: BrokerId) -> Result<()> {
+        self.kill(id)?;
+        fs::remove_dir_all(&self.node(id)?.folder)?;
+        locked(&self.nodes).remove(&id);
+        self.write_targets()?;
+        if self.spec.quorum != Quorum::ZooKeeper {
+            let reply = wire::call(self.quorum_address, &UnregisterBrokerRequest::default().with_broker_id(id.into()))?;
+            wire::check(reply.error_code, &reply.error_message)?;
+        }
+        self.admin.wait_on_all(&format!("broker {id} is gone"), |metadata| {
+            ensure!(!metadata.brokers.contains_key(&id), "it is still listed");
+            Ok(())
+        })
+    }
+
+    /// Leaves brokers 0 to `brokers - 1` of a KRaft cluster running and scraped, with no topic and no dynamic config.
+    pub(crate) fn reset(&self, brokers: BrokerId) -> Result<()> {
+        self.start_all(&[CONTROLLER].into_iter().chain(0..brokers).collect::<Vec<_>>())?;
+        self.admin.delete_topics(&self.admin.metadata()?.topics())?;
+        self.admin.clear_broker_configs()?;
+        for node in self.nodes() {
+            node.metrics.iter().try_for_each(|metrics| metrics.relay.mend())?;
+            if node.is_broker() && node.id >= brokers {
+                forget_rates(self.quorum_address, node.id)?;
+                self.remove(node.id)?;
+            }
+        }
+        wait_until("the brokers are empty", || {
+            (0..brokers).try_for_each(|id| {
+                let left = self.admin.sizes(id)?;
+                ensure!(left.is_empty(), "broker {id} holds {left:?}");
+                Ok(())
+            })
+        })
+    }
+
+    /// Runs a stock tool against this cluster, such as `org.apache.kafka.tools.TopicCommand`.
+    pub fn tool(&self, class: &str, arguments: &[&str]) -> Result<Outcome> {
+        let mut java = self.java.command()?;
+        java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class, "--bootstrap-server", &self.bootstrap()]);
+        run(java.args(arguments))
+    }
+
+    /// Makes Prometheus's scrapes of a node fail, as if its exporter had died. The node goes on.
+    pub fn stop_exporter(&self, id: BrokerId) -> Result<()> {
+        self.node(id)?.metrics()?.relay.cut();
+        Ok(())
+    }
+
+    pub fn start_exporter(&self, id: BrokerId) -> Result<()> {
+        self.node(id)?.metrics()?.relay.mend()
+    }
+
+    /// What a node's exporter says right now.
+    pub fn scrape(&self, id: BrokerId) -> Result<String> {
+        let exporter = self.node(id)?.metrics()?.exporter;
+        http::get(&format!("http://{exporter}/metrics"))
+    }
+
+    /// How many requests that change topics, configs, replicas or leaders the running brokers have answered since
+    /// they started, whoever sent them. It needs [`Exporter::StrimziRules`].
+    pub fn admin_writes(&self) -> Result<u64> {
+        ensure!(self.spec.exporter == Exporter::StrimziRules, "this exporter does not count requests for the lab");
+        let mut total = 0.0;
+        for broker in self.admin.running_brokers() {
+            let scrape = self.scrape(broker)?;
+            for line in scrape.lines().filter(|line| line.starts_with("kafka_network_requestmetrics_requests_total{")) {
+                total += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
+            }
+        }
+        Ok(total as u64)
+    }
+
+    /// The nodes to scrape, in the form of Prometheus's file discovery. It follows brokers as they come and go.
+    pub fn targets_file(&self) -> PathBuf {
+        self.scratch.path(TARGETS_FILE)
+    }
+
+    fn write_targets(&self) -> Result<()> {
+        let nodes = locked(&self.nodes);
+        let targets = nodes.values().filter_map(|node| {
+            let labels = json!({"namespace": "kafka", "strimzi_io_cluster": self.name, "pod": self.pod(node.id)});
+            Some(json!({"targets": [node.metrics.as_ref()?.relay.address()], "labels": labels}))
+        });
+        self.scratch.write(TARGETS_FILE, serde_json::to_vec(&targets.collect::<Vec<_>>())?).map(drop)
+    }
+
+    fn controller_id(&self) -> BrokerId {
+        if self.spec.quorum == Quorum::Combined { 0 } else { CONTROLLER }
+    }
+
+    fn node(&self, id: BrokerId) -> Result<Arc<Node>> {
+        locked(&self.nodes).get(&id).cloned().with_context(|| format!("there is no node {id}"))
+    }
+
+    fn nodes(&self) -> Vec<Arc<Node>> {
+        locked(&self.nodes).values().cloned().collect()
+    }
+}

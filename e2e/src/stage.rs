@@ -1,0 +1,183 @@
+//! Kafka, Prometheus and a namespace together, with the steps that most scenarios take on them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::admin::{Admin, Throttles, round_robin};
+use crate::kafka::Kafka;
+use crate::kube::{Kind, Namespace, Object};
+use crate::loads::Loads;
+use crate::product::Operator;
+use crate::prometheus::{Prometheus, WINDOW};
+use crate::traffic::Traffic;
+use crate::wait::{seconds, wait_until, wait_up_to};
+
+/// The name of the policy that [`Stage::apply_policy`] applies.
+pub const POLICY: &str = "lab";
+
+pub struct Stage {
+    pub kafka: Arc<Kafka>,
+    pub prometheus: Arc<Prometheus>,
+    pub namespace: Namespace,
+}
+
+/// A policy in Auto mode with no Prometheus, its times and thresholds scaled down to the lab. `changes` is a JSON
+/// merge patch on its spec, so `null` removes a field.
+pub fn policy(name: &str, kafka: &Kafka, changes: Value) -> Value {
+    let mut spec = json!({
+        "kafka": {"bootstrapServers": kafka.bootstrap_servers()},
+        "mode": "Auto",
+        "interval": "2s",
+        "triggerFor": "0s",
+        "coolDown": "0s",
+        "goals": {
+            "disk": {"ignoreBelow": "1Mi"},
+            "networkIn": {"ignoreBelow": "16Ki"},
+            "networkOut": {"ignoreBelow": "16Ki"},
+        },
+        "gates": {"stableFor": "2s"},
+    });
+    merge(&mut spec, changes);
+    resource("BalancePolicy", name, spec)
+}
+
+/// One of Evenkeel's custom resources.
+pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "evenkeel.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match value {
+                    Value::Null => _ = target.remove(&key),
+                    value => merge(target.entry(key).or_insert(Value::Null), value),
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+/// Creates a topic with three replicas and a minimum ISR of 2 on brokers 0, 1 and 2, with leaders in turn, and
+/// fills its partitions with these numbers of bytes. Any further broker stays empty.
+pub fn topic_on_three_brokers(kafka: &Kafka, traffic: &Traffic, name: &str, sizes: &[u64]) -> Result<()> {
+    kafka.admin().create_topic(name, &round_robin(sizes.len(), 3, &[0, 1, 2]), &[("min.insync.replicas", "2")])?;
+    traffic.fill(name, sizes.iter().copied())
+}
+
+/// Nothing moves, every replica is in sync, preferred replicas lead, and the throttles are exactly these.
+pub fn check_at_rest(admin: &Admin, throttles: &Throttles) -> Result<()> {
+    let (running, metadata, found) = (admin.reassignments()?, admin.metadata()?, admin.throttles()?);
+    ensure!(running.is_empty(), "reassignments are running: {running:?}");
+    ensure!(found == *throttles, "the throttles are {found:?}, not {throttles:?}");
+    metadata.check_in_sync()?;
+    metadata.check_preferred_leaders()
+}
+
+impl Stage {
+    pub fn admin(&self) -> &Admin {
+        self.kafka.admin()
+    }
+
+    /// Starts a producer, and gives it a [`topic_on_three_brokers`].
+    pub fn traffic_on(&self, topic: &str, sizes: &[u64]) -> Result<Traffic> {
+        let traffic = Traffic::start(&self.kafka)?;
+        topic_on_three_brokers(&self.kafka, &traffic, topic, sizes)?;
+        Ok(traffic)
+    }
+
+    /// Has Prometheus forget the burst of filling topics, and waits for a whole window of the traffic since.
+    pub fn settle_metrics(&self) -> Result<()> {
+        self.prometheus.forget()?;
+        self.prometheus.wait_for_window(&self.kafka)
+    }
+
+    pub fn operator(&self) -> Result<Operator> {
+        Operator::start(&self.namespace)
+    }
+
+    /// A [`policy`] that reads this stage's Prometheus, unless `changes` has `"prometheus": null`.
+    pub fn policy_manifest(&self, name: &str, changes: Value) -> Value {
+        let prometheus = json!({"url": self.prometheus.url(), "window": format!("{}s", WINDOW.as_secs())});
+        let mut manifest = policy(name, &self.kafka, json!({"prometheus": prometheus}));
+        merge(&mut manifest["spec"], changes);
+        manifest
+    }
+
+    pub fn apply_policy(&self, changes: Value) -> Result<()> {
+        self.namespace.apply(&self.policy_manifest(POLICY, changes))
+    }
+
+    /// Changes the spec of the applied policy.
+    pub fn patch_policy(&self, changes: Value) -> Result<()> {
+        self.namespace.patch(Kind::POLICY, POLICY, json!({"spec": changes}))
+    }
+
+    pub fn policy(&self) -> Result<Object> {
+        self.namespace.get(Kind::POLICY, POLICY)
+    }
+
+    pub fn wait_for_policy(&self, condition: &str, status: &str) -> Result<Object> {
+        self.namespace.wait_for(Kind::POLICY, POLICY, condition, status)
+    }
+
+    pub fn wait_until_policy_says(&self, pattern: &str) -> Result<Object> {
+        self.namespace.wait_until_says(Kind::POLICY, POLICY, pattern)
+    }
+
+    /// Oldest first.
+    pub fn plans(&self) -> Result<Vec<Object>> {
+        self.namespace.list(Kind::PLAN)
+    }
+
+    pub fn plan_names(&self) -> Result<Vec<String>> {
+        Ok(self.plans()?.iter().map(|plan| plan.name().to_owned()).collect())
+    }
+
+    /// Waits until there is a plan, and returns the newest.
+    pub fn wait_for_plan(&self) -> Result<Object> {
+        wait_until("there is a plan", || self.plans()?.pop().context("there is none"))
+    }
+
+    /// Waits until Kafka shows a replica that is being copied.
+    pub fn wait_for_copy(&self) -> Result<()> {
+        wait_until("a copy runs", || {
+            ensure!(self.admin().reassignments()?.values().any(|it| !it.adding.is_empty()), "Kafka lists none");
+            Ok(())
+        })
+    }
+
+    pub fn loads(&self, traffic: &Traffic) -> Result<Loads> {
+        Loads::measure(self.admin(), &traffic.rates())
+    }
+
+    /// Kafka is [at rest](check_at_rest) with racks spread, its loads pass the check, the newest plan is complete
+    /// and the policy is `Balanced`.
+    pub fn check_finished(
+        &self,
+        traffic: &Traffic,
+        throttles: &Throttles,
+        check: impl Fn(&Loads) -> Result<()>,
+    ) -> Result<()> {
+        self.plans()?.last().context("there is no plan")?.check_condition("Complete", "True")?;
+        check_at_rest(self.admin(), throttles)?;
+        self.admin().metadata()?.check_rack_spread()?;
+        check(&self.loads(traffic)?)?;
+        self.policy()?.check_condition("Balanced", "True")
+    }
+
+    /// Waits for [`Self::check_finished`], and returns the loads at the end.
+    pub fn wait_until_finished(
+        &self,
+        traffic: &Traffic,
+        throttles: &Throttles,
+        check: impl Fn(&Loads) -> Result<()>,
+    ) -> Result<Loads> {
+        wait_up_to(seconds(180), "the work is finished", || self.check_finished(traffic, throttles, &check))?;
+        self.loads(traffic)
+    }
+}

@@ -1,0 +1,211 @@
+//! Numbered records written with `acks=all`, and the proof that every acknowledged one is still there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+use crate::admin::PartitionId;
+use crate::consumer::read_keys;
+use crate::kafka::Kafka;
+use crate::locked;
+use crate::wait::wait_until;
+
+/// With its key and framing, a record takes about [`RECORD_BYTES`] in the log.
+const PAYLOAD: [u8; 1000] = [b'.'; 1000];
+const RECORD_BYTES: u64 = 1024;
+const TICK: Duration = Duration::from_millis(200);
+
+/// Bytes a second, by partition.
+pub type Rates = BTreeMap<PartitionId, u64>;
+
+#[derive(Debug)]
+pub struct Summary {
+    /// All of these were read back.
+    pub acknowledged: usize,
+    /// The errors of records that Kafka never acknowledged, each with its count.
+    pub refused: BTreeMap<String, usize>,
+}
+
+/// One producer. It writes nothing until it is given rates.
+pub struct Traffic {
+    bootstrap: String,
+    writer: Arc<Writer>,
+    pacer: Option<JoinHandle<()>>,
+}
+
+struct Writer {
+    producer: ThreadedProducer<Ledger>,
+    rates: Mutex<Rates>,
+    sent: AtomicU64,
+    stopped: AtomicBool,
+}
+
+#[derive(Default)]
+struct Ledger {
+    acknowledged: Mutex<BTreeMap<PartitionId, Vec<u64>>>,
+    refused: Mutex<BTreeMap<String, usize>>,
+    latencies: Mutex<Vec<Duration>>,
+}
+
+impl ClientContext for Ledger {}
+
+impl ProducerContext for Ledger {
+    /// A record's number, and when it was sent.
+    type DeliveryOpaque = Box<(u64, Instant)>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, record: Self::DeliveryOpaque) {
+        let (number, sent_at) = *record;
+        match result {
+            Ok(message) => {
+                let partition = (message.topic().to_owned(), message.partition());
+                locked(&self.acknowledged).entry(partition).or_default().push(number);
+                locked(&self.latencies).push(sent_at.elapsed());
+            }
+            Err((error, _)) => self.refuse(error),
+        }
+    }
+}
+
+impl Ledger {
+    fn refuse(&self, error: &KafkaError) {
+        *locked(&self.refused).entry(error.to_string()).or_default() += 1;
+    }
+}
+
+impl Traffic {
+    pub fn start(kafka: &Kafka) -> Result<Self> {
+        let bootstrap = kafka.bootstrap();
+        let producer = ClientConfig::new()
+            .set("bootstrap.servers", &bootstrap)
+            .set("acks", "all")
+            .set("enable.idempotence", "true")
+            // A fetch carries at least one whole batch, so small batches let throttled copies advance evenly.
+            .set("batch.size", "65536")
+            .set("message.timeout.ms", "100000")
+            .set("reconnect.backoff.max.ms", "1000")
+            .create_with_context(Ledger::default())?;
+        let writer = Arc::new(Writer { producer, rates: Mutex::default(), sent: 0.into(), stopped: false.into() });
+        let paced = Arc::clone(&writer);
+        Ok(Self { bootstrap, writer, pacer: Some(thread::spawn(move || paced.pace())) })
+    }
+
+    /// Writes this many bytes to partition 0, 1 and so on at full speed, and waits for the acknowledgements.
+    pub fn fill(&self, topic: &str, bytes: impl IntoIterator<Item = u64>) -> Result<()> {
+        let refused = locked(&self.ledger().refused).clone();
+        for (bytes, partition) in bytes.into_iter().zip(0..) {
+            (0..bytes / RECORD_BYTES).for_each(|_| self.writer.send(topic, partition));
+        }
+        self.flush()?;
+        let now = locked(&self.ledger().refused);
+        ensure!(*now == refused, "Kafka refused records for {topic}: {now:?}");
+        Ok(())
+    }
+
+    /// Sets the bytes a second for partition 0, 1 and so on.
+    pub fn set_rates(&self, topic: &str, rates: impl IntoIterator<Item = u64>) {
+        let rates = rates.into_iter().zip(0..).map(|(rate, partition)| ((topic.to_owned(), partition), rate));
+        locked(&self.writer.rates).extend(rates);
+    }
+
+    pub fn rates(&self) -> Rates {
+        locked(&self.writer.rates).clone()
+    }
+
+    /// Stops writing to a topic, and no longer expects its records back. Call it before deleting the topic.
+    pub fn abandon(&self, topic: &str) -> Result<()> {
+        locked(&self.writer.rates).retain(|(name, _), _| name != topic);
+        self.flush()?;
+        locked(&self.ledger().acknowledged).retain(|(name, _), _| name != topic);
+        Ok(())
+    }
+
+    /// The time from sending to acknowledgement of each record since the last call, shortest first.
+    pub fn take_latencies(&self) -> Vec<Duration> {
+        let mut latencies = std::mem::take(&mut *locked(&self.ledger().latencies));
+        latencies.sort();
+        latencies
+    }
+
+    /// Stops writing, reads everything back, and fails if an acknowledged record is missing. Reading makes Kafka
+    /// create `__consumer_offsets`, so judge the layout first.
+    pub fn verify(mut self) -> Result<Summary> {
+        self.stop();
+        self.flush()?;
+        let acknowledged = locked(&self.ledger().acknowledged).clone();
+        ensure!(!acknowledged.is_empty(), "no record was acknowledged, so there is nothing to verify");
+        let found = read_keys(&self.bootstrap, acknowledged.keys()).context("reading the records back")?;
+        for (partition, numbers) in &acknowledged {
+            let found: BTreeSet<_> = found.get(partition).into_iter().flatten().collect();
+            let lost: Vec<_> = numbers.iter().filter(|number| !found.contains(number)).collect();
+            if let Some(first) = lost.first() {
+                bail!("{partition:?} lost {} of {} acknowledged records, from {first} on", lost.len(), numbers.len());
+            }
+        }
+        let refused = locked(&self.ledger().refused).clone();
+        Ok(Summary { acknowledged: acknowledged.values().map(Vec::len).sum(), refused })
+    }
+
+    fn ledger(&self) -> &Ledger {
+        self.writer.producer.context()
+    }
+
+    /// Waits for an answer to every record that has been sent so far.
+    fn flush(&self) -> Result<()> {
+        wait_until("every record is answered", || {
+            let waiting = self.writer.producer.in_flight_count();
+            ensure!(waiting == 0, "{waiting} are not");
+            Ok(())
+        })
+    }
+
+    fn stop(&mut self) {
+        self.writer.stopped.store(true, Ordering::Relaxed);
+        self.pacer.take().map(JoinHandle::join);
+    }
+}
+
+impl Drop for Traffic {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Writer {
+    /// Sends what is due by the clock, so that rates stay true even when this thread is kept waiting.
+    fn pace(&self) {
+        let mut due: BTreeMap<PartitionId, f64> = BTreeMap::new();
+        let mut last = Instant::now();
+        while !self.stopped.load(Ordering::Relaxed) {
+            thread::sleep(TICK);
+            let elapsed = last.elapsed();
+            last += elapsed;
+            for (partition, rate) in locked(&self.rates).iter() {
+                let records = due.entry(partition.clone()).or_default();
+                *records += *rate as f64 * elapsed.as_secs_f64() / RECORD_BYTES as f64;
+                (0..*records as u64).for_each(|_| self.send(&partition.0, partition.1));
+                *records = records.fract();
+            }
+        }
+    }
+
+    fn send(&self, topic: &str, partition: i32) {
+        let number = self.sent.fetch_add(1, Ordering::Relaxed);
+        let key = number.to_be_bytes();
+        let opaque = Box::new((number, Instant::now()));
+        let mut record = BaseRecord::with_opaque_to(topic, opaque).partition(partition).key(&key).payload(&PAYLOAD);
+        while let Err((error, returned)) = self.producer.send(record) {
+            if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) || self.stopped.load(Ordering::Relaxed) {
+                return self.producer.context().refuse(&error);
+            }
+            record = returned;
+            thread::sleep(TICK);
+        }
+    }
+}
