@@ -5,6 +5,7 @@ pub mod checkup;
 pub mod connection;
 pub mod ids;
 pub mod journal;
+pub mod load;
 pub mod plan;
 pub mod progress;
 pub mod prometheus;

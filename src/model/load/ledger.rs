@@ -1,0 +1,195 @@
+//! Every broker's load, summed from its replicas.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    demand::{CPU, DISK, Demand, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
+    member::{Member, Volume, weigh},
+};
+use crate::model::{
+    ids::BrokerId,
+    plan::{Horizon, Move},
+    rules::{Goal, Rules},
+    snapshot::{Partition, Snapshot, Storage, Topic},
+};
+
+/// Loads are by preferred leaders, and a moving partition counts at its target.
+#[derive(Clone, Debug)]
+pub struct Ledger {
+    /// Sorted by id. Brokers that hold replicas but are not in the snapshot are here too.
+    pub members: Vec<Member>,
+    /// One for each member. An unknown figure adds nothing, so that these are the least that the loads can be.
+    pub loads: Vec<Load>,
+    /// The cluster's cores in use for each byte a second in or out: how CPU is expected to follow traffic.
+    pub cores_per_byte: f64,
+    /// Partitions that have a leader but no size.
+    pub without_size: usize,
+    /// Partitions that have a leader but no traffic figures.
+    pub without_traffic: usize,
+    /// Whether any topic keeps its data on the brokers' own disks.
+    pub uses_disks: bool,
+    without_cpu: bool,
+    horizon: Horizon,
+    ids: Vec<BrokerId>,
+}
+
+impl Ledger {
+    pub fn new(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Self {
+        let members = members(snapshot, rules);
+        let mut ledger = Self {
+            loads: vec![Load::default(); members.len()],
+            ids: members.iter().map(|member| member.id).collect(),
+            members,
+            cores_per_byte: 0.0,
+            without_size: 0,
+            without_traffic: 0,
+            uses_disks: snapshot.topics.iter().any(|topic| topic.storage != Storage::Shared),
+            without_cpu: false,
+            horizon,
+        };
+        let mut target = Vec::new();
+        for (topic, partition) in snapshot.partitions() {
+            target.clear();
+            target.extend(partition.target());
+            ledger.book(topic, partition, &target, 1.0);
+            if !is_offline(snapshot, partition) {
+                ledger.without_size += usize::from(copy_size(topic, partition).is_none());
+                ledger.without_traffic += usize::from(traffic(partition, horizon).is_none());
+            }
+        }
+        if rules.goals.contains_key(&Goal::Cpu) {
+            ledger.measure_cpu(snapshot);
+        }
+        for broker in snapshot.live_brokers() {
+            let at = ledger.index(broker.id);
+            let volumes = if ledger.uses_disks { Volume::all_of(broker, rules) } else { Vec::new() };
+            ledger.members[at].fit_to_disks(&volumes, ledger.loads[at][DISK]);
+        }
+        ledger
+    }
+
+    /// The loads once these moves have ended. They must name only brokers and partitions of the snapshot.
+    pub fn after(&self, snapshot: &Snapshot, moves: &[Move]) -> Self {
+        let mut ledger = self.clone();
+        for step in moves {
+            if let Some((topic, partition)) = snapshot.find(&step.id()) {
+                ledger.book(topic, partition, &step.from, -1.0);
+                ledger.book(topic, partition, &step.to, 1.0);
+            }
+        }
+        for load in &mut ledger.loads {
+            let empty = load[REPLICAS] == 0.0;
+            for (measure, amount) in load.iter_mut().enumerate() {
+                // Rounding must not leave a trace on a broker that was emptied.
+                *amount = if empty && measure != CPU { 0.0 } else { amount.max(0.0) };
+            }
+        }
+        ledger
+    }
+
+    /// The place in `members` of a broker that is in the snapshot or holds a replica.
+    pub fn index(&self, id: BrokerId) -> usize {
+        self.ids.partition_point(|&other| other < id)
+    }
+
+    pub fn member(&self, id: BrokerId) -> Option<&Member> {
+        self.members.get(self.index(id)).filter(|member| member.id == id)
+    }
+
+    pub fn is_known(&self, goal: Goal) -> bool {
+        match goal {
+            Goal::Disk => self.without_size == 0,
+            Goal::NetworkIn | Goal::NetworkOut => self.without_traffic == 0,
+            Goal::Cpu => self.without_traffic == 0 && !self.without_cpu,
+            Goal::Replicas | Goal::Leaders | Goal::TopicSpread => true,
+        }
+    }
+
+    fn book(&mut self, topic: &Topic, partition: &Partition, replicas: &[BrokerId], sign: f64) {
+        let demand = Demand::of(topic, partition, self.horizon);
+        for (position, &broker) in replicas.iter().enumerate() {
+            let at = self.index(broker);
+            add(&mut self.loads[at], &demand.holding(demand.footprint(partition, broker), self.cores_per_byte), sign);
+            if position == 0 {
+                add(&mut self.loads[at], &demand.leading(replicas.len(), self.cores_per_byte), sign);
+            }
+        }
+    }
+
+    fn measure_cpu(&mut self, snapshot: &Snapshot) {
+        let (mut cores, mut bytes) = (0.0, 0.0);
+        for broker in snapshot.live_brokers() {
+            let at = self.index(broker.id);
+            let Some(used) = broker.cpu_cores.filter(|used| used.is_finite()) else {
+                self.without_cpu |= self.members[at].weight[CPU] > 0.0;
+                continue;
+            };
+            self.loads[at][CPU] = used;
+            cores += used;
+            bytes += self.loads[at][NETWORK_IN] + self.loads[at][NETWORK_OUT];
+        }
+        self.cores_per_byte = if bytes > 0.0 { cores / bytes } else { 0.0 };
+        // The cores were measured under the leaders of the moment.
+        for (topic, partition) in snapshot.partitions() {
+            let leader = partition.leader().filter(|leader| partition.replicas.contains(leader));
+            let Some((leader, preferred)) = leader.zip(partition.target().next()).filter(|(a, b)| a != b) else {
+                continue;
+            };
+            let leading =
+                Demand::of(topic, partition, self.horizon).leading(partition.replicas.len(), self.cores_per_byte);
+            let (from, to) = (self.index(leader), self.index(preferred));
+            self.loads[from][CPU] -= leading[CPU];
+            self.loads[to][CPU] += leading[CPU];
+        }
+    }
+}
+
+/// Whether no live broker leads it.
+pub fn is_offline(snapshot: &Snapshot, partition: &Partition) -> bool {
+    match partition.leader {
+        Some(leader) => !snapshot.is_up(leader),
+        // A file that names no leader means the first replica that is able to lead.
+        None => !partition.isr().iter().any(|&broker| snapshot.is_up(broker)),
+    }
+}
+
+/// The load that falls to a broker of weight 1.
+pub fn unit_share(members: &[Member], loads: &[Load], measure: usize) -> f64 {
+    let (mut total, mut weight) = (0.0, 0.0);
+    for (member, load) in members.iter().zip(loads) {
+        if member.weight[measure] > 0.0 || member.hands_over(measure) {
+            total += load[measure];
+            weight += member.weight[measure];
+        }
+    }
+    if weight > 0.0 { total / weight } else { 0.0 }
+}
+
+/// The lowest and highest load within `percent` of a share. A count's band is rounded outward.
+pub fn band(measure: usize, share: f64, percent: u32) -> (f64, f64) {
+    const ROUNDING: f64 = 1e-9;
+    let slack = share * f64::from(percent) / 100.0;
+    let (low, high) = ((share - slack).max(0.0), share + slack);
+    match MEASURES[measure] {
+        Goal::Replicas | Goal::Leaders => ((low + ROUNDING).floor(), (high - ROUNDING).ceil().max(0.0)),
+        _ => (low * (1.0 - ROUNDING), high * (1.0 + ROUNDING)),
+    }
+}
+
+fn members(snapshot: &Snapshot, rules: &Rules) -> Vec<Member> {
+    let mut ids: Vec<_> = snapshot.brokers.iter().map(|broker| broker.id).collect();
+    let holders = snapshot.partitions().flat_map(|(_, partition)| &partition.replicas);
+    let unlisted: BTreeSet<_> = holders.filter(|id| ids.binary_search(id).is_err()).collect();
+    ids.extend(unlisted);
+    ids.sort_unstable();
+    let mut racks = BTreeMap::new();
+    let mut members = Vec::with_capacity(ids.len());
+    for id in ids {
+        let broker = snapshot.broker(id);
+        let next = racks.len() as u16;
+        let rack = broker.and_then(|broker| broker.rack.as_ref()).map(|rack| *racks.entry(rack).or_insert(next));
+        members.push(Member::new(id, broker, rack, rules));
+    }
+    weigh(&mut members);
+    members
+}

@@ -1,0 +1,192 @@
+//! Each broker's load beside its fair share, and what breaks a rule.
+
+pub mod demand;
+pub mod ledger;
+pub mod member;
+pub mod topics;
+
+use self::{
+    demand::{DISK, LEADERS, MEASURES, REPLICAS},
+    ledger::{Ledger, band, is_offline, unit_share},
+    member::Volume,
+    topics::{TopicRules, strays},
+};
+use super::{
+    ids::BrokerId,
+    plan::{Horizon, Move},
+    rules::{Band, Goal, Rules},
+    snapshot::{Partition, Snapshot},
+    units::{Bytes, Rate},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assessment {
+    pub goals: Vec<GoalLoad>,
+    pub skipped: Vec<(Goal, Skip)>,
+    /// Movable partitions that break a rack, placement or replication-factor rule.
+    pub misplaced: usize,
+    /// Movable partitions whose preferred leader is up, in sync, not demoted, and not leading.
+    pub displaced: usize,
+    /// A log dir past its limit counts as its broker's disk.
+    pub over_limit: Vec<(BrokerId, Goal)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    Unknown,
+    /// Under `ignore_below` on every broker.
+    Noise,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GoalLoad {
+    pub goal: Goal,
+    /// How far the worst broker is from its fair share.
+    pub skew_percent: f64,
+    pub in_band: bool,
+    /// Whether a broker is beyond the trigger band.
+    pub triggered: bool,
+    pub worst: Option<BrokerId>,
+    pub brokers: Vec<BrokerLoad>,
+}
+
+/// A broker with no share is never out of band. For `topicSpread`, the load is the number of replicas and leaders by
+/// which the broker is outside the bands of single topics, and should be zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BrokerLoad {
+    pub broker: BrokerId,
+    pub load: f64,
+    pub share: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Goal {
+    /// An amount of this goal's load, as people read it.
+    pub fn format(self, amount: f64) -> String {
+        match self {
+            Self::Disk => Bytes(amount as u64).to_string(),
+            Self::NetworkIn | Self::NetworkOut => Rate(amount).to_string(),
+            Self::Cpu => format!("{amount:.2} cores"),
+            Self::Replicas | Self::Leaders | Self::TopicSpread => format!("{amount:.0}"),
+        }
+    }
+}
+
+pub fn assess(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
+    let ledger = Ledger::new(snapshot, rules, horizon);
+    let mut assessment = Assessment { over_limit: over_limit(snapshot, rules, &ledger), ..Assessment::default() };
+    for (&goal, band) in &rules.goals {
+        match skip(&ledger, goal, band) {
+            Some(skip) => assessment.skipped.push((goal, skip)),
+            None => assessment.goals.push(goal_load(snapshot, rules, &ledger, &[], goal)),
+        }
+    }
+    for topic in &snapshot.topics {
+        let topic_rules = TopicRules::new(topic, snapshot, rules, &ledger);
+        let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
+        for partition in topic.partitions.iter().filter(movable) {
+            assessment.misplaced += usize::from(is_misplaced(partition, &topic_rules, &ledger));
+            assessment.displaced += usize::from(is_displaced(partition, &ledger));
+        }
+    }
+    assessment
+}
+
+/// Why a goal is not pursued, if it is not.
+pub fn skip(ledger: &Ledger, goal: Goal, band: &Band) -> Option<Skip> {
+    let is_noise = |load: f64| load < band.ignore_below || load <= 0.0;
+    match goal {
+        _ if !ledger.is_known(goal) => Some(Skip::Unknown),
+        Goal::Replicas | Goal::Leaders | Goal::TopicSpread if band.ignore_below <= 0.0 => None,
+        Goal::TopicSpread => ledger.loads.iter().all(|load| is_noise(load[REPLICAS])).then_some(Skip::Noise),
+        _ => ledger.loads.iter().all(|load| is_noise(load[goal as usize])).then_some(Skip::Noise),
+    }
+}
+
+/// How one goal stands. `ledger` holds the loads after `moves`.
+pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger, moves: &[Move], goal: Goal) -> GoalLoad {
+    let percents = rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal));
+    if goal == Goal::TopicSpread {
+        return spread_load(ledger, percents, |percent| strays(snapshot, rules, ledger, moves, percent));
+    }
+    let measure = goal as usize;
+    let unit = unit_share(&ledger.members, &ledger.loads, measure);
+    let mut result =
+        GoalLoad { goal, skew_percent: 0.0, in_band: true, triggered: false, worst: None, brokers: vec![] };
+    for (member, load) in ledger.members.iter().zip(&ledger.loads) {
+        let (load, share) = (load[measure], unit * member.weight[measure]);
+        let (low, mut high) = band(measure, share, percents.tolerance_percent);
+        if share > 0.0 {
+            let (trigger_low, trigger_high) = band(measure, share, percents.trigger_percent);
+            result.in_band &= (low..=high).contains(&load);
+            result.triggered |= !(trigger_low..=trigger_high).contains(&load);
+            let skew = 100.0 * (load - share).abs() / share;
+            if result.worst.is_none() || skew > result.skew_percent {
+                (result.skew_percent, result.worst) = (skew, Some(member.id));
+            }
+        } else if !member.hands_over(measure) {
+            high = load;
+        }
+        result.brokers.push(BrokerLoad { broker: member.id, load, share, low, high });
+    }
+    result
+}
+
+fn spread_load(ledger: &Ledger, percents: Band, strays: impl Fn(u32) -> Vec<f64>) -> GoalLoad {
+    let loads = ledger.members.iter().zip(strays(percents.tolerance_percent));
+    let brokers: Vec<_> =
+        loads.map(|(member, load)| BrokerLoad { broker: member.id, load, share: 0.0, low: 0.0, high: 0.0 }).collect();
+    let worst = brokers.iter().filter(|broker| broker.load > 0.0).max_by(|a, b| a.load.total_cmp(&b.load));
+    let held = [REPLICAS, LEADERS].map(|measure| unit_share(&ledger.members, &ledger.loads, measure));
+    GoalLoad {
+        goal: Goal::TopicSpread,
+        skew_percent: worst.map_or(0.0, |worst| 100.0 * worst.load / (held[0] + held[1]).max(1.0)),
+        in_band: worst.is_none(),
+        triggered: worst.is_some() && strays(percents.trigger_percent).iter().any(|&count| count > 0.0),
+        worst: worst.map(|worst| worst.broker),
+        brokers,
+    }
+}
+
+fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger) -> Vec<(BrokerId, Goal)> {
+    let mut over = Vec::new();
+    for broker in snapshot.live_brokers() {
+        let at = ledger.index(broker.id);
+        let full_volume = ledger.uses_disks && Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
+        for (measure, &goal) in MEASURES.iter().enumerate() {
+            if ledger.loads[at][measure] > ledger.members[at].limit[measure] || (measure == DISK && full_volume) {
+                over.push((broker.id, goal));
+            }
+        }
+    }
+    over
+}
+
+/// Whether electing the preferred leader is due.
+pub fn is_displaced(partition: &Partition, ledger: &Ledger) -> bool {
+    partition.replicas.first().is_some_and(|&preferred| {
+        partition.leader() != Some(preferred)
+            && partition.isr().contains(&preferred)
+            && ledger.member(preferred).is_some_and(|member| member.up && !member.demoted)
+    })
+}
+
+/// A replica on a down broker stays where it is, so it breaks no rule that a plan could mend.
+fn is_misplaced(partition: &Partition, topic: &TopicRules, ledger: &Ledger) -> bool {
+    let replicas = &partition.replicas;
+    let rack_of = |&broker: &BrokerId| ledger.members[ledger.index(broker)].rack;
+    let in_rack = |rack: u16| replicas.iter().filter(|broker| rack_of(broker) == Some(rack)).count();
+    let has_emptier_rack = |crowd: usize| {
+        ledger.members.iter().enumerate().any(|(at, member)| {
+            let open = member.may_gain() && topic.allows(at) && !replicas.contains(&member.id);
+            open && member.rack.is_some_and(|rack| in_rack(rack) + 1 < crowd)
+        })
+    };
+    let breaks_a_rule = |&broker: &BrokerId| {
+        let at = ledger.index(broker);
+        let crowd = ledger.members[at].rack.map_or(0, in_rack);
+        ledger.members[at].up && (!topic.allows(at) || (crowd > 1 && has_emptier_rack(crowd)))
+    };
+    topic.wanted_replicas(replicas.len()) != replicas.len() || replicas.iter().any(breaks_a_rule)
+}
