@@ -16,8 +16,8 @@ pub fn runtime() -> &'static Runtime {
 
 /// Trusts no certificate until it is given one, and never goes through a proxy.
 pub fn client_builder() -> ClientBuilder {
-    // This installs the one crypto provider that is compiled in, which reqwest expects to find.
-    let _ = rustls::ClientConfig::builder();
+    #[expect(deprecated, reason = "ring is the provider that kube brings, and loopback needs no post-quantum keys")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     Client::builder().no_proxy().tls_certs_only([]).timeout(seconds(20))
 }
 
