@@ -121,6 +121,9 @@ pub trait Store: Send + Sync {
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+
+    /// Only ever raced against a slow call, so that throttles are looked after meanwhile.
+    fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send;
 }
 
 pub struct SystemClock;
@@ -128,5 +131,9 @@ pub struct SystemClock;
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         Timestamp::now()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
     }
 }
