@@ -1,0 +1,94 @@
+//! `BrokerMaintenance`: a hook's request, so that hooks need not edit what Git owns.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    invalid::Checked,
+    policy::secrets::OBJECT_NAME,
+    schema::check_spec,
+    values::{Id, Span},
+};
+use crate::model::ids::BrokerId;
+
+/// What is asked. It cannot be changed; delete the request to give the brokers back.
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "evenkeel.dev", version = "v1alpha1", kind = "BrokerMaintenance", namespaced)]
+#[kube(status = "BrokerMaintenanceStatus", shortname = "bm", category = "evenkeel")]
+#[kube(doc = "Asks for brokers to be drained or demoted. Wait for its condition Complete.")]
+#[kube(printcolumn(name = "Policy", type_ = "string", json_path = ".spec.policy"))]
+#[kube(printcolumn(name = "Action", type_ = "string", json_path = ".spec.action"))]
+#[kube(printcolumn(name = "Brokers", type_ = "string", json_path = ".spec.brokers"))]
+#[kube(printcolumn(
+    name = "Complete",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Complete\")].status"
+))]
+#[kube(printcolumn(name = "Left", type_ = "integer", json_path = ".status.remaining"))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Complete\")].reason"
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a request cannot be changed; delete it and make another"},
+]))]
+pub struct BrokerMaintenanceSpec {
+    /// The `BalancePolicy` of the cluster, in this namespace. Its mode, approval and gates apply.
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub policy: String,
+    /// `Drain` empties the brokers. `Demote` moves only their leadership.
+    pub action: Action,
+    /// The brokers' ids.
+    #[schemars(length(min = 1, max = 1000))]
+    pub brokers: Vec<Id>,
+    /// A drain that ignores windows and byte budgets.
+    #[serde(default)]
+    pub urgent: bool,
+    /// How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_for: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Action {
+    Drain,
+    Demote,
+}
+
+/// How far the request has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BrokerMaintenanceStatus {
+    /// The generation that this status is about.
+    pub observed_generation: i64,
+    /// `Complete`, `Ready`, `Reconciling` and `Stalled`.
+    #[schemars(schema_with = "super::schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// Kafka knew every broker, and the request was found to fit. Until then nothing moves for it.
+    pub accepted: bool,
+    /// The ids that Kafka did not know when it was asked. Such a request never completes.
+    pub unknown_brokers: Vec<BrokerId>,
+    /// The replicas, or for `Demote` the leaderships, that the brokers still have.
+    pub remaining: Option<u64>,
+}
+
+impl BrokerMaintenance {
+    pub fn validate(&self) -> Checked<()> {
+        check_spec::<Self>(&self.spec)
+    }
+
+    pub fn brokers(&self) -> BTreeSet<BrokerId> {
+        self.spec.brokers.iter().map(|&id| id.into()).collect()
+    }
+
+    pub fn hold_for(&self) -> Duration {
+        Span::or(self.spec.hold_for, Duration::from_secs(3600))
+    }
+}

@@ -1,0 +1,26 @@
+//! The names by which people and tools find things on our resources. None may ever change.
+
+/// The annotation that approves a plan, with the value `true`.
+pub const APPROVED_ANNOTATION: &str = "evenkeel.dev/approved";
+/// The annotation that rolls a plan back, with the value `true`.
+pub const ROLLBACK_ANNOTATION: &str = "evenkeel.dev/rollback";
+/// The annotation of a policy that lifts a halt whenever it gets a new value.
+pub const RESUME_ANNOTATION: &str = "evenkeel.dev/resume";
+
+/// On a plan: its policy's name, cut to the length of a label.
+pub const POLICY_LABEL: &str = "evenkeel.dev/policy";
+/// On a plan: its policy's uid, which tells it from the plans of an earlier policy of the same name.
+pub const POLICY_UID_LABEL: &str = "evenkeel.dev/policy-uid";
+
+/// Keeps a policy or a plan until its moves and throttles are settled.
+pub const FINALIZER: &str = "evenkeel.dev/settle";
+/// Our name in managed fields and events.
+pub const MANAGER: &str = "evenkeel";
+
+pub const READY: &str = "Ready";
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
+pub const BALANCED: &str = "Balanced";
+pub const METRICS_AVAILABLE: &str = "MetricsAvailable";
+pub const APPROVED: &str = "Approved";
+pub const COMPLETE: &str = "Complete";

@@ -1,0 +1,174 @@
+//! `spec.gates`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::topics::patterns;
+use crate::{
+    api::{
+        invalid::{Checked, require},
+        values::Span,
+    },
+    model::{
+        rules::Patterns,
+        settings::{Gate, GateLimit, GateSource, Gates},
+    },
+};
+
+const HAS_LIMIT: &str = "has(self.max) || has(self.maxIncreasePercent)";
+const NEEDS_LIMIT: &str = "needs max or maxIncreasePercent";
+const NEEDS_PROMETHEUS: &str = "needs spec.prometheus";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct GatesSpec {
+    /// The calm that is needed after a fault, so that a rolling restart is sat out. Default: `2m`.
+    pub stable_for: Option<Span>,
+    /// Regular expressions of topics whose faults hold nothing up. They are not moved for balance.
+    pub ignore_topics: Vec<String>,
+    /// How long a breached client gate only lowers the throttle before it holds new batches too. Default: `30s`.
+    pub hold_after: Option<Span>,
+    /// How long a client gate may stay breached before the plan is rolled back. Default: never.
+    pub rollback_after: Option<Span>,
+    /// The worst broker's 99th percentile for produce requests, in milliseconds. Default: breached when doubled and
+    /// above 500.
+    pub produce_latency: Option<BrokerGate>,
+    /// The worst broker's 99th percentile for consumers' fetches, long poll included, in milliseconds. Default: breached
+    /// when doubled and above 2000.
+    pub fetch_latency: Option<BrokerGate>,
+    /// The worst broker's 99th percentile of time in the request queue, in milliseconds. Default: breached when doubled
+    /// and above 200.
+    pub request_queue_time: Option<BrokerGate>,
+    /// Failed produce and fetch results a second. Default: breached when doubled and above 5.
+    pub errors: Option<BrokerGate>,
+    /// Records that the furthest consumer group is behind, read from Kafka. Off unless named.
+    pub consumer_lag: Option<GroupGate>,
+    /// How many consumer groups are rebalancing, read from Kafka. Off unless named.
+    pub rebalancing_groups: Option<GroupGate>,
+    /// Gates on your own PromQL.
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub custom: Vec<CustomGate>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BrokerGate {
+    /// `false` turns the gate off. A gate that is named and on holds routine work while it has no data.
+    pub enabled: Option<bool>,
+    /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
+    pub max: Option<f64>,
+    /// A value this much above the level before the plan is a breach.
+    pub max_increase_percent: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": format!("(has(self.enabled) && !self.enabled) || {HAS_LIMIT}"),
+    "message": NEEDS_LIMIT,
+}]))]
+pub struct GroupGate {
+    /// `false` turns the gate off.
+    pub enabled: Option<bool>,
+    /// Regular expressions of the groups to watch. Default: every group.
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
+    pub max: Option<f64>,
+    /// A value this much above the level before the plan is a breach.
+    pub max_increase_percent: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": HAS_LIMIT, "message": NEEDS_LIMIT}]))]
+pub struct CustomGate {
+    /// Its name in status and metrics.
+    #[schemars(length(max = 63), regex(pattern = "^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
+    pub name: String,
+    /// An instant query, of which more is worse. Its largest value counts, and an empty result holds routine work.
+    #[schemars(length(min = 1, max = 8192))]
+    pub query: String,
+    /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
+    pub max: Option<f64>,
+    /// A value this much above the level before the plan is a breach.
+    pub max_increase_percent: Option<u32>,
+}
+
+impl GatesSpec {
+    pub(super) fn settings(&self, has_prometheus: bool) -> Checked<Gates> {
+        let default = Gates::default();
+        let mut clients = Vec::new();
+        for gate in default.clients {
+            clients.extend(self.in_place_of(gate, has_prometheus)?);
+        }
+        if let Some(gate) = &self.consumer_lag {
+            clients.extend(gate.settings("consumerLag", GateSource::ConsumerLag)?);
+        }
+        if let Some(gate) = &self.rebalancing_groups {
+            clients.extend(gate.settings("rebalancingGroups", GateSource::RebalancingGroups)?);
+        }
+        for (index, gate) in self.custom.iter().enumerate() {
+            let path = format!("spec.gates.custom[{index}]");
+            require(has_prometheus, &path, NEEDS_PROMETHEUS)?;
+            require(
+                clients.iter().all(|other| other.name != gate.name),
+                format!("{path}.name"),
+                "another gate has this name",
+            )?;
+            let limit = given_limit(gate.max, gate.max_increase_percent, &path)?;
+            clients.push(Gate {
+                name: gate.name.clone(),
+                source: GateSource::PromQl(gate.query.clone()),
+                limit,
+                required: true,
+            });
+        }
+        Ok(Gates {
+            stable_for: Span::or(self.stable_for, default.stable_for),
+            hold_after: Span::or(self.hold_after, default.hold_after),
+            rollback_after: self.rollback_after.map(|span| span.0),
+            clients,
+        })
+    }
+
+    /// What the policy makes of a default gate.
+    fn in_place_of(&self, default: Gate, has_prometheus: bool) -> Checked<Option<Gate>> {
+        let named = match default.source {
+            GateSource::ProduceLatency => &self.produce_latency,
+            GateSource::FetchLatency => &self.fetch_latency,
+            GateSource::RequestQueueTime => &self.request_queue_time,
+            GateSource::Errors => &self.errors,
+            _ => &None,
+        };
+        match *named {
+            None => Ok(Some(default)),
+            Some(BrokerGate { enabled: Some(false), .. }) => Ok(None),
+            Some(BrokerGate { max, max_increase_percent, .. }) => {
+                require(has_prometheus, format!("spec.gates.{}", default.name), NEEDS_PROMETHEUS)?;
+                let given =
+                    Some(GateLimit { max, max_increase_percent }).filter(|limit| *limit != GateLimit::default());
+                Ok(Some(Gate { limit: given.unwrap_or(default.limit), required: true, ..default }))
+            }
+        }
+    }
+}
+
+impl GroupGate {
+    fn settings(&self, name: &str, source: fn(Patterns) -> GateSource) -> Checked<Option<Gate>> {
+        if self.enabled == Some(false) {
+            return Ok(None);
+        }
+        let path = format!("spec.gates.{name}");
+        let every_group = [String::new()];
+        let groups =
+            patterns(if self.groups.is_empty() { &every_group } else { &self.groups }, &format!("{path}.groups"))?;
+        let limit = given_limit(self.max, self.max_increase_percent, &path)?;
+        Ok(Some(Gate { name: name.to_owned(), source: source(groups), limit, required: true }))
+    }
+}
+
+fn given_limit(max: Option<f64>, max_increase_percent: Option<u32>, path: &str) -> Checked<GateLimit> {
+    let limit = GateLimit { max, max_increase_percent };
+    require(limit != GateLimit::default(), path, NEEDS_LIMIT).map(|()| limit)
+}

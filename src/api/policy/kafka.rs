@@ -1,0 +1,191 @@
+//! `spec.kafka`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    secrets::{OBJECT_NAME, SecretKey, Secrets},
+    tls::{TlsSpec, pem_trust},
+};
+use crate::{
+    api::invalid::{Checked, InvalidPolicy, each, require},
+    model::connection::{AwsCredentials, AwsKeys, KafkaConnection, Login, MskIam, OAuthClient, Sasl},
+};
+
+/// With no login in it, since an address is shown in status and logs.
+pub(super) const HTTP_URL: &str = r"^https?://[^/@\s]+(/\S*)?$";
+const SASL: &str = "spec.kafka.sasl";
+const LOGIN_FIELDS: &str = "PLAIN and SCRAM need passwordSecret, and no other mechanism takes it";
+const OAUTH_FIELDS: &str = "OAUTHBEARER needs oauth, and no other mechanism takes it";
+const AWS_FIELDS: &str = "only AWS_MSK_IAM takes aws";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KafkaSpec {
+    /// Brokers to ask first, each as `host:port`. Every broker's advertised address must be reachable too.
+    #[schemars(length(min = 1, max = 64))]
+    pub bootstrap_servers: Vec<String>,
+    /// Naming it turns TLS on; `{}` trusts the system's authorities.
+    pub tls: Option<TlsSpec>,
+    /// How to log in.
+    pub sasl: Option<SaslSpec>,
+    /// Nothing is done to a cluster with another id.
+    #[schemars(length(min = 1))]
+    pub expected_cluster_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'AWS_MSK_IAM'])", "message": LOGIN_FIELDS},
+    {"rule": "has(self.oauth) == (self.mechanism == 'OAUTHBEARER')", "message": OAUTH_FIELDS},
+    {"rule": "!has(self.aws) || self.mechanism == 'AWS_MSK_IAM'", "message": AWS_FIELDS},
+]))]
+pub struct SaslSpec {
+    /// As Kafka names it.
+    pub mechanism: Mechanism,
+    /// For `PLAIN` and `SCRAM`. Default: the key `username` of the password's Secret, or else that Secret's name, as for
+    /// a Strimzi `KafkaUser`.
+    pub username: Option<String>,
+    /// For `PLAIN` and `SCRAM`. Default key: `password`.
+    pub password_secret: Option<SecretKey>,
+    /// For `OAUTHBEARER`: the client credentials grant.
+    pub oauth: Option<OAuthSpec>,
+    /// For `AWS_MSK_IAM`.
+    pub aws: Option<AwsSpec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mechanism {
+    #[serde(rename = "PLAIN")]
+    Plain,
+    #[serde(rename = "SCRAM-SHA-256")]
+    ScramSha256,
+    #[serde(rename = "SCRAM-SHA-512")]
+    ScramSha512,
+    #[serde(rename = "OAUTHBEARER")]
+    OAuthBearer,
+    #[serde(rename = "AWS_MSK_IAM")]
+    AwsMskIam,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OAuthSpec {
+    /// The token endpoint.
+    #[schemars(regex(pattern = HTTP_URL))]
+    pub token_url: String,
+    /// The client's id.
+    pub client_id: String,
+    /// The client's secret. Default key: `clientSecret`.
+    pub client_secret: SecretKey,
+    /// The scope to ask for.
+    pub scope: Option<String>,
+    /// The audience to ask for.
+    pub audience: Option<String>,
+    /// The authorities to trust at the token endpoint, in PEM. Default key: `ca.crt`. Without it, the system's.
+    pub ca_secret: Option<SecretKey>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AwsSpec {
+    /// Default: the region in the first bootstrap server's name.
+    #[schemars(regex(pattern = "^[a-z0-9-]+$"))]
+    pub region: Option<String>,
+    /// Holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and perhaps `AWS_SESSION_TOKEN`. Without it the operator uses
+    /// its own identity, if `--cloud-identity-namespace` names this namespace.
+    pub credentials_secret: Option<WholeSecret>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WholeSecret {
+    /// A Secret in the policy's namespace.
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub name: String,
+}
+
+impl KafkaSpec {
+    pub(super) fn check(&self) -> Checked<()> {
+        each(&self.bootstrap_servers, "spec.kafka.bootstrapServers", |server, path| {
+            let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ',', ' ']);
+            let valid =
+                server.rsplit_once(':').is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok());
+            require(valid, path, "must be one host:port")
+        })?;
+        self.tls.as_ref().map_or(Ok(()), |tls| tls.check("spec.kafka.tls"))?;
+        self.sasl.as_ref().map_or(Ok(()), SaslSpec::check)
+    }
+
+    pub(super) fn connection(&self, secrets: &Secrets) -> Checked<KafkaConnection> {
+        Ok(KafkaConnection {
+            bootstrap_servers: self.bootstrap_servers.clone(),
+            tls: self.tls.as_ref().map(|tls| tls.resolve(secrets, "spec.kafka.tls")).transpose()?,
+            sasl: self.sasl.as_ref().map(|sasl| sasl.resolve(secrets)).transpose()?,
+            expected_cluster_id: self.expected_cluster_id.as_deref().map(Into::into),
+        })
+    }
+}
+
+impl SaslSpec {
+    fn check(&self) -> Checked<()> {
+        let (is_oauth, is_aws) = (self.mechanism == Mechanism::OAuthBearer, self.mechanism == Mechanism::AwsMskIam);
+        require(self.password_secret.is_some() != (is_oauth || is_aws), SASL, LOGIN_FIELDS)?;
+        require(self.oauth.is_some() == is_oauth, SASL, OAUTH_FIELDS)?;
+        require(self.aws.is_none() || is_aws, SASL, AWS_FIELDS)
+    }
+
+    fn resolve(&self, secrets: &Secrets) -> Checked<Sasl> {
+        let login = || {
+            let password = self.password_secret.as_ref().ok_or_else(|| InvalidPolicy::at(SASL, LOGIN_FIELDS))?;
+            login(self.username.as_deref(), password, secrets, SASL)
+        };
+        Ok(match self.mechanism {
+            Mechanism::Plain => Sasl::Plain(login()?),
+            Mechanism::ScramSha256 => Sasl::ScramSha256(login()?),
+            Mechanism::ScramSha512 => Sasl::ScramSha512(login()?),
+            Mechanism::OAuthBearer => Sasl::OAuthBearer(
+                self.oauth.as_ref().ok_or_else(|| InvalidPolicy::at(SASL, OAUTH_FIELDS))?.resolve(secrets)?,
+            ),
+            Mechanism::AwsMskIam => Sasl::MskIam(self.aws.clone().unwrap_or_default().resolve(secrets)?),
+        })
+    }
+}
+
+pub(super) fn login(username: Option<&str>, password: &SecretKey, secrets: &Secrets, path: &str) -> Checked<Login> {
+    let path = format!("{path}.passwordSecret");
+    let beside_password = SecretKey { name: password.name.clone(), key: None }.text(secrets, &["username"], &path).ok();
+    let username = username.or(beside_password.as_ref().map(|name| name.expose().as_str())).unwrap_or(&password.name);
+    Ok(Login { username: username.to_owned(), password: password.text(secrets, &["password"], &path)? })
+}
+
+impl OAuthSpec {
+    fn resolve(&self, secrets: &Secrets) -> Checked<OAuthClient> {
+        let trust = self.ca_secret.as_ref().map(|ca| pem_trust(ca, secrets, "spec.kafka.sasl.oauth.caSecret"));
+        Ok(OAuthClient {
+            token_url: self.token_url.clone(),
+            client_id: self.client_id.clone(),
+            client_secret: self.client_secret.text(secrets, &["clientSecret"], "spec.kafka.sasl.oauth.clientSecret")?,
+            scope: self.scope.clone(),
+            audience: self.audience.clone(),
+            trust: trust.transpose()?,
+        })
+    }
+}
+
+impl AwsSpec {
+    fn resolve(self, secrets: &Secrets) -> Checked<MskIam> {
+        let Some(WholeSecret { name }) = self.credentials_secret else {
+            return Ok(MskIam { region: self.region, credentials: AwsCredentials::Ambient });
+        };
+        let secret = SecretKey { name, key: None };
+        let read = |key| secret.text(secrets, &[key], "spec.kafka.sasl.aws.credentialsSecret");
+        let keys = AwsKeys {
+            access_key_id: read("AWS_ACCESS_KEY_ID")?,
+            secret_access_key: read("AWS_SECRET_ACCESS_KEY")?,
+            session_token: read("AWS_SESSION_TOKEN").ok(),
+        };
+        Ok(MskIam { region: self.region, credentials: AwsCredentials::Keys(keys) })
+    }
+}

@@ -1,0 +1,207 @@
+//! `BalancePolicy`: the standing wish for one Kafka cluster. Each section has a file, with its conversion to settings.
+
+pub mod autoscaling;
+mod brokers;
+mod execution;
+mod gates;
+mod goals;
+mod kafka;
+mod prometheus;
+pub(super) mod secrets;
+pub mod status;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod topics;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::secrets::Secrets;
+use self::{
+    autoscaling::AutoscalingSpec,
+    brokers::{BrokersSpec, SelfHealingSpec},
+    execution::ExecutionSpec,
+    gates::GatesSpec,
+    goals::GoalsSpec,
+    kafka::KafkaSpec,
+    prometheus::PrometheusSpec,
+    status::BalancePolicyStatus,
+    topics::{TopicsSpec, patterns},
+};
+use super::{
+    invalid::{Checked, require},
+    names::RESUME_ANNOTATION,
+    schema::check_spec,
+    values::Span,
+};
+use crate::model::{
+    connection::KafkaConnection,
+    plan::Kind,
+    prometheus::PrometheusConnection,
+    rules::Rules,
+    settings::{Mode, Settings},
+};
+
+/// The standing wish for one Kafka cluster. Only `kafka` is required. The operator never changes it.
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "evenkeel.dev", version = "v1alpha1", kind = "BalancePolicy", namespaced)]
+#[kube(status = "BalancePolicyStatus", shortname = "bp", category = "evenkeel")]
+#[kube(doc = "Keeps one Kafka cluster balanced.")]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+#[kube(printcolumn(
+    name = "Balanced",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Balanced\")].status"
+))]
+#[kube(printcolumn(name = "Progress", type_ = "string", json_path = ".status.plan.summary"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Plan", type_ = "string", json_path = ".status.plan.name", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct BalancePolicySpec {
+    /// How to reach the cluster.
+    pub kafka: KafkaSpec,
+    /// Where traffic and client metrics come from. Without it, only disk and counts are balanced.
+    pub prometheus: Option<PrometheusSpec>,
+    /// `Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts. Default: `Manual`.
+    #[serde(default)]
+    pub mode: PolicyMode,
+    /// In `Manual` mode, the kinds of work that need no approval. Default: none.
+    #[serde(default)]
+    pub auto_approve: Vec<Kind>,
+    /// In `Manual` mode, the name of the one plan that may start.
+    pub approved_plan: Option<String>,
+    /// A plan that has not started within this time expires. Default: `72h`.
+    #[serde(rename = "planTTL")]
+    pub plan_ttl: Option<Span>,
+    /// Starts nothing new. Moves in flight and their throttles are still looked after.
+    #[serde(default)]
+    pub suspend: bool,
+    /// The time between looks at a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.
+    pub interval: Option<Span>,
+    /// How long an imbalance must last to start a plan. Default: `5m`.
+    pub trigger_for: Option<Span>,
+    /// The time after a plan ends before balancing starts again. Default: `10m`.
+    pub cool_down: Option<Span>,
+    /// What to even out. `disk`, `networkIn`, `networkOut`, `replicas` and `leaders` are on; naming another turns it on.
+    #[serde(default)]
+    pub goals: GoalsSpec,
+    /// Brokers to treat specially, and what brokers can carry.
+    #[serde(default)]
+    pub brokers: BrokersSpec,
+    /// Rules for topics. Their regular expressions match anywhere in a name unless anchored.
+    #[serde(default)]
+    pub topics: TopicsSpec,
+    /// How fast, how much and when data may move.
+    #[serde(default)]
+    pub execution: ExecutionSpec,
+    /// What must be healthy for work to go on. Gating on in-sync replicas cannot be switched off.
+    #[serde(default)]
+    pub gates: GatesSpec,
+    /// Rebuilds the replicas of a broker or log dir that stays down. Naming it turns it on.
+    pub self_healing: Option<SelfHealingSpec>,
+    /// How the cluster follows changes of its size and of the nodes under it.
+    #[serde(default)]
+    pub autoscaling: AutoscalingSpec,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PolicyMode {
+    Observe,
+    #[default]
+    Manual,
+    Auto,
+}
+
+impl From<PolicyMode> for Mode {
+    fn from(mode: PolicyMode) -> Self {
+        match mode {
+            PolicyMode::Observe => Self::Observe,
+            PolicyMode::Manual => Self::Manual,
+            PolicyMode::Auto => Self::Auto,
+        }
+    }
+}
+
+impl BalancePolicy {
+    /// Checks all that the API server checks, and what it cannot.
+    pub fn settings(&self) -> Checked<Settings> {
+        let (spec, default) = (&self.spec, Settings::default());
+        check_spec::<Self>(spec)?;
+        spec.kafka.check()?;
+        Ok(Settings {
+            mode: spec.mode.into(),
+            auto_approve: spec.auto_approve.iter().copied().collect(),
+            approved_plan: spec.approved_plan.as_deref().filter(|name| !name.is_empty()).map(Into::into),
+            plan_ttl: at_least_a_second(spec.plan_ttl, default.plan_ttl, "spec.planTTL")?,
+            suspend: spec.suspend,
+            interval: at_least_a_second(spec.interval, default.interval, "spec.interval")?,
+            trigger_for: Span::or(spec.trigger_for, default.trigger_for),
+            cool_down: Span::or(spec.cool_down, default.cool_down),
+            steady_for: Span::or(spec.brokers.steady_for, default.steady_for),
+            resume: self.annotations().get(RESUME_ANNOTATION).cloned(),
+            urgent_drain: BTreeSet::new(),
+            metrics: spec.prometheus.as_ref().map(PrometheusSpec::settings).transpose()?,
+            rules: self.rules()?,
+            execution: spec.execution.settings()?,
+            gates: spec.gates.settings(spec.prometheus.is_some())?,
+            healing: spec.self_healing.as_ref().and_then(SelfHealingSpec::settings),
+        })
+    }
+
+    /// As much of an invalid policy as is needed to look after moves in flight. It starts nothing.
+    pub fn caretaker_settings(&self) -> Settings {
+        Settings {
+            mode: self.spec.mode.into(),
+            suspend: true,
+            rules: self.rules().unwrap_or_default(),
+            execution: self.spec.execution.settings().unwrap_or_default(),
+            ..Settings::default()
+        }
+    }
+
+    fn rules(&self) -> Checked<Rules> {
+        let BalancePolicySpec { goals, brokers, topics, execution, gates, .. } = &self.spec;
+        Ok(Rules {
+            goals: goals.bands()?,
+            drain: brokers.drain.iter().map(|&id| id.into()).collect(),
+            demote: brokers.demote.iter().map(|&id| id.into()).collect(),
+            exclude: brokers.exclude.iter().map(|&id| id.into()).collect(),
+            capacity: brokers.capacity.rules()?,
+            limits: brokers.limits.settings(),
+            excluded_topics: patterns(&topics.exclude, "spec.topics.exclude")?,
+            pinned_topics: patterns(&topics.pinned, "spec.topics.pinned")?,
+            ignored_topics: patterns(&gates.ignore_topics, "spec.gates.ignoreTopics")?,
+            placement: topics.placement()?,
+            replication_factor: topics.replication_factor()?,
+            storage: topics.storage()?,
+            max_bytes_per_plan: execution.max_bytes_per_plan.map(|size| size.bytes()),
+        })
+    }
+
+    /// The Secrets, all in the policy's own namespace, that [`Self::connections`] needs.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        secrets::named_in(&(&self.spec.kafka, &self.spec.prometheus))
+    }
+
+    pub fn connections(&self, secrets: &Secrets) -> Checked<(KafkaConnection, Option<PrometheusConnection>)> {
+        let prometheus = self.spec.prometheus.as_ref().map(|prometheus| prometheus.connection(secrets));
+        Ok((self.spec.kafka.connection(secrets)?, prometheus.transpose()?))
+    }
+}
+
+fn at_least_a_second(span: Option<Span>, default: Duration, path: &str) -> Checked<Duration> {
+    let duration = Span::or(span, default);
+    require(duration >= Duration::from_secs(1), path, "must be at least 1s").map(|()| duration)
+}

@@ -1,0 +1,128 @@
+//! What a policy tells people. Every list in it is bounded.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    ids::{BrokerId, ClusterId, PlanName, TopicName},
+    plan::Kind,
+    progress::{Phase, Progress},
+    rules::Goal,
+    signals::Signal,
+    units::Bytes,
+};
+
+/// What the operator last saw, and what it is doing or waiting for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct BalancePolicyStatus {
+    /// The generation that this status is about.
+    pub observed_generation: i64,
+    /// `Ready`, `Reconciling`, `Stalled`, `Balanced` and `MetricsAvailable`.
+    #[schemars(schema_with = "crate::api::schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// Kafka's id for the cluster.
+    pub cluster_id: Option<ClusterId>,
+    /// How many brokers are up.
+    pub brokers: Option<u32>,
+    /// How many brokers the peak load needs, with room to lose one. Absent while load or capacity is unknown.
+    pub brokers_wanted: Option<u32>,
+    /// The load on each broker, for each goal whose load is known.
+    pub goals: Vec<GoalStatus>,
+    /// The plan that runs, or else the one that waits.
+    pub plan: Option<PlanSummary>,
+    /// The first few moves that are running.
+    pub in_flight: Vec<MoveStatus>,
+    /// The throttles that are held on brokers now.
+    pub throttles: Vec<ThrottleStatus>,
+    /// What is checked before each batch, each with its value and its limit.
+    pub signals: Vec<Signal>,
+    /// Completed drains, whose brokers are kept empty for a while after their request is deleted.
+    pub holds: Vec<Hold>,
+    /// What is unknown, skipped or looks wrong.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GoalStatus {
+    /// The goal.
+    pub goal: Goal,
+    /// How far the worst broker is from its fair share.
+    pub skew_percent: f64,
+    /// Whether every broker is within the tolerance.
+    pub in_band: bool,
+    /// Whether some broker is beyond the trigger.
+    pub triggered: bool,
+    /// In the goal's own unit, to three digits. Past 200 brokers, those furthest from their share.
+    pub brokers: Vec<BrokerStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BrokerStatus {
+    /// The broker.
+    pub broker: BrokerId,
+    /// Its load.
+    pub load: f64,
+    /// The low end of its band.
+    pub low: f64,
+    /// The high end of its band.
+    pub high: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanSummary {
+    /// The `RebalancePlan`.
+    pub name: PlanName,
+    /// Its kind of work.
+    pub kind: Kind,
+    /// How far it has come.
+    pub phase: Phase,
+    /// By bytes, or by moves when nothing is copied.
+    pub percent: u32,
+    /// The same in words, with the time left.
+    pub summary: String,
+    /// In moves and bytes.
+    pub progress: Progress,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MoveStatus {
+    /// The topic.
+    pub topic: TopicName,
+    /// The partition.
+    pub partition: i32,
+    /// Its replicas before.
+    pub from: Vec<BrokerId>,
+    /// Its replicas after.
+    pub to: Vec<BrokerId>,
+    /// Copied so far.
+    pub bytes_done: Bytes,
+    /// To copy in all.
+    pub bytes_total: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ThrottleStatus {
+    /// The broker.
+    pub broker: BrokerId,
+    /// Its rate.
+    pub bytes_per_sec: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    /// The `BrokerMaintenance` that asked for the drain.
+    pub request: String,
+    /// The brokers that are kept empty.
+    pub brokers: Vec<BrokerId>,
+    /// The request's `holdFor`.
+    pub seconds: u64,
+    /// When the brokers are given back. Absent while the request exists.
+    pub until: Option<Timestamp>,
+}

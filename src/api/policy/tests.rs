@@ -1,0 +1,118 @@
+use jiff::civil::Weekday;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{
+    connection::{Identity, Login, Sasl, Secret},
+    rules::Goal,
+    settings::GateSource,
+    units::{MIB, Rate},
+};
+
+fn policy(mut spec: Value) -> BalancePolicy {
+    spec["kafka"]["bootstrapServers"] = spec["kafka"].get("bootstrapServers").cloned().unwrap_or(json!(["kafka:9092"]));
+    BalancePolicy::new("prod", serde_json::from_value(spec).unwrap())
+}
+
+fn settings(spec: Value) -> Settings {
+    policy(spec).settings().unwrap()
+}
+
+fn secrets(list: &[(&str, &str, &str)]) -> Secrets {
+    let mut secrets = Secrets::new();
+    for &(name, key, value) in list {
+        secrets.entry(name.into()).or_default().insert(key.into(), value.into());
+    }
+    secrets
+}
+
+#[test]
+fn a_policy_with_only_kafka_has_the_default_settings() {
+    assert_eq!(format!("{:?}", settings(json!({}))), format!("{:?}", Settings::default()));
+}
+
+#[test]
+fn naming_a_goal_turns_it_on_and_a_wide_tolerance_raises_its_trigger() {
+    let goals = json!({"cpu": {}, "leaders": {"enabled": false}, "disk": {"tolerancePercent": 30}, "replicas": {"tolerancePercent": 0}});
+    let goals = settings(json!({"goals": goals})).rules.goals;
+    assert!(goals.contains_key(&Goal::Cpu) && !goals.contains_key(&Goal::Leaders));
+    assert_eq!((goals[&Goal::Disk].trigger_percent, goals[&Goal::Replicas].trigger_percent), (35, 15));
+}
+
+#[test]
+fn a_named_gate_replaces_or_removes_its_default() {
+    let gates = json!({"produceLatency": {"max": 80}, "fetchLatency": {"enabled": false}, "consumerLag": {"max": 10}});
+    let gates = settings(json!({"prometheus": {"url": "http://prometheus"}, "gates": gates})).gates.clients;
+    let summary: Vec<_> = gates.iter().map(|gate| (gate.name.as_str(), gate.required)).collect();
+    assert_eq!(
+        summary,
+        [("produceLatency", true), ("requestQueueTime", false), ("errors", false), ("consumerLag", true)]
+    );
+    assert_eq!((gates[0].limit.max, gates[0].limit.max_increase_percent), (Some(80.0), None));
+    assert!(matches!(&gates[3].source, GateSource::ConsumerLag(groups) if groups.matches("any-group")));
+}
+
+#[test]
+fn a_window_has_its_own_days_and_throttle() {
+    let window =
+        json!({"days": ["Mon", "Sun"], "start": "22:00", "end": "06:00", "throttle": {"maxBytesPerSec": "200Mi"}});
+    let window = &settings(json!({"execution": {"windows": [window]}})).execution.windows[0];
+    assert_eq!((&window.days[..], window.start.hour()), (&[Weekday::Monday, Weekday::Sunday][..], 22));
+    assert_eq!(window.throttle.map(|throttle| throttle.min), Some(Rate((20 * MIB) as f64)));
+}
+
+#[test]
+fn each_mistake_is_named_by_its_path() {
+    let mistakes = [
+        (json!({"kafka": {"bootstrapServers": []}}), "spec.kafka.bootstrapServers"),
+        (json!({"kafka": {"bootstrapServers": ["a:1,b:2"]}}), "spec.kafka.bootstrapServers[0]"),
+        (json!({"kafka": {"sasl": {"mechanism": "PLAIN"}}}), "spec.kafka.sasl"),
+        (json!({"kafka": {"tls": {"caSecret": {"name": "../other/ca"}}}}), "spec.kafka.tls.caSecret.name"),
+        (json!({"prometheus": {"url": "http://user:password@prometheus"}}), "spec.prometheus.url"),
+        (json!({"prometheus": {"url": "http://prometheus", "selector": "a=b"}}), "spec.prometheus.selector"),
+        (json!({"interval": "0s"}), "spec.interval"),
+        (json!({"goals": {"disk": {"triggerPercent": 5}}}), "spec.goals.disk.triggerPercent"),
+        (json!({"goals": {"disk": {"tolerancePercent": 0}}}), "spec.goals.disk.tolerancePercent"),
+        (json!({"brokers": {"drain": [1, -1]}}), "spec.brokers.drain[1]"),
+        (json!({"brokers": {"limits": {"diskPercent": 101}}}), "spec.brokers.limits.diskPercent"),
+        (json!({"topics": {"exclude": ["a", "("]}}), "spec.topics.exclude[1]"),
+        (json!({"execution": {"throttle": {"minBytesPerSec": "1Gi"}}}), "spec.execution.throttle.minBytesPerSec"),
+        (json!({"execution": {"timeZone": "Mars/Olympus"}}), "spec.execution.timeZone"),
+        (json!({"execution": {"windows": [{"start": "25:00", "end": "01:00"}]}}), "spec.execution.windows[0].start"),
+        (json!({"gates": {"consumerLag": {}}}), "spec.gates.consumerLag"),
+        (json!({"gates": {"custom": [{"name": "a", "query": "up", "max": 1}]}}), "spec.gates.custom[0]"),
+    ];
+    for (spec, path) in mistakes {
+        assert_eq!(policy(spec).settings().unwrap_err().path, path);
+    }
+}
+
+#[test]
+fn secrets_are_used_as_strimzi_writes_them() {
+    let policy = policy(json!({"kafka": {
+        "tls": {"caSecret": {"name": "cluster-ca"}, "certificateSecret": {"name": "tls-user"}},
+        "sasl": {"mechanism": "SCRAM-SHA-512", "passwordSecret": {"name": "evenkeel"}},
+    }}));
+    assert_eq!(Vec::from_iter(policy.secret_names()), ["cluster-ca", "evenkeel", "tls-user"]);
+    let secrets = secrets(&[
+        ("cluster-ca", "ca.crt", "authority"),
+        ("tls-user", "user.crt", "chain"),
+        ("tls-user", "user.key", "key"),
+        ("evenkeel", "password", "hunter2\n"),
+    ]);
+    let (kafka, _) = policy.connections(&secrets).unwrap();
+    let login = Login { username: "evenkeel".into(), password: Secret::new("hunter2".into()) };
+    assert_eq!(kafka.sasl, Some(Sasl::ScramSha512(login)));
+    let identity = Identity::Pem { certificates: Secret::new("chain".into()), key: Secret::new("key".into()) };
+    assert_eq!(kafka.tls.unwrap().identity, Some(identity));
+}
+
+#[test]
+fn a_missing_key_is_named_without_any_value() {
+    let policy =
+        policy(json!({"prometheus": {"url": "http://prometheus", "auth": {"bearerSecret": {"name": "login"}}}}));
+    assert_eq!(
+        policy.connections(&secrets(&[("login", "bearer", "hunter2")])).unwrap_err().to_string(),
+        "spec.prometheus.auth.bearerSecret: Secret login has no key token; it has [bearer]"
+    );
+}
