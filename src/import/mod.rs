@@ -1,6 +1,7 @@
 //! Users' files in: snapshots, the stock tools' output, YAML resources and `client.properties`.
 
 mod json;
+pub mod properties;
 pub mod snapshot;
 mod soundness;
 pub mod stock;

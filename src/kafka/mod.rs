@@ -1,1 +1,83 @@
-//! `Cluster` on Kafka.
+//! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and consumer groups through
+//! `rdkafka`.
+
+mod auth;
+mod checkup;
+mod configs;
+mod disks;
+mod errors;
+mod groups;
+mod observe;
+mod rivals;
+mod router;
+mod wire;
+mod write;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::{
+    auth::Security,
+    groups::Groups,
+    observe::Observer,
+    router::Router,
+    wire::{Address, Pool},
+};
+use crate::{
+    engine::ports::Cluster,
+    model::{
+        admin::{ClusterError, ThrottleQuery, ThrottleViews, Write},
+        connection::KafkaConnection,
+        settings::GateSource,
+        signals::Reading,
+        snapshot::Snapshot,
+    },
+};
+
+pub struct KafkaCluster {
+    router: Router,
+    observer: Observer,
+    groups: Groups,
+}
+
+impl KafkaCluster {
+    /// Checks the addresses, certificates and keys. It connects when it is first used.
+    pub fn new(connection: KafkaConnection) -> Result<Self, ClusterError> {
+        let listed = connection.bootstrap_servers.iter().flat_map(|servers| servers.split(','));
+        let bootstrap: Vec<Address> =
+            listed.filter(|server| !server.trim().is_empty()).map(str::parse).collect::<Result<_, _>>()?;
+        if bootstrap.is_empty() {
+            return Err(ClusterError::Unsupported("no bootstrap server is given".into()));
+        }
+        let security = Arc::new(Security::new(&connection, &bootstrap)?);
+        Ok(Self {
+            groups: Groups::new(&bootstrap, security.clone()),
+            router: Router::new(Pool::new(security), bootstrap, connection.expected_cluster_id),
+            observer: Observer::default(),
+        })
+    }
+}
+
+impl Cluster for KafkaCluster {
+    async fn observe(&self) -> Result<Snapshot, ClusterError> {
+        self.observer.observe(&self.router).await
+    }
+
+    async fn throttles(&self, query: &ThrottleQuery) -> Result<ThrottleViews, ClusterError> {
+        configs::throttles(&self.router, query).await
+    }
+
+    async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {
+        let results = write::write(&self.router, writes).await;
+        results.iter().filter_map(|result| result.as_ref().err()).for_each(|error| self.observer.refusal.note(error));
+        results
+    }
+
+    async fn read_groups(&self, source: &GateSource) -> Reading {
+        self.groups.read(source).await.unwrap_or_else(Reading::Missing)
+    }
+}
+
+/// Our locks guard caches, which a panic elsewhere leaves usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

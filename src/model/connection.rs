@@ -68,6 +68,17 @@ pub struct Pkcs12 {
     pub password: Secret,
 }
 
+/// `what` begins the message.
+pub fn refuse_jks(store: &[u8], what: &str) -> Result<(), String> {
+    match store {
+        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
+            "{what} is in Java's JKS format, which Evenkeel does not read; convert it with \
+             keytool -importkeystore -srckeystore OLD.jks -destkeystore NEW.p12 -deststoretype PKCS12"
+        )),
+        _ => Ok(()),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sasl {
     Plain(Login),

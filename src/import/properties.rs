@@ -1,0 +1,165 @@
+//! The `client.properties` that Kafka's own tools take with `--command-config`. No message quotes a value that could
+//! be a secret.
+
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use std::{fs::File, io::Read, path::Path};
+
+use self::syntax::{Jaas, Properties};
+use super::{InputError, text};
+use crate::model::connection::{
+    AwsCredentials, Identity, KafkaConnection, Login, MskIam, OAuthClient, Pkcs12, Sasl, Secret, Tls, Trust, refuse_jks,
+};
+
+const JAAS: &str = "sasl.jaas.config";
+
+/// The bootstrap servers are those of the file, which may name none. Keys that do not concern connecting are ignored.
+pub fn read(path: &Path) -> Result<KafkaConnection, InputError> {
+    connection(&Properties::parse(&text::read(path, text::SMALL)?)?)
+}
+
+fn connection(file: &Properties) -> Result<KafkaConnection, InputError> {
+    const PROTOCOL: &str = "security.protocol";
+    let (with_sasl, with_tls) = match file.get(PROTOCOL)?.unwrap_or("PLAINTEXT").to_uppercase().as_str() {
+        "PLAINTEXT" => (false, false),
+        "SSL" => (false, true),
+        "SASL_PLAINTEXT" => (true, false),
+        "SASL_SSL" => (true, true),
+        _ => return Err(file.error(PROTOCOL, "must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")),
+    };
+    let servers = file.get("bootstrap.servers")?.unwrap_or_default().split(',').map(str::trim);
+    Ok(KafkaConnection {
+        bootstrap_servers: servers.filter(|server| !server.is_empty()).map(str::to_owned).collect(),
+        tls: with_tls.then(|| tls(file)).transpose()?,
+        sasl: with_sasl.then(|| sasl(file)).transpose()?,
+        expected_cluster_id: None,
+    })
+}
+
+fn tls(file: &Properties) -> Result<Tls, InputError> {
+    const TRUST_STORE: &str = "ssl.truststore.location";
+    let trust = match (file.get("ssl.truststore.certificates")?, file.get(TRUST_STORE)?) {
+        (Some(pem), _) => Some(Trust::Pem(inline_pem(pem))),
+        (None, Some(path)) => Some(store(file, TRUST_STORE, path, file.get("ssl.truststore.password")?)?),
+        (None, None) => None,
+    };
+    Ok(Tls {
+        trust,
+        identity: identity(file)?,
+        skip_hostname_check: file.is_blank("ssl.endpoint.identification.algorithm"),
+    })
+}
+
+fn identity(file: &Properties) -> Result<Option<Identity>, InputError> {
+    const KEY_STORE: &str = "ssl.keystore.location";
+    const KEY: &str = "ssl.keystore.key";
+    if let Some(key) = file.get(KEY)? {
+        let chain = file.get("ssl.keystore.certificate.chain")?;
+        let chain = chain.ok_or_else(|| file.error(KEY, "needs ssl.keystore.certificate.chain beside it"))?;
+        return Ok(Some(Identity::Pem { certificates: inline_pem(chain), key: inline_pem(key) }));
+    }
+    let Some(path) = file.get(KEY_STORE)? else { return Ok(None) };
+    Ok(Some(match store(file, KEY_STORE, path, file.get("ssl.keystore.password")?)? {
+        Trust::Pem(both) => Identity::Pem { certificates: both.clone(), key: both },
+        Trust::Pkcs12(store) => Identity::Pkcs12(store),
+    }))
+}
+
+/// The content decides the kind of store. Java opens PKCS12 under the type JKS too, so the stated type is often wrong.
+fn store(file: &Properties, key: &str, path: &str, password: Option<&str>) -> Result<Trust, InputError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|store| store.take(text::SMALL.0 + 1).read_to_end(&mut bytes))
+        .map_err(|error| file.error(key, format!("names {path}, which cannot be read: {error}")))?;
+    if bytes.len() as u64 > text::SMALL.0 {
+        return Err(file.error(key, format!("names {path}, which is larger than the limit of {}", text::SMALL)));
+    }
+    refuse_jks(&bytes, &format!("names {path}, which")).map_err(|why| file.error(key, why))?;
+    Ok(if String::from_utf8_lossy(&bytes).contains("-----BEGIN ") {
+        Trust::Pem(Secret::new(bytes))
+    } else {
+        Trust::Pkcs12(Pkcs12 {
+            store: Secret::new(bytes),
+            password: Secret::new(password.unwrap_or_default().to_owned()),
+        })
+    })
+}
+
+/// Continued lines lose their line breaks, which PEM needs around its markers.
+fn inline_pem(value: &str) -> Secret<Vec<u8>> {
+    let parts = value.split("-----").map(|part| match part.starts_with("BEGIN ") || part.starts_with("END ") {
+        true => format!("-----{part}-----\n"),
+        false => part.split_whitespace().map(|line| format!("{line}\n")).collect(),
+    });
+    Secret::new(parts.collect::<String>().into_bytes())
+}
+
+fn sasl(file: &Properties) -> Result<Sasl, InputError> {
+    const MECHANISM: &str = "sasl.mechanism";
+    const SUPPORTED: &str = "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM, or mutual TLS";
+    let jaas = file.get(JAAS)?.map(Jaas::parse).transpose().map_err(|why| file.error(JAAS, why))?.unwrap_or_default();
+    let login = || match (jaas.option("username"), jaas.option("password")) {
+        (Some(username), Some(password)) => {
+            Ok(Login { username: username.into(), password: Secret::new(password.into()) })
+        }
+        _ => Err(file.error(JAAS, "must give a username and a password")),
+    };
+    let handler = file.get("sasl.login.callback.handler.class")?.unwrap_or_default();
+    match file.get(MECHANISM)?.map(str::to_uppercase).as_deref() {
+        Some("PLAIN") => login().map(Sasl::Plain),
+        Some("SCRAM-SHA-256" | "SCRAM-SHA-512") if jaas.option("tokenauth").is_some_and(|on| on == "true") => {
+            Err(file
+                .error(JAAS, "uses a delegation token, which Evenkeel does not support; give a user's own password"))
+        }
+        Some("SCRAM-SHA-256") => login().map(Sasl::ScramSha256),
+        Some("SCRAM-SHA-512") => login().map(Sasl::ScramSha512),
+        Some("AWS_MSK_IAM") => msk(file, &jaas),
+        Some("OAUTHBEARER") if handler.starts_with("software.amazon.msk.") => msk(file, &jaas),
+        Some("OAUTHBEARER") => oauth(file, &jaas).map(Sasl::OAuthBearer),
+        Some("GSSAPI") => {
+            Err(file.error(MECHANISM, format!("is Kerberos, which Evenkeel does not support; {SUPPORTED}")))
+        }
+        None => Err(file.error(
+            MECHANISM,
+            format!("is not set, which means Kerberos, and Evenkeel does not support that; {SUPPORTED}"),
+        )),
+        Some(_) => Err(file.error(MECHANISM, format!("is not known; {SUPPORTED}"))),
+    }
+}
+
+fn msk(file: &Properties, jaas: &Jaas) -> Result<Sasl, InputError> {
+    // Ignoring these would log in as somebody else.
+    match ["awsProfileName", "awsRoleArn"].into_iter().find(|name| jaas.option(name).is_some()) {
+        Some(name) => {
+            let cure = "remove it, and put that identity's keys in the environment: aws configure export-credentials --format env";
+            Err(file.error(JAAS, format!("has {name}, which Evenkeel does not support; {cure}")))
+        }
+        None => Ok(Sasl::MskIam(MskIam { region: None, credentials: AwsCredentials::Ambient })),
+    }
+}
+
+/// Kafka's names before and since 4.1, and those of Strimzi's OAuth library.
+fn oauth(file: &Properties, jaas: &Jaas) -> Result<OAuthClient, InputError> {
+    let find = |key: &str, options: &[&str]| -> Result<Option<String>, InputError> {
+        Ok(file.get(key)?.or_else(|| options.iter().find_map(|option| jaas.option(option))).map(str::to_owned))
+    };
+    let require = |key, options: &[&str]| {
+        let missing = || file.error(key, format!("is needed for OAUTHBEARER, or else {} in {JAAS}", options[0]));
+        find(key, options)?.ok_or_else(missing)
+    };
+    let trust_option = |name| jaas.option(name).or_else(|| jaas.option(&format!("oauth.{name}")));
+    let trust = trust_option("ssl.truststore.location");
+    Ok(OAuthClient {
+        token_url: require("sasl.oauthbearer.token.endpoint.url", &["oauth.token.endpoint.uri"])?,
+        client_id: require("sasl.oauthbearer.client.credentials.client.id", &["clientId", "oauth.client.id"])?,
+        client_secret: Secret::new(require(
+            "sasl.oauthbearer.client.credentials.client.secret",
+            &["clientSecret", "oauth.client.secret"],
+        )?),
+        scope: find("sasl.oauthbearer.scope", &["scope", "oauth.scope"])?,
+        audience: jaas.option("oauth.audience").map(str::to_owned),
+        trust: trust.map(|path| store(file, JAAS, path, trust_option("ssl.truststore.password"))).transpose()?,
+    })
+}

@@ -1,0 +1,27 @@
+//! How Evenkeel and the brokers prove who they are. One [`Security`] serves the admin connections and `rdkafka`.
+
+mod aws;
+mod keys;
+mod sasl;
+pub mod tls;
+mod token;
+
+pub use sasl::Mechanism;
+pub use token::Token;
+
+use super::wire::Address;
+use crate::model::{admin::ClusterError, connection::KafkaConnection};
+
+pub struct Security {
+    pub tls: Option<tls::Connector>,
+    pub sasl: Option<Mechanism>,
+}
+
+impl Security {
+    /// Fails on settings that cannot work, before anything is sent.
+    pub fn new(connection: &KafkaConnection, bootstrap: &[Address]) -> Result<Self, ClusterError> {
+        let tls = connection.tls.as_ref().map(tls::Connector::new).transpose();
+        let sasl = connection.sasl.as_ref().map(|sasl| Mechanism::new(sasl, bootstrap)).transpose();
+        Ok(Self { tls: tls.map_err(ClusterError::Unsupported)?, sasl: sasl.map_err(ClusterError::Unsupported)? })
+    }
+}

@@ -1,0 +1,236 @@
+//! Reads the configs of topics and brokers: throttles afresh, and the rest about once a minute.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Mutex,
+    time::Duration,
+};
+
+use futures::future::join_all;
+use kafka_protocol::{
+    ResponseError,
+    messages::{DescribeConfigsRequest, describe_configs_request::DescribeConfigsResource},
+};
+use tokio::time::Instant;
+
+use super::{
+    errors::{Acl, check},
+    lock,
+    router::{Party, Router},
+    wire::{Address, Pool, text},
+};
+use crate::model::{
+    admin::{ClusterError, ListKey, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
+    ids::{BrokerId, TopicId, TopicName},
+    snapshot::{Storage, Topic},
+};
+
+pub const KEPT_FOR: Duration = Duration::from_secs(60);
+/// A ZooKeeper broker fetches each topic's configs in turn, and must answer in time.
+const TOPICS_PER_REQUEST: usize = 1000;
+
+pub const TOPIC_RESOURCE: i8 = 2;
+pub const BROKER_RESOURCE: i8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Set on this very topic or broker while it runs.
+    Override,
+    /// Set for all brokers while they run.
+    ClusterDefault,
+    /// In the broker's properties file.
+    Static,
+    Default,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Configs(BTreeMap<&'static str, (String, Source)>);
+
+impl Configs {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(|(value, _)| value.as_str())
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+    }
+
+    pub fn source(&self, key: &str) -> Option<Source> {
+        self.0.get(key).map(|&(_, source)| source)
+    }
+
+    fn overrides<K: Copy + Ord>(&self, keys: &[K], name: fn(K) -> &'static str) -> BTreeMap<K, String> {
+        let own = |key| self.0.get(name(key)).filter(|(_, source)| *source == Source::Override);
+        keys.iter().filter_map(|&key| Some((key, own(key)?.0.clone()))).collect()
+    }
+}
+
+/// Some keys of one resource.
+struct Question<'a> {
+    resource: i8,
+    name: &'a str,
+    keys: &'a [&'static str],
+}
+
+/// One answer for each question; none for a topic that the broker does not know.
+async fn describe(
+    pool: &Pool,
+    address: &Address,
+    questions: &[Question<'_>],
+) -> Result<Vec<Option<Configs>>, ClusterError> {
+    let mut answers = Vec::with_capacity(questions.len());
+    for questions in questions.chunks(TOPICS_PER_REQUEST) {
+        let resources = questions.iter().map(|question| {
+            DescribeConfigsResource::default()
+                .with_resource_type(question.resource)
+                .with_resource_name(text(question.name))
+                .with_configuration_keys(Some(question.keys.iter().map(|&key| key.into()).collect()))
+        });
+        let reply = pool.read(address, &DescribeConfigsRequest::default().with_resources(resources.collect())).await?;
+        let results: HashMap<_, _> = reply
+            .results
+            .iter()
+            .map(|result| ((result.resource_type, result.resource_name.as_str()), result))
+            .collect();
+        for &Question { resource, name, keys } in questions {
+            let (what, acl) = match resource {
+                TOPIC_RESOURCE => ("topic", Acl::Topic("DescribeConfigs", name)),
+                _ => ("broker", Acl::Cluster("DescribeConfigs")),
+            };
+            let result = results.get(&(resource, name));
+            let result =
+                result.ok_or_else(|| ClusterError::Unreachable(format!("{address} left out {what} {name}")))?;
+            if result.error_code == ResponseError::UnknownTopicOrPartition.code() {
+                answers.push(None);
+                continue;
+            }
+            let doing = format_args!("read the configs of {what} {name} at {address}");
+            check(result.error_code, result.error_message.as_ref(), doing, acl)?;
+            let entries = result.configs.iter().filter_map(|entry| {
+                let source = match entry.config_source {
+                    1 | 2 => Source::Override,
+                    3 => Source::ClusterDefault,
+                    4 => Source::Static,
+                    _ => Source::Default,
+                };
+                Some((*keys.iter().find(|&&key| *entry.name == *key)?, (entry.value.as_deref()?.to_owned(), source)))
+            });
+            answers.push(Some(Configs(entries.collect())));
+        }
+    }
+    Ok(answers)
+}
+
+/// A broker answers only about itself, so this also shows that its address leads to it and to no other.
+pub async fn of_broker(
+    pool: &Pool,
+    address: &Address,
+    broker: BrokerId,
+    keys: &[&'static str],
+) -> Result<Configs, ClusterError> {
+    let question = Question { resource: BROKER_RESOURCE, name: &broker.to_string(), keys };
+    Ok(describe(pool, address, &[question]).await?.pop().flatten().unwrap_or_default())
+}
+
+pub async fn throttles(router: &Router, query: &ThrottleQuery) -> Result<ThrottleViews, ClusterError> {
+    let routes = match router.routes().await {
+        Ok(routes) => routes,
+        Err(denied @ ClusterError::Denied(_)) => return Err(denied),
+        Err(_) => return Ok(ThrottleViews::new()),
+    };
+    let asked = query.iter().filter_map(|(&broker, topics)| {
+        let (pool, address, topics) = (router.pool.clone(), routes.brokers.get(&broker)?.clone(), topics.clone());
+        let party = Party::Broker(address.clone());
+        let view = router.patiently(party, async move { throttle_view(&pool, &address, broker, &topics).await });
+        Some(async move { (broker, view.await) })
+    });
+    let mut views = ThrottleViews::new();
+    for (broker, view) in join_all(asked).await {
+        match view {
+            Ok(view) => drop(views.insert(broker, view)),
+            Err(denied @ ClusterError::Denied(_)) => return Err(denied),
+            Err(error) => tracing::debug!(%broker, %error, "a broker's throttles could not be read"),
+        }
+    }
+    Ok(views)
+}
+
+async fn throttle_view(
+    pool: &Pool,
+    address: &Address,
+    broker: BrokerId,
+    topics: &BTreeSet<TopicName>,
+) -> Result<ThrottleView, ClusterError> {
+    let (id, rates, lists) =
+        (broker.to_string(), RateKey::ALL.map(RateKey::config_name), ListKey::ALL.map(ListKey::config_name));
+    let mut questions = vec![Question { resource: BROKER_RESOURCE, name: &id, keys: &rates }];
+    questions.extend(topics.iter().map(|name| Question { resource: TOPIC_RESOURCE, name, keys: &lists }));
+    let mut answers = describe(pool, address, &questions).await?.into_iter();
+    let rates = answers.next().flatten().unwrap_or_default().overrides(&RateKey::ALL, RateKey::config_name);
+    let lists = topics
+        .iter()
+        .zip(answers)
+        .filter_map(|(topic, configs)| Some((topic.clone(), configs?.overrides(&ListKey::ALL, ListKey::config_name))));
+    Ok(ThrottleView { rates, lists: lists.collect() })
+}
+
+const MIN_ISR: &str = "min.insync.replicas";
+const CLEANUP: &str = "cleanup.policy";
+const TIERED: [&str; 2] = ["remote.storage.enable", "confluent.tier.enable"];
+const DISKLESS: [&str; 2] = ["diskless.enable", "inkless.enable"];
+const TOPIC_KEYS: [&str; 6] = [MIN_ISR, CLEANUP, TIERED[0], TIERED[1], DISKLESS[0], DISKLESS[1]];
+
+#[derive(Clone)]
+struct TopicFacts {
+    id: Option<TopicId>,
+    read_at: Instant,
+    min_isr: Option<u32>,
+    compacted: bool,
+    storage: Storage,
+}
+
+impl TopicFacts {
+    fn new(id: Option<TopicId>, configs: &Configs) -> Self {
+        let any_on = |keys: [&str; 2]| keys.iter().any(|key| configs.is_on(key));
+        Self {
+            id,
+            read_at: Instant::now(),
+            min_isr: configs.get(MIN_ISR).and_then(|value| value.trim().parse().ok()),
+            compacted: configs.get(CLEANUP).is_some_and(|policy| policy.contains("compact")),
+            storage: match (any_on(DISKLESS), any_on(TIERED)) {
+                (true, _) => Storage::Shared,
+                (false, true) => Storage::Tiered,
+                (false, false) => Storage::Local,
+            },
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct TopicConfigs(Mutex<HashMap<TopicName, TopicFacts>>);
+
+impl TopicConfigs {
+    /// Writes min ISR, compaction and storage into the topics, which are sorted by name.
+    pub async fn fill(&self, pool: &Pool, source: &Address, topics: &mut [Topic]) -> Result<(), ClusterError> {
+        let mut known = lock(&self.0).clone();
+        known.retain(|name, facts| {
+            let topic = topics.binary_search_by(|topic| topic.name.cmp(name));
+            facts.read_at.elapsed() < KEPT_FOR && topic.is_ok_and(|at| topics[at].id == facts.id)
+        });
+        let unknown: Vec<_> = topics.iter().filter(|topic| !known.contains_key(&topic.name)).collect();
+        let questions: Vec<_> = unknown
+            .iter()
+            .map(|topic| Question { resource: TOPIC_RESOURCE, name: &topic.name, keys: &TOPIC_KEYS })
+            .collect();
+        for (topic, configs) in unknown.iter().zip(describe(pool, source, &questions).await?) {
+            known.extend(configs.map(|configs| (topic.name.clone(), TopicFacts::new(topic.id.clone(), &configs))));
+        }
+        for topic in topics {
+            if let Some(facts) = known.get(&topic.name) {
+                (topic.min_isr, topic.compacted, topic.storage) = (facts.min_isr, facts.compacted, facts.storage);
+            }
+        }
+        *lock(&self.0) = known;
+        Ok(())
+    }
+}

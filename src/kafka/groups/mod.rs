@@ -1,0 +1,250 @@
+//! Consumer lag and group state, as a client sees them. The client has no group id, so it can neither join nor commit.
+
+mod native;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    error::Error,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    ClientConfig, ClientContext, Offset, TopicPartitionList,
+    client::OAuthToken,
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
+    error::KafkaError,
+};
+
+use self::native::Group;
+use super::{
+    auth::{Mechanism, Security, Token},
+    errors::quoted,
+    lock,
+    wire::Address,
+};
+use crate::model::{ids::some_of, rules::Patterns, settings::GateSource, signals::Reading};
+
+/// For one reading as a whole, since the engine's turn waits for it.
+const TIME_ALLOWED: Duration = Duration::from_secs(5);
+const MAX_GROUPS: usize = 2000;
+
+type Client = BaseConsumer<Context>;
+
+pub struct Groups {
+    bootstrap: String,
+    security: Arc<Security>,
+    /// Made on first use: it has a thread for each broker, and most policies never ask about groups.
+    client: Arc<Mutex<Option<Client>>>,
+}
+
+impl Groups {
+    pub fn new(bootstrap: &[Address], security: Arc<Security>) -> Self {
+        let bootstrap = bootstrap.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
+        Self { bootstrap, security, client: Arc::default() }
+    }
+
+    pub async fn read(&self, source: &GateSource) -> Result<Reading, String> {
+        let (patterns, measure): (_, Measure) = match source {
+            GateSource::ConsumerLag(patterns) => (patterns.clone(), worst_lag),
+            GateSource::RebalancingGroups(patterns) => (patterns.clone(), count_rebalancing),
+            _ => return Err("this gate is not about consumer groups".into()),
+        };
+        let token = match &self.security.sasl {
+            Some(Mechanism::Bearer(source)) => Some(source.token().await.map_err(|error| error.to_string())?),
+            _ => None,
+        };
+        let (slot, config) = (self.client.clone(), self.config());
+        let reading = tokio::task::spawn_blocking(move || {
+            let mut slot = lock(&slot);
+            let client = match &mut *slot {
+                Some(client) => client,
+                // The error of a refused setting would show its value.
+                empty => empty.insert(config.create_with_context(Context::default()).map_err(|error| match error {
+                    KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
+                    other => other.to_string(),
+                })?),
+            };
+            *lock(&client.context().token) = token;
+            read_with(client, &patterns, measure)
+        });
+        let reading = reading.await.map_err(|error| error.to_string()).flatten();
+        reading.map_err(|why| format!("cannot read consumer groups at {}: {why}", self.bootstrap))
+    }
+
+    fn config(&self) -> ClientConfig {
+        let Security { tls, sasl } = &*self.security;
+        let protocol = match (sasl, tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &self.bootstrap)
+            .set("client.id", "evenkeel")
+            .set("security.protocol", protocol)
+            .set("allow.auto.create.topics", "false")
+            .set("enable.metrics.push", "false")
+            .set("isolation.level", "read_uncommitted")
+            .set("reconnect.backoff.max.ms", "2000");
+        for (key, value) in tls.iter().flat_map(|tls| tls.librdkafka_settings()) {
+            config.set(key, value);
+        }
+        if let Some(mechanism) = sasl {
+            config.set("sasl.mechanism", mechanism.name());
+        }
+        if let Some(Mechanism::Plain(login) | Mechanism::Scram(_, login)) = sasl {
+            config.set("sasl.username", &login.username).set("sasl.password", login.password.expose());
+        }
+        config
+    }
+}
+
+impl Drop for Groups {
+    /// Closing the client waits for its threads, which an async task must not do.
+    fn drop(&mut self) {
+        let client = std::mem::take(&mut self.client);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(move || drop(client));
+        }
+    }
+}
+
+type Measure = fn(&Client, &[Group], Instant) -> Result<Reading, String>;
+
+fn read_with(client: &Client, patterns: &Patterns, measure: Measure) -> Result<Reading, String> {
+    let deadline = Instant::now() + TIME_ALLOWED;
+    serve_events(client);
+    lock(&client.context().last_error).take();
+    let listed = native::list(client.client(), deadline).map_err(|why| {
+        serve_events(client);
+        lock(&client.context().last_error).take().map_or_else(|| why.clone(), |cause| format!("{why} ({cause})"))
+    });
+    let mut groups = listed?;
+    groups.retain(|group| patterns.matches(&group.name));
+    groups.sort_by(|a, b| a.name.cmp(&b.name));
+    let wanted = some_of(patterns.0.patterns());
+    match groups.len() {
+        0 => Ok(Reading::Missing(format!("no consumer group matches {wanted}"))),
+        1..=MAX_GROUPS => measure(client, &groups, deadline),
+        many => Err(format!("{many} groups match {wanted}, and the limit is {MAX_GROUPS}; name fewer")),
+    }
+}
+
+/// Hands the client its token when it asks, and takes its reports of errors.
+fn serve_events(client: &Client) {
+    const MAX_EVENTS: usize = 1000;
+    for _ in 0..MAX_EVENTS {
+        if client.poll(Duration::from_millis(10)).is_none() {
+            break;
+        }
+    }
+}
+
+fn count_rebalancing(_: &Client, groups: &[Group], _: Instant) -> Result<Reading, String> {
+    let busy: Vec<_> = groups.iter().filter(|group| group.is_rebalancing).map(|group| quoted(&group.name)).collect();
+    let source = if busy.is_empty() { "no group".to_owned() } else { format!("group {}", some_of(&busy)) };
+    Ok(Reading::Value { value: busy.len() as f64, source })
+}
+
+/// Commits are read before the ends of the logs, so a lag is never understated.
+fn worst_lag(client: &Client, groups: &[Group], deadline: Instant) -> Result<Reading, String> {
+    let mut commits = native::commits(client.client(), groups, deadline).map_err(|why| {
+        if why.contains("authorization") {
+            format!("{why}; grant Evenkeel's user the ACL Describe on the groups")
+        } else {
+            why
+        }
+    })?;
+    commits.retain(|(_, commits)| !commits.is_empty());
+    commits.sort_by(|a, b| b.0.cmp(&a.0));
+    let partitions =
+        commits.iter().flat_map(|(_, commits)| commits).map(|it| (it.topic.as_str(), it.partition)).collect();
+    let ends = log_ends(client, &partitions, deadline)?;
+    let lag = |commit: &native::Commit| {
+        let end = ends.get(&(commit.topic.clone(), commit.partition));
+        end.map(|end| end.saturating_sub(commit.offset).max(0) as f64).ok_or_else(|| {
+            format!("the leader of {}-{} did not tell where its log ends", quoted(&commit.topic), commit.partition)
+        })
+    };
+    let mut worst = None;
+    for (group, commits) in &commits {
+        let total = commits.iter().map(lag).sum::<Result<f64, _>>()?;
+        if worst.is_none_or(|(most, _)| total >= most) {
+            worst = Some((total, group));
+        }
+    }
+    Ok(match worst {
+        Some((value, group)) => Reading::Value { value, source: format!("group {}", quoted(group)) },
+        None => {
+            let names = some_of(groups.iter().map(|group| quoted(&group.name)));
+            Reading::Missing(format!("no offset is committed yet by {names}"))
+        }
+    })
+}
+
+fn log_ends(
+    client: &Client,
+    partitions: &BTreeSet<(&str, i32)>,
+    deadline: Instant,
+) -> Result<HashMap<(String, i32), i64>, String> {
+    if partitions.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let mut asked = TopicPartitionList::new();
+    for &(topic, partition) in partitions {
+        asked.add_partition(topic, partition).set_offset(Offset::End).map_err(|error| error.to_string())?;
+    }
+    // Leaders change all the time while a plan runs. A refusal makes the client look them up again.
+    const PAUSE: Duration = Duration::from_millis(200);
+    let answered = loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        match client.offsets_for_times(asked.clone(), left) {
+            Ok(answered) if left < 2 * PAUSE || answered.elements().iter().all(|end| end.error().is_ok()) => {
+                break answered;
+            }
+            Err(error) if Instant::now() + 2 * PAUSE > deadline => {
+                return Err(format!("the ends of the logs: {error}"));
+            }
+            _ => std::thread::sleep(PAUSE),
+        }
+    };
+    let ends = answered.elements().into_iter().filter_map(|end| match (end.error(), end.offset()) {
+        (Ok(()), Offset::Offset(offset)) => Some(((end.topic().to_owned(), end.partition()), offset)),
+        _ => None,
+    });
+    Ok(ends.collect())
+}
+
+#[derive(Default)]
+struct Context {
+    token: Mutex<Option<Token>>,
+    /// A call that fails says only that it timed out; the cause comes as an event.
+    last_error: Mutex<Option<String>>,
+}
+
+impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, message, "librdkafka");
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        lock(&self.last_error).get_or_insert_with(|| quoted(reason));
+    }
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        let Token { value, expires, .. } = lock(&self.token).clone().ok_or("there is no token")?;
+        Ok(OAuthToken {
+            token: value.expose().clone(),
+            principal_name: "evenkeel".into(),
+            lifetime_ms: expires.as_millisecond(),
+        })
+    }
+}
+
+impl ConsumerContext for Context {}

@@ -1,0 +1,11 @@
+//! Kafka's protocol: frames, connections and a pool of them. Nothing here knows what a cluster is.
+
+mod codec;
+mod connection;
+mod peer;
+mod pool;
+
+pub use codec::{Call, text};
+pub use connection::{Address, Connection};
+pub use peer::{Flavor, Peer};
+pub use pool::Pool;
