@@ -1,1 +1,217 @@
 //! `Metrics` on Prometheus.
+//!
+//! The `locator` finds the `dialect` and the `mapping` of `targets` to brokers, and `freshness` picks a moment at which
+//! all of them have samples. A `source` then queries the window and the `history`, and `traffic` (or `metered`, on
+//! AutoMQ) gives each partition its part.
+
+mod answer;
+mod checkup;
+mod client;
+mod dialect;
+mod freshness;
+mod gates;
+mod history;
+mod locator;
+mod mapping;
+mod metered;
+mod promql;
+mod source;
+mod split;
+mod targets;
+mod traffic;
+mod weights;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::sync::Mutex;
+
+use self::{
+    client::Client,
+    dialect::{InAndOut, Names},
+    freshness::{Freshness, STEADY_SCRAPES, Unfit, longer_window},
+    history::{History, HistoryCache},
+    locator::{Located, Locator},
+    metered::{Meters, PartitionMemory},
+    source::{ByBroker, Source},
+    traffic::{Recent, TopicMemory},
+};
+use crate::{
+    engine::ports::{Metrics, MetricsError},
+    model::{
+        prometheus::PrometheusConnection,
+        settings::{GateSource, MetricsSettings},
+        signals::{MetricsQuality, Reading},
+        snapshot::{Snapshot, Traffic},
+        units::{Rate, span},
+    },
+};
+
+/// Bytes a second below which a cluster with no series for any topic is simply idle.
+const IDLE: f64 = 1.0;
+
+pub struct Prometheus {
+    client: Client,
+    locator: Mutex<Locator>,
+    memory: Mutex<Memory>,
+}
+
+/// What is kept from one look to the next.
+#[derive(Default)]
+struct Memory {
+    history: HistoryCache,
+    topics: TopicMemory,
+    partitions: PartitionMemory,
+}
+
+/// The window's figures, in either form that an exporter has.
+enum Figures {
+    ByTopic(Box<Recent>),
+    ByPartition(Box<InAndOut<Meters>>),
+}
+
+impl Prometheus {
+    /// Checks the settings, and connects only when asked for something.
+    pub fn new(connection: PrometheusConnection) -> Result<Self, MetricsError> {
+        let client = Client::new(&connection)?;
+        Ok(Self { locator: Mutex::new(Locator::new(client.clone(), connection)), client, memory: Mutex::default() })
+    }
+
+    async fn locate(
+        &self,
+        snapshot: &Snapshot,
+        settings: &MetricsSettings,
+        now: Timestamp,
+    ) -> Result<Arc<Located>, MetricsError> {
+        self.locator.lock().await.locate(snapshot, settings, now.as_second()).await
+    }
+
+    async fn gate(
+        &self,
+        gate: &GateSource,
+        snapshot: &Snapshot,
+        settings: &MetricsSettings,
+        now: Timestamp,
+    ) -> Result<Reading, MetricsError> {
+        if let GateSource::PromQl(query) = gate {
+            return gates::read_query(&self.client, query, now.as_second()).await;
+        }
+        let located = self.locate(snapshot, settings, now).await?;
+        if let Err(unfit) = located.freshness(settings).check_ages() {
+            return Ok(Reading::Missing(unfit.to_string()));
+        }
+        let (window, max_age) = (settings.window.as_secs(), settings.max_age.as_secs());
+        gates::read_brokers(&located.source, gate, window, max_age, located.now).await
+    }
+}
+
+impl Metrics for Prometheus {
+    async fn measure(
+        &self,
+        snapshot: &mut Snapshot,
+        settings: &MetricsSettings,
+        now: Timestamp,
+    ) -> Result<MetricsQuality, MetricsError> {
+        let located = self.locate(snapshot, settings, now).await?;
+        let (source, freshness) = (&located.source, located.freshness(settings));
+        let quality = MetricsQuality { dialect: source.names.title.clone(), ages: freshness.ages(), ..<_>::default() };
+        let at = match freshness.moment() {
+            Ok(at) => at,
+            Err(unfit) => return Ok(MetricsQuality { unknown: Some(explain(&unfit)), ..quality }),
+        };
+        let window = settings.window.as_secs();
+        let (figures, cores) = tokio::try_join!(read_figures(source, window, at), cpu_cores(source, window, at))?;
+        let Some(figures) = figures else {
+            let unknown = format!(
+                "the {} series count bytes for whole brokers, and not for topics. \
+                 Export Kafka's BrokerTopicMetrics for each topic too, or set prometheus.queries",
+                source.names.title
+            );
+            return Ok(MetricsQuality { unknown: Some(unknown), ..quality });
+        };
+        let mut memory = self.memory.lock().await;
+        let history = memory.history.get(source, settings, at).await?;
+
+        // Nothing is awaited from here on, so the snapshot gets all of the figures or none.
+        match figures {
+            Figures::ByTopic(recent) => memory.topics.write(snapshot, &recent, &history, now.as_second()),
+            Figures::ByPartition(meters) => memory.partitions.write(snapshot, &meters, window, at),
+        }
+        for broker in &mut snapshot.brokers {
+            broker.cpu_cores = cores.get(&broker.id).copied();
+        }
+        snapshot.peak = Some(peak(snapshot, &history));
+        snapshot.warnings.extend(rough_rates(&freshness));
+        Ok(MetricsQuality { history: Duration::from_secs(history.seconds.max(window)), ..quality })
+    }
+
+    async fn read_gate(
+        &self,
+        source: &GateSource,
+        snapshot: &Snapshot,
+        settings: &MetricsSettings,
+        now: Timestamp,
+    ) -> Reading {
+        self.gate(source, snapshot, settings, now).await.unwrap_or_else(|error| Reading::Missing(error.to_string()))
+    }
+}
+
+/// Absent when the exporter has only each broker's total.
+async fn read_figures(source: &Source, window: u64, at: i64) -> Result<Option<Figures>, MetricsError> {
+    match &source.names {
+        Names { partitions: Some(series), totals: Some(totals), .. } => {
+            let (bytes_in, bytes_out) = tokio::try_join!(
+                Meters::read(source, &series.bytes_in, &totals.bytes_in, window, at),
+                Meters::read(source, &series.bytes_out, &totals.bytes_out, window, at),
+            )?;
+            Ok(Some(Figures::ByPartition(Box::new(InAndOut { bytes_in, bytes_out }))))
+        }
+        Names { topics: Some(flows), totals, .. } => {
+            let recent = Recent::read(source, flows, window, at).await?;
+            // Topic series that were dropped on their way to Prometheus must not pass for idle topics.
+            if let Some(totals) = totals.as_ref().filter(|_| recent.has_no_topic())
+                && source.broker_rates(&totals.bytes_in, window, at).await?.values().sum::<f64>() > IDLE
+            {
+                return Ok(None);
+            }
+            Ok(Some(Figures::ByTopic(Box::new(recent))))
+        }
+        _ => Ok(None),
+    }
+}
+
+async fn cpu_cores(source: &Source, window: u64, at: i64) -> Result<ByBroker, MetricsError> {
+    match &source.names.cpu {
+        Some(cpu) => source.broker_rates(cpu, window, at).await,
+        None => Ok(ByBroker::new()),
+    }
+}
+
+/// The present may be busier than any time in a history that was read a while ago.
+fn peak(snapshot: &Snapshot, history: &History) -> Traffic {
+    let (mut bytes_in, mut bytes_out) = (0.0, 0.0);
+    for (_, partition) in snapshot.partitions() {
+        let recent = partition.recent.unwrap_or_default();
+        bytes_in += recent.bytes_in_per_sec.0;
+        bytes_out += recent.bytes_out_per_sec.0 + partition.logs.iter().map(|log| log.bytes_out_per_sec.0).sum::<f64>();
+    }
+    Traffic {
+        bytes_in_per_sec: Rate(history.peak.bytes_in_per_sec.0.max(bytes_in)),
+        bytes_out_per_sec: Rate(history.peak.bytes_out_per_sec.0.max(bytes_out)),
+    }
+}
+
+fn explain(unfit: &Unfit) -> String {
+    format!("{unfit}. {}", unfit.cure())
+}
+
+fn rough_rates(freshness: &Freshness) -> Option<String> {
+    let window = freshness.settings.window;
+    let interval = freshness.interval().filter(|interval| window.div_duration_f64(*interval) < STEADY_SCRAPES)?;
+    Some(format!(
+        "Scrapes are {} apart, so rates over {} are rough. {}",
+        span(interval),
+        span(window),
+        longer_window(interval)
+    ))
+}

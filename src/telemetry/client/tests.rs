@@ -1,0 +1,92 @@
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
+
+use super::*;
+use crate::model::connection::Secret;
+
+const EMPTY: &str = r#"{"status":"success","data":{"resultType":"vector","result":[]}}"#;
+
+enum Reply {
+    Whole(u16, String),
+    Endless,
+    Never,
+}
+
+type Replier = fn(&str) -> Reply;
+
+/// A server that answers each request's text in one way.
+async fn serve(reply: Replier) -> PrometheusConnection {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/prefix/", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            let mut request = Vec::new();
+            while !request.windows(8).any(|part| part == b"timeout=") {
+                assert!(socket.read_buf(&mut request).await.unwrap() > 0);
+            }
+            match reply(&String::from_utf8_lossy(&request)) {
+                Reply::Whole(status, body) => {
+                    let head = format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}", body.len());
+                    socket.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.unwrap();
+                }
+                Reply::Endless => {
+                    socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+                    while socket.write_all(&[b'['; 1 << 16]).await.is_ok() {}
+                }
+                Reply::Never => std::future::pending().await,
+            }
+        }
+    });
+    PrometheusConnection { url, ..PrometheusConnection::default() }
+}
+
+async fn complaint(client: Client) -> String {
+    let message = client.rows("up", 0).await.unwrap_err().to_string();
+    assert!(message.contains(client.address()), "{message}");
+    message
+}
+
+#[tokio::test]
+async fn a_bad_peer_gives_an_error_that_names_it() {
+    let cases: [(Replier, &str); 5] = [
+        (|_| Reply::Whole(200, "<html>Sign in</html>".into()), "the body is HTML"),
+        (|_| Reply::Whole(200, EMPTY[..30].into()), "the body is cut off"),
+        (|_| Reply::Whole(401, "no org id".into()), "check prometheus.auth"),
+        (|_| Reply::Whole(302, String::new()), "give the final URL"),
+        (|_| Reply::Endless, "more than 64.0 MiB"),
+    ];
+    for (reply, expected) in cases {
+        let message = complaint(Client::new(&serve(reply).await).unwrap()).await;
+        assert!(message.contains(expected), "{message}");
+    }
+    let silent = Client::new(&serve(|_| Reply::Never).await).unwrap().with_timeout(Duration::from_millis(50));
+    assert!(complaint(silent).await.contains("did not answer within"));
+}
+
+#[tokio::test]
+async fn a_proxy_that_refuses_post_is_asked_with_get() {
+    let only_get = |request: &str| {
+        Reply::Whole(if request.starts_with("GET /prefix/api/v1/query?") { 200 } else { 405 }, EMPTY.into())
+    };
+    assert_eq!(Client::new(&serve(only_get).await).unwrap().rows("up", 0).await, Ok(Vec::new()));
+}
+
+#[tokio::test]
+async fn a_token_that_the_server_repeats_is_not_shown() {
+    let echo = |request: &str| {
+        let header = request.lines().find(|line| line.starts_with("authorization")).unwrap();
+        Reply::Whole(422, format!(r#"{{"status":"error","error":"bad {header}"}}"#))
+    };
+    let auth = Some(Auth::Bearer(Secret::new("open-sesame\n".into())));
+    let message = complaint(Client::new(&PrometheusConnection { auth, ..serve(echo).await }).unwrap()).await;
+    assert!(message.contains("bad authorization: Bearer [redacted]"), "{message}");
+}
+
+#[test]
+fn a_url_is_trimmed_to_its_prefix_and_may_hold_no_login() {
+    assert_eq!(base_url("http://mimir/prometheus/api/v1/query/").unwrap(), "http://mimir/prometheus");
+    assert!(base_url("prometheus:9090").is_err());
+    assert!(!base_url("http://me:hunter2@prometheus").unwrap_err().contains("hunter2"));
+}

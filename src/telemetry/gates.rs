@@ -1,0 +1,130 @@
+//! Reads what clients feel: latency, queue time, errors and the user's own queries.
+
+use super::{
+    answer::{Labels, Row},
+    client::Client,
+    dialect::{Flow, Requests},
+    promql::{one_of, range},
+    source::{ByBroker, Source},
+};
+use crate::{
+    engine::ports::MetricsError,
+    model::{prometheus::Series, settings::GateSource, signals::Reading},
+};
+
+/// Success, and what clients get and retry whenever a leader changes.
+const HARMLESS: [&str; 10] = [
+    "NONE",
+    "NOT_LEADER_OR_FOLLOWER",
+    "NOT_LEADER_FOR_PARTITION",
+    "LEADER_NOT_AVAILABLE",
+    "REPLICA_NOT_AVAILABLE",
+    "FENCED_LEADER_EPOCH",
+    "UNKNOWN_LEADER_EPOCH",
+    "UNKNOWN_TOPIC_OR_PARTITION",
+    "UNKNOWN_TOPIC_ID",
+    "DUPLICATE_SEQUENCE_NUMBER",
+];
+
+/// The largest value of the user's query. NaN, as from an idle histogram, is no value.
+pub async fn read_query(client: &Client, query: &str, at: i64) -> Result<Reading, MetricsError> {
+    let rows = client.rows(query, at).await?;
+    let largest = rows.into_iter().filter(|row| !row.value.is_nan()).max_by(|a, b| a.value.total_cmp(&b.value));
+    Ok(match largest {
+        Some(Row { labels, value }) if value.is_finite() => Reading::Value { value, source: series_name(&labels) },
+        Some(Row { labels, value }) => Reading::Missing(format!("{} is {value}", series_name(&labels))),
+        None => Reading::Missing("the query returns no value".into()),
+    })
+}
+
+fn series_name(labels: &Labels) -> String {
+    if labels.iter().next().is_some() { labels.to_string() } else { "the query".into() }
+}
+
+/// Reads a gate on the brokers' own series, from samples no older than `max_age` seconds.
+pub async fn read_brokers(
+    source: &Source,
+    gate: &GateSource,
+    window: u64,
+    max_age: u64,
+    at: i64,
+) -> Result<Reading, MetricsError> {
+    let (key, matchers) = (&source.mapping.key, &source.mapping.matchers);
+    let narrowed = |series: &Series, label, requests: &[&str]| {
+        series.select(&[&matchers[..], &[one_of(label, requests)]].concat())
+    };
+    let percentile = |series: &Series, label, requests: &[&str]| {
+        format!("max by ({key}) (last_over_time({}[{}]))", narrowed(series, label, requests), range(max_age))
+    };
+    let histogram = |buckets: &Series, label, request| {
+        let rates = format!("rate({}[{}])", narrowed(buckets, label, &[request]), range(window));
+        format!("1000 * histogram_quantile(0.99, max by ({key},le) ({rates}))")
+    };
+    use {GateSource::*, Requests::*};
+    let (series, query) = match (gate, &source.names.requests) {
+        (ProduceLatency, Percentiles { label, total_time: Some(time), .. }) => {
+            (time, percentile(time, label, &["Produce"]))
+        }
+        (FetchLatency, Percentiles { label, total_time: Some(time), .. }) => {
+            (time, percentile(time, label, &["FetchConsumer"]))
+        }
+        (RequestQueueTime, Percentiles { label, queue_time: Some(time), .. }) => {
+            (time, percentile(time, label, &["Produce", "FetchConsumer"]))
+        }
+        (Errors, Percentiles { label, errors: Some(errors), .. }) => {
+            return read_errors(source, errors, label, window, at).await;
+        }
+        (ProduceLatency, Histogram { label, buckets }) => (buckets, histogram(buckets, label, "produce")),
+        (FetchLatency, Histogram { label, buckets }) => (buckets, histogram(buckets, label, "consume")),
+        _ => return Ok(Reading::Missing(format!("the {} dialect has no series for it", source.names.title))),
+    };
+    let rows = source.amounts(&query, at).await?;
+    let values: ByBroker = rows.filter_map(|row| Some((source.mapping.broker_of(&row.labels)?, row.value))).collect();
+    Ok(worst(&values, series, |worst| worst))
+}
+
+async fn read_errors(
+    source: &Source,
+    errors: &Series,
+    label: &str,
+    window: u64,
+    at: i64,
+) -> Result<Reading, MetricsError> {
+    let query = source.rate_by(&format!("{label},error"), &Flow::Counter(errors.clone()), window);
+    let mut failures = ByBroker::new();
+    for row in source.amounts(&query, at).await? {
+        if let Some(broker) = source.mapping.broker_of(&row.labels) {
+            *failures.entry(broker).or_default() += if is_failure(&row.labels, label) { row.value } else { 0.0 };
+        }
+    }
+    Ok(worst(&failures, errors, |_| failures.values().sum()))
+}
+
+fn is_failure(labels: &Labels, request_label: &str) -> bool {
+    let request = labels.get(request_label).unwrap_or_default();
+    // Bitnami's rules leave the error inside the request's label.
+    let (request, error) = request.split_once(", error=").unwrap_or((request, labels.get("error").unwrap_or_default()));
+    ["Produce", "Fetch"].iter().any(|kind| kind.eq_ignore_ascii_case(request)) && !HARMLESS.contains(&error)
+}
+
+fn worst(values: &ByBroker, series: &Series, value: impl Fn(f64) -> f64) -> Reading {
+    match values.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
+        Some((broker, worst)) => Reading::Value { value: value(*worst), source: format!("broker {broker}") },
+        None => Reading::Missing(format!("the brokers have no series {}", series.name())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_failures_that_clients_feel_are_errors() {
+        let fails = |pairs: &[(&str, &str)]| is_failure(&pairs.iter().copied().collect(), "request");
+        assert!(fails(&[("request", "Produce"), ("error", "NOT_ENOUGH_REPLICAS")]));
+        assert!(fails(&[("request", "Produce, error=REQUEST_TIMED_OUT")]));
+        assert!(!fails(&[("request", "Produce, error=NONE")]));
+        assert!(!fails(&[("request", "Fetch"), ("error", "NOT_LEADER_OR_FOLLOWER")]));
+        assert!(!fails(&[("request", "JoinGroup"), ("error", "MEMBER_ID_REQUIRED")]));
+    }
+}

@@ -1,0 +1,89 @@
+use super::{
+    super::targets::{
+        group,
+        tests::{feed, labels},
+    },
+    *,
+};
+use crate::model::{
+    prometheus::BrokerLabel,
+    snapshot::{Broker, Partition, Topic},
+};
+
+/// Three brokers from `first`, each with two of three partitions.
+fn cluster(first: i32) -> Snapshot {
+    let id = |at: i32| BrokerId(first + at % 3);
+    let broker = |at| Broker { host: Some(format!("kafka-{at}.kafka.prod.svc")), ..Broker::new(id(at), None) };
+    let partition = |at| Partition { partition: at, replicas: vec![id(at), id(at + 1)], ..Partition::default() };
+    Snapshot::new((0..3).map(broker).collect(), vec![Topic::new("a.b".into(), (0..3).map(partition).collect())])
+}
+
+const HELD: [&[i32]; 3] = [&[0, 2], &[0, 1], &[1, 2]];
+type Scraped = Vec<(String, &'static [i32])>;
+
+/// Targets whose labels have `#` for 0, 1 and 2, and which hold the replicas of the broker `shift` further on.
+fn three(labels: &str, shift: usize) -> Scraped {
+    (0..3).map(|at| (labels.replace('#', &at.to_string()), HELD[(at + shift) % 3])).collect()
+}
+
+fn map_with(snapshot: &Snapshot, scraped: &Scraped, label: Option<BrokerLabel>) -> Result<Mapping, String> {
+    let targets = group(scraped.iter().map(|(labels, _)| feed(labels, 0.0, [0, 10])).collect());
+    let log = |origin, number| Row { labels: labels(&format!("{origin},topic=a_b,partition={number}")), value: 1.0 };
+    let logs: Vec<_> = scraped.iter().flat_map(|(origin, held)| held.iter().map(move |p| log(origin, p))).collect();
+    let prints = Sample::of(snapshot).compare(&targets, &logs);
+    let connection = PrometheusConnection { broker_label: label, ..PrometheusConnection::default() };
+    Mapping::choose(&Contest { snapshot, targets: &targets, prints: Some(&prints) }, &connection, &[])
+}
+
+fn map(snapshot: &Snapshot, scraped: &Scraped) -> Result<Mapping, String> {
+    map_with(snapshot, scraped, None)
+}
+
+fn pairs(mapping: &Mapping) -> String {
+    mapping.brokers.iter().map(|(value, broker)| format!("{value}={broker}")).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_controller_whose_pod_has_the_same_number_is_not_the_broker() {
+    let mut scraped = three("pod=k-broker-#", 0);
+    scraped.extend((0..3).map(|at| (format!("pod=k-controller-{at}"), &[][..])));
+    assert_eq!(pairs(&map(&cluster(100), &scraped).unwrap()), "k-broker-0=100 k-broker-1=101 k-broker-2=102");
+    scraped.remove(1);
+    assert_eq!(pairs(&map(&cluster(100), &scraped).unwrap()), "k-broker-0=100 k-broker-2=102");
+}
+
+#[test]
+fn labels_that_say_nothing_or_mislead_give_way_to_the_replicas() {
+    let by_address = map(&cluster(0), &three("instance=10.0.0.#:9404", 1)).unwrap();
+    assert_eq!(pairs(&by_address), "10.0.0.0:9404=1 10.0.0.1:9404=2 10.0.0.2:9404=0");
+    assert_eq!(pairs(&map(&cluster(0), &three("pod=kafka-#", 1)).unwrap()), "kafka-0=1 kafka-1=2 kafka-2=0");
+}
+
+#[test]
+fn a_twin_cluster_is_refused_unless_the_hosts_tell_it_apart() {
+    let twins = |pod| [three(&format!("namespace=prod,{pod}"), 0), three(&format!("namespace=test,{pod}"), 0)].concat();
+    let refusal = map(&cluster(0), &twins("pod=broker-#")).unwrap_err();
+    assert!(refusal.contains(r#"{namespace="test"}"#) && refusal.contains("prometheus.selector"), "{refusal}");
+    assert!(map(&cluster(0), &twins("pod=kafka-#")).unwrap().matchers.contains(&r#"namespace="prod""#.into()));
+}
+
+#[test]
+fn another_cluster_never_stands_in_for_a_broker_that_is_not_scraped() {
+    let mut scraped = [three("site=east,pod=broker-#", 0), three("site=west,pod=broker-#", 1)].concat();
+    scraped[4].1 = HELD[1];
+    scraped.remove(1);
+    assert_eq!(map(&cluster(0), &scraped).unwrap().matchers, [r#"pod=~"broker-0|broker-2""#, r#"site="east""#]);
+}
+
+#[test]
+fn when_nothing_matches_the_labels_seen_and_the_rules_tried_are_shown() {
+    let refusal = map(&cluster(0), &vec![("pod=zookeeper-7".into(), &[])]).unwrap_err();
+    assert!(refusal.contains(r#"pod="zookeeper-7""#) && refusal.contains("ends the label pod"), "{refusal}");
+}
+
+#[test]
+fn the_users_label_is_used_and_still_checked() {
+    let label = |offset| Some(BrokerLabel { name: "box".parse().unwrap(), offset, values: BTreeMap::new() });
+    assert_eq!(pairs(&map_with(&cluster(7), &three("box=b#", 0), label(7)).unwrap()), "b0=7 b1=8 b2=9");
+    assert!(map_with(&cluster(7), &three("box=b#", 0), label(8)).is_err());
+}

@@ -1,0 +1,147 @@
+//! Writes traffic into a snapshot from AutoMQ, which counts bytes for each partition.
+//!
+//! A partition that moves has no series for about a minute, and then counts from zero. Its broker's total has no gap.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{
+    dialect::{Flow, InAndOut},
+    promql::range,
+    source::{ByBroker, ByTopic, Source},
+};
+use crate::{
+    engine::ports::MetricsError,
+    model::{
+        ids::{BrokerId, PartitionId},
+        prometheus::Series,
+        snapshot::{Partition, Snapshot, Traffic},
+        units::Rate,
+    },
+};
+
+/// Seconds, beyond the window, for which a load is remembered with no series to renew it.
+const REMEMBERED_FOR: u64 = 5 * 60;
+
+/// One direction over one window.
+#[derive(Default)]
+pub struct Meters {
+    /// Only the series that were there for the whole window.
+    partitions: ByTopic<BTreeMap<(i32, BrokerId), f64>>,
+    totals: ByBroker,
+}
+
+impl Meters {
+    pub async fn read(
+        source: &Source,
+        series: &Series,
+        total: &Flow,
+        seconds: u64,
+        at: i64,
+    ) -> Result<Self, MetricsError> {
+        let (by, selected, back) = (source.partition_labels(), source.select(series), range(seconds));
+        let whole = format!("rate({selected}[{back}]) and {selected} and {selected} offset {back}");
+        let query = format!("max by ({},{by}) ({whole})", source.mapping.key);
+        let (rows, totals) = tokio::try_join!(source.amounts(&query, at), source.broker_rates(total, seconds, at))?;
+        let mut meters = Self { totals, ..Self::default() };
+        for row in rows {
+            if let Some(((topic, number), broker)) =
+                source.partition_of(&row).zip(source.mapping.broker_of(&row.labels))
+            {
+                meters.partitions.entry(topic).insert((number, broker), row.value);
+            }
+        }
+        Ok(meters)
+    }
+}
+
+/// A moving partition has no leader for a moment, but its one replica is already the target.
+fn home(partition: &Partition) -> Option<BrokerId> {
+    partition.leader().or(partition.replicas.first().copied())
+}
+
+/// Each partition's last measured rate in one direction, and when it was measured.
+#[derive(Default)]
+struct Loads(HashMap<PartitionId, (f64, i64)>);
+
+impl Loads {
+    /// A rate for each partition, in the snapshot's order. Those with neither a series nor a remembered load share
+    /// what their broker counted beyond the others, which is nothing when they are idle.
+    fn rates(&mut self, snapshot: &Snapshot, meters: &Meters, window: u64, at: i64) -> Vec<f64> {
+        self.0.retain(|id, (_, then)| at.abs_diff(*then) <= window + REMEMBERED_FOR && snapshot.find(id).is_some());
+        let mut left = meters.totals.clone();
+        let mut unknown = BTreeMap::<BrokerId, Vec<usize>>::new();
+        let mut rates = Vec::new();
+        for (topic, partition) in snapshot.partitions() {
+            let (id, broker) = (PartitionId::new(&topic.name, partition.partition), home(partition));
+            let metered = broker.and_then(|broker| meters.partitions.get(&topic.name)?.get(&(id.partition, broker)));
+            if let Some(rate) = metered {
+                self.0.insert(id.clone(), (*rate, at));
+            }
+            let rate = self.0.get(&id).map(|(rate, _)| *rate);
+            match (rate, broker) {
+                (Some(rate), Some(broker)) => *left.entry(broker).or_default() -= rate,
+                (None, Some(broker)) => unknown.entry(broker).or_default().push(rates.len()),
+                (_, None) => {}
+            }
+            rates.push(rate.unwrap_or_default());
+        }
+        for (broker, group) in unknown {
+            let share = left.get(&broker).map_or(0.0, |left| left.max(0.0)) / group.len() as f64;
+            group.into_iter().for_each(|at| rates[at] = share);
+        }
+        rates
+    }
+}
+
+#[derive(Default)]
+pub struct PartitionMemory {
+    bytes_in: Loads,
+    bytes_out: Loads,
+}
+
+impl PartitionMemory {
+    /// A move copies nothing here, so the recent traffic serves as the lasting traffic too.
+    pub fn write(&mut self, snapshot: &mut Snapshot, meters: &InAndOut<Meters>, window: u64, at: i64) {
+        let bytes_in = self.bytes_in.rates(snapshot, &meters.bytes_in, window, at);
+        let bytes_out = self.bytes_out.rates(snapshot, &meters.bytes_out, window, at);
+        let partitions = snapshot.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        for (partition, (bytes_in, bytes_out)) in partitions.zip(bytes_in.into_iter().zip(bytes_out)) {
+            partition.bytes_in_per_sec = Some(Rate(bytes_in));
+            partition.bytes_out_per_sec = Some(Rate(bytes_out));
+            partition.recent = Some(Traffic { bytes_in_per_sec: Rate(bytes_in), bytes_out_per_sec: Rate(bytes_out) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::snapshot::Topic;
+
+    fn placed(brokers: [i32; 2]) -> Snapshot {
+        let on = |(partition, id)| Partition { partition, replicas: vec![BrokerId(id)], ..Partition::default() };
+        Snapshot::new(Vec::new(), vec![Topic::new("orders".into(), (0..).zip(brokers).map(on).collect())])
+    }
+
+    fn meters(series: &[(i32, i32, f64)], totals: [f64; 2]) -> Meters {
+        let mut meters = Meters { totals: (0..).map(BrokerId).zip(totals).collect(), ..Meters::default() };
+        meters.partitions.entry("orders").extend(series.iter().map(|(p, b, rate)| ((*p, BrokerId(*b)), *rate)));
+        meters
+    }
+
+    #[test]
+    fn a_moved_partition_keeps_its_load_until_its_series_is_back() {
+        let mut loads = Loads::default();
+        loads.rates(&placed([0, 0]), &meters(&[(0, 0, 10.0), (1, 0, 70.0)], [80.0, 0.0]), 12, 0);
+        let in_the_gap = meters(&[(0, 0, 10.0)], [45.0, 35.0]);
+        assert_eq!(loads.rates(&placed([0, 1]), &in_the_gap, 12, 30), [10.0, 70.0]);
+        let back = meters(&[(0, 0, 10.0), (1, 1, 50.0)], [10.0, 50.0]);
+        assert_eq!(loads.rates(&placed([0, 1]), &back, 12, 90), [10.0, 50.0]);
+    }
+
+    #[test]
+    fn with_nothing_remembered_it_gets_what_its_broker_cannot_account_for() {
+        let rates = Loads::default().rates(&placed([1, 1]), &meters(&[(0, 1, 10.0)], [0.0, 80.0]), 12, 0);
+        assert_eq!(rates, [10.0, 70.0]);
+    }
+}

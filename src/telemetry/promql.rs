@@ -1,0 +1,34 @@
+//! Puts outside text into PromQL so that it stays text.
+
+pub fn quote(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
+pub fn range(seconds: u64) -> String {
+    format!("{}s", seconds.max(1))
+}
+
+/// A matcher for exactly these values of a label.
+pub fn one_of<T: AsRef<str>>(label: &str, values: impl IntoIterator<Item = T>) -> String {
+    let values: Vec<_> = values.into_iter().map(|value| escape(value.as_ref())).collect();
+    format!("{label}=~{}", quote(&values.join("|")))
+}
+
+fn escape(text: &str) -> String {
+    text.chars().flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// Some exporters write a topic's dots as underscores. Kafka refuses two topics that this would confuse.
+pub fn undotted(topic: &str) -> String {
+    topic.replace('.', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_end_its_string_or_act_as_a_pattern() {
+        assert_eq!(one_of("pod", ["a.b-1", r#"x"}|.*"#]), r#"pod=~"a\\.b-1|x\"\\}\\|\\.\\*""#);
+    }
+}

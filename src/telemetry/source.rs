@@ -1,0 +1,144 @@
+//! The queries for one cluster's figures, once its dialect and mapping are known.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{
+    answer::Row,
+    client::Client,
+    dialect::{Flow, Names},
+    mapping::Mapping,
+    promql::{range, undotted},
+};
+use crate::{
+    engine::ports::MetricsError,
+    model::{ids::BrokerId, prometheus::Series},
+};
+
+/// Over a longer range, reading every sample of every log costs too much, and most logs have been trimmed anyway.
+const LONGEST_SIZE_RANGE: u64 = 30 * 60;
+
+/// Something for each topic, under the name that the exporter gives it.
+#[derive(Debug, Default)]
+pub struct ByTopic<T>(HashMap<String, T>);
+
+impl<T: Default> ByTopic<T> {
+    pub fn get(&self, topic: &str) -> Option<&T> {
+        self.0.get(topic).or_else(|| self.0.get(&undotted(topic)))
+    }
+
+    pub fn entry(&mut self, topic: &str) -> &mut T {
+        self.0.entry(topic.to_owned()).or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub type ByPartition = ByTopic<BTreeMap<i32, f64>>;
+pub type ByBroker = BTreeMap<BrokerId, f64>;
+
+/// How fast each partition's log grew over a range.
+#[derive(Debug, Default)]
+pub struct Growth {
+    /// Bytes a second, of the logs that were not trimmed meanwhile.
+    pub bytes: ByPartition,
+    /// Offsets a second.
+    pub offsets: ByPartition,
+}
+
+#[derive(Clone)]
+pub struct Source {
+    pub client: Client,
+    pub names: Names,
+    pub mapping: Mapping,
+}
+
+impl Source {
+    pub fn select(&self, series: &Series) -> String {
+        series.select(&self.mapping.matchers)
+    }
+
+    /// The rows that hold a usable amount.
+    pub async fn amounts(&self, query: &str, at: i64) -> Result<impl Iterator<Item = Row> + use<>, MetricsError> {
+        Ok(self.client.rows(query, at).await?.into_iter().filter(|row| row.value.is_finite() && row.value >= 0.0))
+    }
+
+    /// A rate for each broker and each value of `labels`. Taking the largest counts an HA pair's copies once.
+    pub fn rate_by(&self, labels: &str, flow: &Flow, seconds: u64) -> String {
+        format!("max by ({},{labels}) ({})", self.mapping.key, flow.rate(&self.mapping.matchers, seconds))
+    }
+
+    /// Adds up a broker's shards, where it has any.
+    pub async fn broker_rates(&self, flow: &Flow, seconds: u64, at: i64) -> Result<ByBroker, MetricsError> {
+        let query = format!("sum by ({}) ({})", self.mapping.key, self.rate_by("shard", flow, seconds));
+        let rows = self.amounts(&query, at).await?;
+        Ok(rows.filter_map(|row| Some((self.mapping.broker_of(&row.labels)?, row.value))).collect())
+    }
+
+    pub async fn topic_rates(&self, flow: &Flow, seconds: u64, at: i64) -> Result<ByTopic<ByBroker>, MetricsError> {
+        let label = self.names.topic_label;
+        let query = self.rate_by(label, flow, seconds);
+        let mut rates = ByTopic::<ByBroker>::default();
+        for row in self.client.rows(&query, at).await? {
+            let Some((topic, broker)) = row.labels.get(label).zip(self.mapping.broker_of(&row.labels)) else {
+                let key = &self.mapping.key;
+                return Err(MetricsError::Unusable(format!("{query} must keep the labels {label} and {key}")));
+            };
+            if !(row.value.is_finite() && row.value >= 0.0) {
+                return Err(MetricsError::Unusable(format!("{query} gave {} for {}", row.value, row.labels)));
+            }
+            rates.entry(topic).insert(broker, row.value);
+        }
+        Ok(rates)
+    }
+
+    pub async fn growth(&self, seconds: u64, at: i64) -> Result<Growth, MetricsError> {
+        let (by, key, back) = (self.partition_labels(), &self.mapping.key, range(seconds));
+        let untrimmed = |size: &Series| {
+            let size = self.select(size);
+            let left = format!("{size} offset {back} unless on ({key},{by}) {size}");
+            format!("{} unless on ({by}) (resets({size}[{back}]) > 0 or ({left}))", self.slope(&size, seconds))
+        };
+        let bytes = self.names.log_size.as_ref().filter(|_| seconds <= LONGEST_SIZE_RANGE).map(untrimmed);
+        let offsets = self.names.log_end.as_ref().map(|end| self.slope(&self.select(end), seconds));
+        let (bytes, offsets) = tokio::try_join!(self.by_partition(bytes, at), self.by_partition(offsets, at))?;
+        Ok(Growth { bytes, offsets })
+    }
+
+    /// Follows the furthest replica, whichever that is at each end of the range. So a replica that catches up, falls
+    /// behind, comes or goes changes nothing, and a truncation is not taken for a counter's reset.
+    fn slope(&self, series: &str, seconds: u64) -> String {
+        let (by, then) = (self.partition_labels(), format!("{series} offset {}", range(seconds)));
+        let change = |now: &str, then: &str| format!("(max by ({by}) ({now}) - max by ({by}) ({then}))");
+        let elapsed = change(&format!("timestamp({series})"), &format!("timestamp({then})"));
+        format!("({} / {elapsed})", change(series, &then))
+    }
+
+    pub async fn bytes_per_offset(&self, at: i64) -> Result<ByPartition, MetricsError> {
+        let by = self.partition_labels();
+        let sum = |series: &Option<Series>| Some(format!("sum by ({by}) ({})", self.select(series.as_ref()?)));
+        let Names { log_size, log_start, log_end, .. } = &self.names;
+        let query = || Some(format!("{} / ({} - {})", sum(log_size)?, sum(log_end)?, sum(log_start)?));
+        self.by_partition(query(), at).await
+    }
+
+    pub fn partition_labels(&self) -> String {
+        format!("{},{}", self.names.topic_label, self.names.partition_label)
+    }
+
+    pub fn partition_of<'a>(&self, row: &'a Row) -> Option<(&'a str, i32)> {
+        Some((row.labels.get(self.names.topic_label)?, row.labels.get(self.names.partition_label)?.parse().ok()?))
+    }
+
+    async fn by_partition(&self, query: Option<String>, at: i64) -> Result<ByPartition, MetricsError> {
+        let mut values = ByPartition::default();
+        let Some(query) = query else { return Ok(values) };
+        for row in self.amounts(&query, at).await? {
+            if let Some((topic, partition)) = self.partition_of(&row) {
+                values.entry(topic).insert(partition, row.value);
+            }
+        }
+        Ok(values)
+    }
+}
