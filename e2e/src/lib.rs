@@ -5,6 +5,7 @@
 
 pub mod admin;
 pub mod consumer;
+pub mod fake;
 pub mod http;
 pub mod kafka;
 pub mod kube;
@@ -17,6 +18,7 @@ pub mod product;
 pub mod prometheus;
 pub mod relay;
 pub mod runner;
+pub mod secured;
 pub mod stage;
 pub mod traffic;
 pub mod wait;
