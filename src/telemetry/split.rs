@@ -114,9 +114,10 @@ impl Counted<'_> {
             let counted = |(broker, group)| (group, of(self.bytes_in, broker), of(self.bytes_out, broker));
             self.led().into_iter().map(counted).collect()
         } else {
-            // A broker's counter for a topic comes and goes with its leadership, and loses bytes that the logs keep.
-            let logged = if weights.measured { weights.values.iter().sum::<f64>() } else { 0.0 };
-            let scale = if total_in > 0.0 { (logged / total_in).clamp(1.0, 2.0) } else { 1.0 };
+            // A broker's counter for a topic comes and goes with its leadership, so its rate is out by up to a
+            // scrape's worth. The logs correct that much.
+            let logged = if weights.measured { weights.values.iter().sum() } else { total_in };
+            let scale = if total_in > 0.0 { (logged / total_in).clamp(0.8, 1.5) } else { 1.0 };
             let bytes_in = if total_in > 0.0 { total_in * scale } else { logged };
             vec![((0..shares.len()).collect(), bytes_in, total_out * scale)]
         };
