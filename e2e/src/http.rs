@@ -1,10 +1,13 @@
 //! Blocking HTTP, and the one runtime behind it and behind any server that a scenario runs itself.
 
+use std::net::SocketAddr;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use reqwest::{Client, ClientBuilder, RequestBuilder};
+use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
 
 use crate::wait::seconds;
 
@@ -40,4 +43,27 @@ pub fn send(request: RequestBuilder) -> Result<String> {
 
 pub fn get(url: &str) -> Result<String> {
     send(client().get(url))
+}
+
+/// A scenario's own HTTP server on loopback. It stops accepting when it is dropped.
+pub struct Server {
+    address: SocketAddr,
+    task: JoinHandle<std::io::Result<()>>,
+}
+
+impl Server {
+    pub fn start(routes: axum::Router) -> Result<Self> {
+        let listener = runtime().block_on(TcpListener::bind(crate::ports::free_address()?))?;
+        Ok(Self { address: listener.local_addr()?, task: runtime().spawn(axum::serve(listener, routes).into_future()) })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
 }

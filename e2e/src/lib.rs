@@ -17,6 +17,7 @@ pub mod process;
 pub mod product;
 pub mod prometheus;
 pub mod relay;
+pub mod remote_write;
 pub mod runner;
 pub mod secured;
 pub mod stage;

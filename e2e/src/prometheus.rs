@@ -72,15 +72,27 @@ impl Prometheus {
         if slot.is_some() {
             return Ok(());
         }
-        let mut command = Command::new(paths::program("prometheus")?);
-        command.arg(format!("--web.listen-address={}", self.address)).arg("--web.enable-admin-api");
-        command.arg("--config.file").arg(self.scratch.path("prometheus.yaml"));
-        command.arg("--storage.tsdb.path").arg(self.scratch.path("data"));
-        let process = slot.insert(Process::start(&self.name, &mut command)?);
+        let process = slot.insert(self.launch(&[])?);
         wait_until("Prometheus is ready", || {
             process.check_alive()?;
             http::get(&format!("{}/-/ready", self.url())).map(drop)
         })
+    }
+
+    /// Does not wait for it, since the arguments may change how it is reached.
+    pub fn restart_with(&self, arguments: &[String]) -> Result<()> {
+        self.stop();
+        *locked(&self.process) = Some(self.launch(arguments)?);
+        Ok(())
+    }
+
+    fn launch(&self, arguments: &[String]) -> Result<Process> {
+        let mut command = Command::new(paths::program("prometheus")?);
+        command.arg(format!("--web.listen-address={}", self.address));
+        command.args(["--web.enable-admin-api", "--web.enable-remote-write-receiver"]).args(arguments);
+        command.arg("--config.file").arg(self.scratch.path("prometheus.yaml"));
+        command.arg("--storage.tsdb.path").arg(self.scratch.path("data"));
+        Process::start(&self.name, &mut command)
     }
 
     pub fn stop(&self) {
