@@ -1,0 +1,257 @@
+//! What a report says, apart from how each format draws it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::Report;
+use crate::model::{
+    ids::BrokerId,
+    plan::{BrokerOutcome, Cost, GoalOutcome, Move, Plan, Purpose},
+    progress::{PlanRecord, Progress, Stage},
+    signals::{Signal, SignalState},
+    units::span,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tone {
+    Plain,
+    Good,
+    Bad,
+}
+
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+}
+
+impl Cell {
+    pub fn plain(text: impl ToString) -> Self {
+        Self { text: text.to_string(), tone: Tone::Plain }
+    }
+
+    pub fn verdict(good: bool, text: impl ToString) -> Self {
+        Self { text: text.to_string(), tone: if good { Tone::Good } else { Tone::Bad } }
+    }
+}
+
+pub struct Table {
+    pub title: &'static str,
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+    /// What the rows leave out, or how to read them.
+    pub note: Option<String>,
+}
+
+impl Table {
+    pub fn new<const N: usize>(title: &'static str, columns: [&str; N], rows: impl Iterator<Item = [Cell; N]>) -> Self {
+        Self { title, columns: columns.map(str::to_owned).into(), rows: rows.map(Vec::from).collect(), note: None }
+    }
+}
+
+/// "1 move", "2 moves".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn title(report: Report) -> String {
+    match report.record {
+        Some(record) => format!("{} plan {}", record.kind, record.name),
+        None => "Rebalance plan".to_owned(),
+    }
+}
+
+/// The plan in one line.
+pub fn headline(plan: &Plan) -> String {
+    let Cost { bytes_to_copy, lower_bound_bytes, replicas_to_copy, .. } = plan.cost;
+    let moves = count(plan.moves.len() as u64, "move");
+    let work = match (bytes_to_copy.0, replicas_to_copy) {
+        _ if plan.moves.is_empty() => "Nothing to move.".to_owned(),
+        (0, 0) => format!("{moves}: copies nothing."),
+        (0, replicas) => format!("{moves}: copies {} of no known size.", count(replicas, "replica")),
+        _ => format!("{moves}: copies {bytes_to_copy}; no plan can copy less than {lower_bound_bytes}."),
+    };
+    let unmet: Vec<_> = plan.goals.iter().filter(|goal| !goal.met).map(|goal| goal.goal.to_string()).collect();
+    match unmet.is_empty() {
+        true if plan.goals.is_empty() => work,
+        true if plan.moves.is_empty() => format!("{work} Every goal is in its band."),
+        true => format!("{work} Every goal ends in its band."),
+        false => format!("{work} Not met: {}.", unmet.join(", ")),
+    }
+}
+
+/// Names and values.
+pub fn cost(plan: &Plan) -> Vec<(&'static str, String)> {
+    let cost = &plan.cost;
+    let mut figures = Vec::new();
+    if cost.bytes_to_copy.0 > 0 {
+        figures.push(("To copy", cost.bytes_to_copy.to_string()));
+        figures.push(("Lower bound", cost.lower_bound_bytes.to_string()));
+        figures.push(("Across zones", cost.bytes_across_zones.to_string()));
+        figures.extend(cost.price.map(|price| ("Price", format!("{price:.2}"))));
+        figures.push(("Time at the throttle", span(Duration::from_secs(cost.expected_seconds.max(1)))));
+    }
+    if !plan.moves.is_empty() {
+        figures.push(("Replicas to copy", cost.replicas_to_copy.to_string()));
+        figures.push(("Leader changes", cost.leader_changes.to_string()));
+    }
+    figures
+}
+
+/// Where a stored plan stands, as names and values.
+pub fn standing(record: &PlanRecord) -> Vec<(&'static str, String)> {
+    let status = &record.status;
+    let progress = status.started_at.map(|_| progress(&status.progress)).unwrap_or_default();
+    let lines = [
+        ("Phase", format!("{:?}", status.phase)),
+        ("Status", status.message.clone()),
+        ("Progress", progress),
+        ("Trigger", record.origin.trigger.clone()),
+        ("Evidence", record.origin.evidence.clone()),
+    ];
+    lines.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+}
+
+pub fn progress(progress: &Progress) -> String {
+    let mut parts = vec![format!("{}%", progress.percent())];
+    if progress.bytes_total.0 > 0 {
+        parts.push(format!("{} of {}", progress.bytes_done, progress.bytes_total));
+    }
+    parts.push(format!("{} of {}", progress.moves_done, count(progress.moves_total, "move")));
+    let others = [(progress.moves_in_flight, "in flight"), (progress.moves_dropped, "dropped")];
+    parts.extend(others.into_iter().filter(|(moves, _)| *moves > 0).map(|(moves, what)| format!("{moves} {what}")));
+    let left = progress.seconds_left.filter(|&seconds| seconds > 0);
+    parts.extend(left.map(|seconds| format!("{} left", span(Duration::from_secs(seconds)))));
+    parts.join(", ")
+}
+
+pub fn percent(value: f64) -> String {
+    format!("{value:.1}%")
+}
+
+pub fn goals(report: Report) -> Table {
+    let row = |goal: &GoalOutcome| {
+        let verdict = Cell::verdict(goal.met, if goal.met { "in band" } else { "not met" });
+        let (before, after) = (percent(goal.skew_before_percent), percent(goal.skew_after_percent));
+        [Cell::plain(goal.goal), Cell::plain(before), Cell::plain(after), verdict]
+    };
+    let mut table = Table::new("Goals", ["Goal", "Before", "Predicted", "Verdict"], report.plan.goals.iter().map(row));
+    let results = report.record.map_or(&[][..], |record| &record.status.results);
+    if !results.is_empty() {
+        table.columns.insert(3, "Measured".to_owned());
+        for (row, goal) in table.rows.iter_mut().zip(&report.plan.goals) {
+            let measured = results.iter().find(|result| result.goal == goal.goal).and_then(|r| r.measured_percent);
+            row.insert(3, Cell::plain(measured.map_or("unknown".to_owned(), percent)));
+        }
+    }
+    Table { note: Some("Each figure is the worst broker's distance from its fair share.".to_owned()), ..table }
+}
+
+/// Allows for the rounding of sums.
+pub fn in_band(load: f64, low: f64, high: f64) -> bool {
+    const SLACK: f64 = 1e-9;
+    (low * (1.0 - SLACK)..=high * (1.0 + SLACK)).contains(&load)
+}
+
+pub fn loads(plan: &Plan, most: usize) -> Table {
+    let by_broker = |goal: &'_ GoalOutcome| goal.brokers.iter().map(|load| (load.broker, load.clone())).collect();
+    let goals: Vec<(_, BTreeMap<BrokerId, BrokerOutcome>)> =
+        plan.goals.iter().filter(|goal| !goal.brokers.is_empty()).map(|goal| (goal.goal, by_broker(goal))).collect();
+    let brokers: BTreeSet<_> = goals.iter().flat_map(|(_, loads)| loads.keys()).collect();
+    let mut any_outside = false;
+    let mut rows = Vec::new();
+    for broker in brokers.iter().take(most) {
+        let mut row = vec![Cell::plain(broker)];
+        for (goal, loads) in &goals {
+            let Some(load) = loads.get(broker) else {
+                row.push(Cell::plain("-"));
+                continue;
+            };
+            let (before, after) = (goal.format(load.before), goal.format(load.after));
+            let text = if before == after { after } else { format!("{before} → {after}") };
+            let outside = !in_band(load.after, load.low, load.high);
+            any_outside |= outside;
+            row.push(if outside { Cell::verdict(false, text + " !") } else { Cell::plain(text) });
+        }
+        rows.push(row);
+    }
+    let columns = ["Broker".to_owned()].into_iter().chain(goals.iter().map(|(goal, _)| goal.to_string())).collect();
+    let notes = [any_outside.then(|| "! ends outside its band.".to_owned()), left_out(brokers.len(), most, "broker")];
+    let note = notes.into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
+    Table { title: "Load before → after", columns, rows, note }
+}
+
+fn left_out(total: usize, most: usize, noun: &str) -> Option<String> {
+    let more = total.checked_sub(most).filter(|&more| more > 0)?;
+    Some(format!("{} not shown; --output json has all.", count(more as u64, noun)))
+}
+
+pub fn replicas(brokers: &[BrokerId]) -> String {
+    brokers.iter().map(BrokerId::to_string).collect::<Vec<_>>().join(",")
+}
+
+pub fn moves(plan: &Plan, most: usize) -> Table {
+    let row = |step: &Move| {
+        let change = match &step.dirs {
+            Some(dirs) if step.from == step.to => format!("broker {}: {} → {}", dirs.broker, dirs.from, dirs.to),
+            _ if step.from == step.to => format!("{}, elect the first", replicas(&step.to)),
+            _ => format!("{} → {}", replicas(&step.from), replicas(&step.to)),
+        };
+        let copies = if step.bytes.0 > 0 { step.bytes.to_string() } else { "-".to_owned() };
+        [step.id().to_string(), change, copies, purpose(step.serves), format!("{:?}", step.storage)].map(Cell::plain)
+    };
+    let columns = ["Partition", "Replicas", "Copies", "Serves", "Storage"];
+    let mut table = Table::new("Moves", columns, plan.moves.iter().take(most).map(row));
+    if plan.moves.iter().all(|step| step.storage == Default::default()) {
+        table.columns.pop();
+        table.rows.iter_mut().for_each(|row| drop(row.pop()));
+    }
+    Table { note: left_out(plan.moves.len(), most, "move"), ..table }
+}
+
+/// Spelled as in the JSON.
+fn purpose(purpose: Purpose) -> String {
+    serde_json::to_string(&purpose).unwrap_or_default().replace('"', "")
+}
+
+pub fn signals(signals: &[Signal]) -> Table {
+    let figure =
+        |value: Option<f64>| value.map_or("-".to_owned(), |value| ((value * 100.0).round() / 100.0).to_string());
+    let row = |signal: &Signal| {
+        let state = format!("{:?}", signal.state);
+        [
+            Cell::plain(format!("{:?}", signal.kind)),
+            Cell::plain(&signal.name),
+            match signal.state {
+                SignalState::Off => Cell::plain(state),
+                other => Cell::verdict(other == SignalState::Ok, state),
+            },
+            Cell::plain(figure(signal.value)),
+            Cell::plain(figure(signal.limit)),
+            Cell::plain(&signal.message),
+        ]
+    };
+    Table::new("Signals", ["Signal", "Name", "State", "Value", "Limit", "Detail"], signals.iter().map(row))
+}
+
+/// What happened to a stored plan.
+pub fn history(record: &PlanRecord) -> [Table; 3] {
+    let timeline = record.status.timeline.iter().map(|entry| {
+        let stage = match entry.stage {
+            Stage::InputQuality => "Input quality".to_owned(),
+            other => format!("{other:?}"),
+        };
+        [entry.at.strftime("%F %T").to_string(), stage, entry.message.clone()].map(Cell::plain)
+    });
+    [
+        Table::new("Timeline", ["Time (UTC)", "Stage", "What happened"], timeline),
+        signals(&record.status.signals),
+        dropped(record),
+    ]
+}
+
+pub fn dropped(record: &PlanRecord) -> Table {
+    let rows = record.status.dropped.iter().map(|dropped| [Cell::plain(&dropped.partition), Cell::plain(&dropped.why)]);
+    Table::new("Dropped moves", ["Partition", "Why"], rows)
+}
