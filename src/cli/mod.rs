@@ -1,5 +1,142 @@
-//! The commands.
+//! The commands. Results go to standard output; progress and errors go to standard error.
 
-pub fn run() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod doctor;
+mod manifests;
+mod resources;
+mod snapshot;
+mod source;
+mod terminal;
+
+use std::{path::Path, process::ExitCode};
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::{api, import::InputError, model::admin::ClusterError};
+
+const FIRST_STEPS: &str = "\
+First steps:
+  evenkeel plan --bootstrap-server HOST:PORT    see what would move; nothing changes
+  evenkeel doctor --policy policy.yaml          check the connection, the ACLs and the metrics
+
+Exit codes: 0 success, 1 failure, 2 bad usage or bad input.";
+
+/// Keeps existing Kafka clusters balanced, as a Kubernetes operator or from a terminal
+#[derive(Parser)]
+#[command(version, after_help = FIRST_STEPS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a live cluster, or the output of Kafka's own tools, as a snapshot
+    Snapshot(snapshot::Options),
+    /// Check the connection, the ACLs and the metrics, and say how to mend each fault
+    Doctor(doctor::Options),
+    /// Show what the operator is doing or waiting for
+    Status(resources::status::Options),
+    /// Let a waiting RebalancePlan start
+    Approve(resources::plans::Named),
+    /// Undo a running or finished RebalancePlan
+    Rollback(resources::plans::Named),
+    /// Ask the operator to empty brokers, or to move leadership off them
+    Drain(resources::drain::Options),
+    /// Check resources in files, as the API server would, with no cluster
+    Validate(manifests::ValidateOptions),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    /// Bad usage or bad input. Nothing was changed.
+    #[error("{0}")]
+    Input(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Failure {
+    fn because(cause: impl ToString) -> Self {
+        Self::Failed(cause.to_string())
+    }
+}
+
+impl From<InputError> for Failure {
+    fn from(error: InputError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+impl From<ClusterError> for Failure {
+    fn from(error: ClusterError) -> Self {
+        Self::because(error)
+    }
+}
+
+pub fn run() -> ExitCode {
+    #[expect(deprecated, reason = "it lacks post-quantum keys, but is the one provider that kube brings")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Err(failure) = dispatch(cli.command) else { return ExitCode::SUCCESS };
+    terminal::error(&failure);
+    ExitCode::from(match failure {
+        Failure::Failed(_) => 1,
+        Failure::Input(_) => 2,
+    })
+}
+
+/// kubectl runs a plugin under the name `kubectl-evenkeel`.
+fn invoked_as() -> &'static str {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-evenkeel");
+    if is_plugin { "kubectl evenkeel" } else { "evenkeel" }
+}
+
+fn dispatch(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Snapshot(options) => snapshot::run(&options),
+        Command::Doctor(options) => block_on(doctor::run(&options)),
+        Command::Status(options) => block_on(resources::status::run(&options)),
+        Command::Approve(options) => block_on(resources::plans::approve(&options)),
+        Command::Rollback(options) => block_on(resources::plans::roll_back(&options)),
+        Command::Drain(options) => block_on(resources::drain::run(&options)),
+        Command::Validate(options) => manifests::validate(&options),
+        Command::Crds => terminal::print(|out| out.write_all(api::crds_yaml().as_bytes())),
+        Command::Completions { shell } => {
+            // The generator panics when a write fails, so it gets a buffer and never a pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "evenkeel", &mut script);
+            terminal::print(|out| out.write_all(&script))
+        }
+    }
+}
+
+/// Commands that only read files never call this, and so start no thread.
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::Failed(format!("cannot start: {error}")))?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+/// For flags: `90s`, `5m`, `1h30m`.
+fn duration(text: &str) -> Result<std::time::Duration, String> {
+    let span = text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
+    span.ok_or_else(|| "give a time such as 90s, 5m or 1h30m".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
 }

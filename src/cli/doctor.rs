@@ -1,0 +1,86 @@
+//! `evenkeel doctor`.
+
+use jiff::Timestamp;
+
+use super::{
+    Failure,
+    source::{Live, Source},
+    terminal,
+};
+use crate::{
+    engine::ports::{Cluster, Metrics},
+    model::{
+        checkup::{Finding, Verdict},
+        settings::GateSource,
+        signals::Reading,
+    },
+    report::{count, json, text},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How to show it
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    source: Source,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub async fn run(options: &Options) -> Result<(), Failure> {
+    let live = options.source.live().await?;
+    // Side by side, so that a broker that never answers is waited for once.
+    let (mut findings, on_policy) = tokio::join!(live.cluster.checkup(), check_policy(&live));
+    findings.extend(on_policy);
+    terminal::print(|out| match options.output {
+        Format::Table => text::findings(out, &findings),
+        Format::Json => json::pretty(out, &findings),
+    })?;
+    match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
+        0 => Ok(()),
+        failed => Err(Failure::Failed(format!("{} failed", count(failed as u64, "check")))),
+    }
+}
+
+/// What depends on the policy: its Prometheus and the gates that it names.
+async fn check_policy(live: &Live) -> Vec<Finding> {
+    let Ok(snapshot) = live.cluster.observe().await else {
+        return vec![Finding::warn(
+            "Metrics and gates",
+            "not checked without a list of brokers",
+            "mend Kafka's checks first",
+        )];
+    };
+    let metrics = live.metrics.as_ref().zip(live.settings.metrics.as_ref());
+    let mut findings = match metrics {
+        Some((prometheus, settings)) => prometheus.checkup(&snapshot, settings, Timestamp::now()).await,
+        None => {
+            let message = "none is named, so disk and counts are balanced, and traffic is not";
+            vec![Finding::warn("Prometheus", message, "set spec.prometheus.url in the policy")]
+        }
+    };
+    for gate in live.settings.gates.clients.iter().filter(|gate| gate.required) {
+        let reading = match (&gate.source, metrics) {
+            (GateSource::ConsumerLag(_) | GateSource::RebalancingGroups(_), _) => {
+                live.cluster.read_groups(&gate.source).await
+            }
+            (source, Some((prometheus, settings))) => {
+                prometheus.read_gate(source, &snapshot, settings, Timestamp::now()).await
+            }
+            (_, None) => Reading::Missing("the policy names no Prometheus".to_owned()),
+        };
+        let check = format!("Gate {}", gate.name);
+        findings.push(match reading {
+            Reading::Value { value, source } => Finding::pass(check, format!("reads {value:.2} ({source})")),
+            Reading::Missing(cause) => {
+                Finding::fail(check, cause, "give it data, or take it out of spec.gates: it holds routine work")
+            }
+        });
+    }
+    findings
+}

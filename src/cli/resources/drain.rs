@@ -1,0 +1,149 @@
+//! `evenkeel drain`: makes a `BrokerMaintenance`, and waits for it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use kube::{ResourceExt, api::PostParams};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::{Kube, Namespace, POLL_INTERVAL, condition, object_name};
+use crate::{
+    api::{
+        BalancePolicy, BrokerMaintenance,
+        names::{COMPLETE, STALLED},
+    },
+    cli::{Failure, duration, terminal},
+    model::{ids::some_of, units::span},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The brokers' ids
+    #[arg(required = true, value_name = "BROKER", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(0..))]
+    brokers: Vec<i32>,
+    /// The BalancePolicy of their cluster [default: the only one in the namespace]
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    policy: Option<String>,
+    /// Move only their leadership, and copy nothing
+    #[arg(long)]
+    demote: bool,
+    /// Ignore maintenance windows and byte budgets
+    #[arg(long, conflicts_with = "demote")]
+    urgent: bool,
+    /// Keep the brokers empty for this long after the request is deleted [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "demote")]
+    hold_for: Option<Duration>,
+    /// The name of the request [default: made from the policy and the brokers]
+    #[arg(long, value_parser = object_name)]
+    name: Option<String>,
+    /// Exit with 0 only once the request is complete
+    #[arg(long)]
+    wait: bool,
+    /// Stop waiting after this long; the request stands [default: no limit]
+    #[arg(long, value_name = "TIME", value_parser = duration, requires = "wait")]
+    timeout: Option<Duration>,
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    kube: Kube,
+}
+
+pub async fn run(options: &Options) -> Result<(), Failure> {
+    let namespace = options.kube.connect(None).await?;
+    let policy = match &options.policy {
+        Some(name) => name.clone(),
+        None => match &namespace.all::<BalancePolicy>().await?[..] {
+            [only] => only.name_any(),
+            several => {
+                let names = some_of(several.iter().map(ResourceExt::name_any));
+                return Err(Failure::Input(format!("choose one of the policies {names} with --policy")));
+            }
+        },
+    };
+    let name = request(&namespace, options, &policy).await?;
+    terminal::print(|out| writeln!(out, "brokermaintenance.evenkeel.dev/{name}"))?;
+    if !options.wait {
+        return Ok(());
+    }
+    let limit = options.timeout.unwrap_or(Duration::MAX);
+    let late = |_| Failure::Failed(format!("{name} is not complete after {}; the request stands", span(limit)));
+    tokio::time::timeout(limit, wait(&namespace, &name)).await.map_err(late)?
+}
+
+/// The same request has the same name, so a hook that runs twice asks once.
+fn default_name(policy: &str, action: &str, brokers: &BTreeSet<i32>) -> String {
+    const LONGEST: usize = 63;
+    let ids: Vec<_> = brokers.iter().map(i32::to_string).collect();
+    let name = format!("{policy}-{}-{}", action.to_lowercase(), ids.join("-"));
+    match name.len() {
+        ..=LONGEST => name,
+        _ => format!("{}-{:.10x}", name[..LONGEST - 11].trim_end_matches(['-', '.']), Sha256::digest(&name)),
+    }
+}
+
+async fn request(namespace: &Namespace, options: &Options, policy: &str) -> Result<String, Failure> {
+    let action = if options.demote { "Demote" } else { "Drain" };
+    let brokers: BTreeSet<_> = options.brokers.iter().copied().collect();
+    let name = options.name.clone().unwrap_or_else(|| default_name(policy, action, &brokers));
+    let mut spec = json!({"policy": policy, "action": action, "brokers": brokers, "urgent": options.urgent});
+    if let Some(hold_for) = options.hold_for {
+        spec["holdFor"] = json!(format!("{}s", hold_for.as_secs()));
+    }
+    let spec = serde_json::from_value(spec).map_err(|error| Failure::Input(error.to_string()))?;
+    let wanted = BrokerMaintenance::new(&name, spec);
+    let requests = kube::Api::namespaced(namespace.client.clone(), &namespace.name);
+    let refusal = match namespace.ask(requests.create(&PostParams::default(), &wanted)).await {
+        Ok(_) => return Ok(name),
+        Err(refusal) => refusal,
+    };
+    let Ok(Some(found)) = namespace.find::<BrokerMaintenance>(&name).await else { return Err(refusal) };
+    let asks =
+        |it: &BrokerMaintenance| (it.spec.policy.clone(), it.spec.action, it.brokers(), it.spec.urgent, it.hold_for());
+    match asks(&found) == asks(&wanted) && found.metadata.deletion_timestamp.is_none() {
+        true => Ok(name),
+        false => Err(Failure::Failed(format!("another request is called {name}: delete it, or choose a --name"))),
+    }
+}
+
+/// An error never ends the wait with success, and never releases a broker.
+async fn wait(namespace: &Namespace, name: &str) -> Result<(), Failure> {
+    let mut said = String::new();
+    loop {
+        let news = match namespace.find::<BrokerMaintenance>(name).await {
+            Err(failure) => format!("{failure}; trying again"),
+            Ok(found) => {
+                let request = found.filter(|request| request.metadata.deletion_timestamp.is_none());
+                let request =
+                    request.ok_or_else(|| Failure::Failed(format!("{name} was deleted before it was complete")))?;
+                let conditions = request.status.unwrap_or_default().conditions;
+                match (condition(&conditions, COMPLETE), condition(&conditions, STALLED)) {
+                    (Some(complete), _) if complete.status == "True" => {
+                        terminal::say(format!("Complete: {}", complete.message));
+                        return Ok(());
+                    }
+                    (_, Some(stalled)) if stalled.status == "True" => {
+                        return Err(Failure::Failed(format!("{name} is stalled, and stands: {}", stalled.message)));
+                    }
+                    (Some(complete), _) => complete.message.clone(),
+                    (None, _) => "Waiting for the operator to take up the request.".to_owned(),
+                }
+            }
+        };
+        if news != said {
+            terminal::say(&news);
+            said = news;
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::manifests::is_object_name;
+
+    #[test]
+    fn a_name_is_short_and_tells_requests_apart() {
+        assert_eq!(default_name("prod", "Drain", &[8, 7].into()), "prod-drain-7-8");
+        let [first, second] = [100, 101].map(|end| default_name("prod", "Drain", &(0..end).collect()));
+        assert!(first != second && first.len() <= 63 && is_object_name(&first), "{first}");
+    }
+}
