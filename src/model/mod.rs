@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. No I/O and no clock.
 
 pub mod admin;
+pub mod check;
 pub mod checkup;
 pub mod connection;
 pub mod ids;

@@ -1,0 +1,294 @@
+//! Judges a plan against the snapshot and the rules before it may run. It shares no code with the planner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    ids::{BrokerId, PartitionId, Rack},
+    load::{
+        demand::{MEASURES, copy_size},
+        ledger::{Ledger, is_offline},
+        member::Volume,
+    },
+    plan::{DirMove, Kind, Move, Plan, PlanRequest},
+    rules::{Goal, Rules, first_match},
+    snapshot::{Partition, Snapshot, Storage, Topic},
+    units::Bytes,
+};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Violation {
+    #[error("the move of {0} {1}")]
+    Move(PartitionId, Flaw),
+    #[error("the plan takes broker {0} past its {1} limit")]
+    Limit(BrokerId, Goal),
+    #[error("the plan leaves {0} on a draining broker")]
+    NotDrained(PartitionId),
+    #[error("the plan copies {copied}, and its budget is {budget}")]
+    Budget { copied: Bytes, budget: Bytes },
+    #[error("the plan misstates its kind or the bytes that it copies")]
+    Misstated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("names a partition that does not exist")]
+    Unknown,
+    #[error("is in the plan twice")]
+    Repeated,
+    #[error("does not start from the partition as it is")]
+    Stale,
+    #[error("touches a partition that is offline, moving, set aside or pinned")]
+    Untouchable,
+    #[error("names a broker twice")]
+    BrokerTwice,
+    #[error("changes the replication factor against the rules")]
+    ReplicationFactor,
+    #[error("leaves too few replicas in sync")]
+    InSync,
+    #[error("adds broker {0}, which may not take it")]
+    Destination(BrokerId),
+    #[error("makes broker {0} the leader, which it may not be")]
+    Leader(BrokerId),
+    #[error("narrows its spread over racks")]
+    Racks,
+    #[error("is for balance, which this kind of plan, its topic or its broker does not allow")]
+    Unneeded,
+    #[error("names log dirs that cannot be used")]
+    Dirs,
+    #[error("misstates the bytes that it copies")]
+    Bytes,
+}
+
+pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
+    let before = Ledger::new(snapshot, rules, request.horizon);
+    let judge = Judge { snapshot, rules, request, before: &before };
+    let mut moved = BTreeMap::new();
+    for step in &plan.moves {
+        let flawed = |flaw| Violation::Move(step.id(), flaw);
+        let (topic, partition) = snapshot.find(&step.id()).ok_or_else(|| flawed(Flaw::Unknown))?;
+        if moved.insert((&*step.topic, step.partition), &step.to).is_some() {
+            return Err(flawed(Flaw::Repeated));
+        }
+        judge.one_move(&Case { topic, partition, step }).map_err(flawed)?;
+    }
+    let copied: Bytes = plan.moves.iter().map(|step| step.bytes).sum();
+    if plan.kind != request.kind || plan.cost.bytes_to_copy != copied {
+        return Err(Violation::Misstated);
+    }
+    let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
+    if let Some(budget) = budget.filter(|&budget| copied > budget) {
+        return Err(Violation::Budget { copied, budget });
+    }
+    if budget.is_none() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance) {
+        judge.drained(&moved)?;
+    }
+    judge.limits(&before.after(snapshot, &plan.moves))
+}
+
+struct Judge<'a> {
+    snapshot: &'a Snapshot,
+    rules: &'a Rules,
+    request: &'a PlanRequest,
+    before: &'a Ledger,
+}
+
+struct Case<'a> {
+    topic: &'a Topic,
+    partition: &'a Partition,
+    step: &'a Move,
+}
+
+impl Case<'_> {
+    fn leaving(&self) -> impl Iterator<Item = BrokerId> {
+        self.step.from.iter().copied().filter(|id| !self.step.to.contains(id))
+    }
+
+    fn will_be_in_sync(&self, id: BrokerId) -> bool {
+        self.partition.isr().contains(&id) || !self.step.from.contains(&id)
+    }
+}
+
+fn require(holds: bool, flaw: Flaw) -> Result<(), Flaw> {
+    if holds { Ok(()) } else { Err(flaw) }
+}
+
+impl Judge<'_> {
+    fn one_move(&self, case: &Case) -> Result<(), Flaw> {
+        let Case { topic, partition, step } = *case;
+        require(
+            step.from == partition.replicas && step.topic_id == topic.id && step.storage == topic.storage,
+            Flaw::Stale,
+        )?;
+        require(
+            !self.is_left_alone(topic, partition) && !self.rules.pinned_topics.matches(&topic.name),
+            Flaw::Untouchable,
+        )?;
+        require((0..step.to.len()).all(|at| !step.to[..at].contains(&step.to[at])), Flaw::BrokerTwice)?;
+        if let Some(dirs) = &step.dirs {
+            return self.between_dirs(case, dirs);
+        }
+        self.replica_count(case)?;
+        for id in step.gained() {
+            require(self.may_take(topic, id), Flaw::Destination(id))?;
+        }
+        self.leader(case)?;
+        self.racks(case)?;
+        self.need(case)?;
+        let each = copy_size(topic, partition).unwrap_or_default();
+        require(step.bytes == step.gained().map(|_| each).sum(), Flaw::Bytes)
+    }
+
+    fn is_left_alone(&self, topic: &Topic, partition: &Partition) -> bool {
+        partition.moving.is_some()
+            || is_offline(self.snapshot, partition)
+            || self.request.set_aside.contains(&PartitionId::new(&topic.name, partition.partition))
+    }
+
+    fn may_take(&self, topic: &Topic, id: BrokerId) -> bool {
+        self.snapshot.broker(id).is_some_and(|broker| {
+            let has_a_dir =
+                broker.log_dirs.is_empty() || broker.log_dirs.iter().any(|dir| !dir.failed && !dir.cordoned);
+            let shunned = broker.down || self.rules.drain.contains(&id) || self.rules.exclude.contains(&id);
+            has_a_dir && !shunned && self.rules.allows(&topic.name, broker)
+        })
+    }
+
+    fn replica_count(&self, case: &Case) -> Result<(), Flaw> {
+        let (had, has) = (case.step.from.len(), case.step.to.len());
+        let wanted = first_match(&self.rules.replication_factor, &case.topic.name).map_or(had, |&n| n as usize);
+        let towards_wanted = (had.min(wanted)..=had.max(wanted)).contains(&has);
+        require(towards_wanted && has >= case.topic.needed_in_sync(had), Flaw::ReplicationFactor)?;
+        let in_sync =
+            |list: &[BrokerId]| list.iter().filter(|&&id| case.will_be_in_sync(id) && self.snapshot.is_up(id)).count();
+        require(in_sync(&case.step.to) >= in_sync(&case.step.from).min(has), Flaw::InSync)
+    }
+
+    /// A broker that should not lead is accepted only in place of a leader that leaves.
+    fn leader(&self, case: &Case) -> Result<(), Flaw> {
+        let (old, new) = (case.step.from[0], case.step.to[0]);
+        if old == new && case.step.from != case.step.to {
+            return Ok(());
+        }
+        let able = self.snapshot.is_up(new) && case.will_be_in_sync(new);
+        let shunned = self.rules.demote.contains(&new)
+            || (old != new && (self.rules.exclude.contains(&new) || self.rules.drain.contains(&new)));
+        require(able && (!shunned || !case.step.to.contains(&old)), Flaw::Leader(new))
+    }
+
+    fn is_lost(&self, partition: &Partition, id: BrokerId) -> bool {
+        if self.snapshot.is_up(id) {
+            self.request.lost_dirs.contains(&id) && !partition.isr().contains(&id) && partition.log_on(id).is_none()
+        } else {
+            self.request.lost.contains(&id)
+        }
+    }
+
+    fn must_leave(&self, case: &Case, id: BrokerId) -> bool {
+        self.is_lost(case.partition, id)
+            || self.rules.drain.contains(&id)
+            || self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker))
+    }
+
+    fn rack(&self, id: BrokerId) -> Option<&Rack> {
+        self.snapshot.broker(id)?.rack.as_ref()
+    }
+
+    /// The known racks in use, and the pairs of replicas that share one.
+    fn spread(&self, list: impl Iterator<Item = BrokerId>) -> (usize, usize) {
+        let racks: Vec<_> = list.filter_map(|id| self.rack(id)).collect();
+        let mates = |at: usize| racks[..at].iter().filter(|&&rack| rack == racks[at]).count();
+        ((0..racks.len()).filter(|&at| mates(at) == 0).count(), (0..racks.len()).map(mates).sum())
+    }
+
+    fn racks(&self, case: &Case) -> Result<(), Flaw> {
+        let Case { topic, partition, step } = *case;
+        let (had, crowded) = self.spread(step.from.iter().copied().filter(|&id| !self.is_lost(partition, id)));
+        let (has, crowds) = self.spread(step.to.iter().copied());
+        if has >= had && crowds <= crowded {
+            return Ok(());
+        }
+        let is_forced = step.from.len() != step.to.len() || case.leaving().any(|id| self.must_leave(case, id));
+        if !is_forced {
+            let (had, crowded) = self.spread(step.from.iter().copied());
+            return require(has >= had && crowds <= crowded, Flaw::Racks);
+        }
+        let remaining = self.snapshot.brokers.iter().filter(|broker| {
+            let gone = self.rules.drain.contains(&broker.id) || (broker.down && self.request.lost.contains(&broker.id));
+            !gone && self.rules.allows(&topic.name, broker)
+        });
+        let possible = remaining.filter_map(|broker| broker.rack.as_ref()).collect::<BTreeSet<_>>().len();
+        require(has >= had.min(possible).min(step.to.len()), Flaw::Racks)
+    }
+
+    /// What may not be moved for balance moves only for a rule.
+    fn need(&self, case: &Case) -> Result<(), Flaw> {
+        let Case { topic, step, .. } = *case;
+        let kind = self.request.kind;
+        let copies_nothing = matches!(kind, Kind::Leadership | Kind::Demote);
+        let same_brokers = step.gained().next().is_none() && case.leaving().next().is_none();
+        require(!copies_nothing || same_brokers || topic.storage == Storage::Shared, Flaw::Unneeded)?;
+
+        let excluded =
+            self.rules.excluded_topics.matches(&topic.name) || self.rules.ignored_topics.matches(&topic.name);
+        let may_balance = kind.is_routine() && !excluded;
+        let reshapes = || {
+            step.from.len() != step.to.len()
+                || self.spread(step.to.iter().copied()).1 < self.spread(step.from.iter().copied()).1
+        };
+        let has_a_cause = |id: BrokerId| {
+            (may_balance && !self.rules.exclude.contains(&id) && self.snapshot.is_up(id))
+                || self.must_leave(case, id)
+                || self.is_over_a_limit(id)
+                || (topic.storage == Storage::Shared && self.rules.demote.contains(&id))
+                || reshapes()
+        };
+        require(case.leaving().all(has_a_cause), Flaw::Unneeded)?;
+        let leads_demoted =
+            [Some(step.from[0]), case.partition.leader()].iter().flatten().any(|id| self.rules.demote.contains(id));
+        let reorders = same_brokers && step.from != step.to;
+        require(!reorders || leads_demoted || has_a_cause(step.from[0]), Flaw::Unneeded)
+    }
+
+    fn is_over_a_limit(&self, id: BrokerId) -> bool {
+        let at = self.before.index(id);
+        let volumes = self.snapshot.broker(id).map(|broker| Volume::all_of(broker, self.rules)).unwrap_or_default();
+        self.before.loads[at].iter().zip(self.before.members[at].limit).any(|(&load, limit)| load > limit)
+            || volumes.iter().any(|volume| volume.used > volume.limit)
+    }
+
+    fn between_dirs(&self, case: &Case, dirs: &DirMove) -> Result<(), Flaw> {
+        let broker = self.snapshot.broker(dirs.broker).filter(|broker| !broker.down).ok_or(Flaw::Dirs)?;
+        let log = case.partition.log_on(dirs.broker).ok_or(Flaw::Dirs)?;
+        let from = broker.log_dirs.get(log.dir as usize).filter(|dir| dir.path == dirs.from).ok_or(Flaw::Dirs)?;
+        let to = broker.log_dirs.iter().find(|dir| dir.path == dirs.to).ok_or(Flaw::Dirs)?;
+        let has_room = |volume: &Volume| volume.number == to.volume && volume.room() >= log.size_bytes.0 as f64;
+        let usable = !to.failed && !to.cordoned && Volume::all_of(broker, self.rules).iter().any(has_room);
+        require(usable && to.volume != from.volume && case.step.from == case.step.to, Flaw::Dirs)?;
+        require(matches!(self.request.kind, Kind::Repair | Kind::Fill | Kind::Balance), Flaw::Unneeded)?;
+        require(case.step.bytes == log.size_bytes, Flaw::Bytes)
+    }
+
+    fn drained(&self, moved: &BTreeMap<(&str, i32), &Vec<BrokerId>>) -> Result<(), Violation> {
+        let holds_draining = |list: &[BrokerId]| list.iter().any(|id| self.rules.drain.contains(id));
+        for (topic, partition) in self.snapshot.partitions().filter(|(_, p)| holds_draining(&p.replicas)) {
+            let to = moved.get(&(&*topic.name, partition.partition)).copied().unwrap_or(&partition.replicas);
+            if holds_draining(to) && !self.is_left_alone(topic, partition) {
+                return Err(Violation::NotDrained(PartitionId::new(&topic.name, partition.partition)));
+            }
+        }
+        Ok(())
+    }
+
+    /// A broker that is past a limit already may not go further.
+    fn limits(&self, after: &Ledger) -> Result<(), Violation> {
+        const ROUNDING: f64 = 1.0 + 1e-8;
+        for (at, member) in self.before.members.iter().enumerate() {
+            for (measure, &goal) in MEASURES.iter().enumerate() {
+                if after.loads[at][measure] > member.limit[measure].max(self.before.loads[at][measure]) * ROUNDING {
+                    return Err(Violation::Limit(member.id, goal));
+                }
+            }
+        }
+        Ok(())
+    }
+}

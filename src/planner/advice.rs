@@ -1,0 +1,272 @@
+//! Why a goal or rule stays unmet and what would help, and what the plan could not know.
+
+use super::{
+    layout::Layout,
+    mend::{Blocked, Mended},
+    obstacle::{Obstacle, obstacle},
+    problem::{Problem, can_outrun_writes, throttle_needed},
+};
+use crate::model::{
+    ids::{BrokerId, PartitionId, some_of},
+    load::{
+        GoalLoad,
+        demand::{DISK, MEASURES, copy_size},
+        ledger::{Ledger, is_offline},
+        member::Volume,
+    },
+    plan::{Kind, Move, PlanRequest, Purpose},
+    rules::{Goal, Rules},
+    snapshot::{Partition, Snapshot},
+    units::Rate,
+};
+
+/// What stands in the way of a rule, and the cure.
+pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> String {
+    let what = match purpose {
+        Purpose::Repair => "be rebuilt",
+        Purpose::Demote => "be led by a broker that is not demoted",
+        Purpose::Drain => "leave the draining brokers",
+        Purpose::Rack => "be spread over more racks",
+        Purpose::Placement => "be moved as the placement rules ask",
+        Purpose::ReplicationFactor => "get the wanted replication factor",
+        Purpose::Limit | Purpose::PreferredLeader | Purpose::Goal(_) => "be moved",
+    };
+    let why = match cause {
+        Blocked::Pinned => "the topic is pinned. Take it out of topics.pinned".to_owned(),
+        Blocked::Racks => "that would leave it in fewer racks, since no other broker of the rack can take a replica. \
+                           Add a broker to that rack, or bring back one that is down, excluded or cordoned"
+            .to_owned(),
+        Blocked::TooFewBrokers => "too few brokers can take a replica for its replication factor. Add a broker, or \
+                                   lower the replication factor"
+            .to_owned(),
+        Blocked::Limit(goal) => {
+            format!("every broker that could take it would pass its {goal} limit. Add capacity, or raise the limit")
+        }
+        Blocked::Budget => {
+            "the plan's byte budget does not cover it. A later plan will, if the budget is at least the \
+                            partition's size"
+                .to_owned()
+        }
+        Blocked::NoHeir => "no other replica is in sync and free to lead. Wait for one, or add a replica".to_owned(),
+        Blocked::OutOfSync => "a replica that should stay is out of sync. Wait for it to catch up".to_owned(),
+        Blocked::MinIsr => "that is under the topic's min.insync.replicas. Lower that first".to_owned(),
+    };
+    format!("{} cannot {what}: {why}.", some_of(partitions))
+}
+
+/// The reasons that can be given for a layout, while the problem is at hand.
+#[derive(Default)]
+pub struct Reasons {
+    pub rules: Vec<String>,
+    obstacles: Vec<(Goal, Obstacle)>,
+    /// Rules that keep some partitions where they are.
+    restraints: Vec<&'static str>,
+}
+
+impl Reasons {
+    pub fn new(problem: &Problem, layout: &Layout, mended: &Mended, unmet: &[Goal]) -> Self {
+        let rules = mended.blocked.iter().map(|(&(purpose, cause), ids)| blocked(purpose, cause, ids)).collect();
+        if unmet.is_empty() {
+            return Self { rules, ..Self::default() };
+        }
+        let too_fast = |part: &super::problem::Part| !can_outrun_writes(part.source, problem.request.throttle);
+        let restraints = [
+            (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
+            (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
+            (problem.parts.iter().any(|part| part.spread.racks > 1), "the rack rule"),
+            (problem.parts.iter().any(too_fast), "a throttle too low for the busiest partitions"),
+            (problem.members.iter().any(|member| member.may_gain() && member.largest_fit == 0.0), "full disks"),
+        ];
+        Self {
+            rules,
+            obstacles: unmet.iter().filter_map(|&goal| Some((goal, obstacle(problem, layout, goal)?))).collect(),
+            restraints: restraints.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect(),
+        }
+    }
+
+    /// `budget_binds` says that a plan with no byte budget could go further.
+    pub fn unmet(&self, snapshot: &Snapshot, kind: Kind, load: &GoalLoad, budget_binds: bool) -> String {
+        let goal = load.goal;
+        let obstacle = self.obstacles.iter().find(|(other, _)| *other == goal).map(|(_, obstacle)| obstacle);
+        let why = match obstacle {
+            Some(obstacle) if kind != Kind::Leadership || matches!(obstacle, Obstacle::Hot { .. }) => {
+                explain(snapshot, goal, obstacle)
+            }
+            _ if kind == Kind::Leadership => {
+                "changes of leader alone cannot do more. Replicas would have to move".into()
+            }
+            _ if budget_binds => "the plan's byte budget does not cover more. The next plan goes on from here".into(),
+            _ => {
+                let worst = load.worst.map_or_else(|| "every broker".into(), |broker| format!("broker {broker}"));
+                let within = match self.restraints.as_slice() {
+                    [] => String::new(),
+                    rules => format!(", given {}", rules.join(" and ")),
+                };
+                format!(
+                    "no layout was found that brings {worst} into the band and is worth its bytes{within}. More and \
+                     smaller partitions would help, or a wider tolerancePercent"
+                )
+            }
+        };
+        format!("Cannot improve {goal} further: {why}.")
+    }
+}
+
+fn explain(snapshot: &Snapshot, goal: Goal, obstacle: &Obstacle) -> String {
+    match *obstacle {
+        Obstacle::Hot { ref partition, load, high } => format!(
+            "{partition} alone is {}, and a broker's band ends at {}. Spread that topic over more partitions or keys",
+            goal.format(load),
+            goal.format(high)
+        ),
+        Obstacle::Rack { broker, load, edge, too_much } => {
+            let rack = snapshot.broker(broker).and_then(|broker| broker.rack.as_deref()).unwrap_or_default();
+            let (bound, side) = if too_much { ("at least", "end") } else { ("at most", "begin") };
+            format!(
+                "the racks are uneven. The rack rule puts {bound} {} in rack {rack}, and the bands of its brokers \
+                 together {side} at {}. Give every rack the same capacity",
+                goal.format(load),
+                goal.format(edge)
+            )
+        }
+        Obstacle::Fixed { broker, load, high } => format!(
+            "broker {broker} has {} that may not move, and its band ends at {}. Those partitions are excluded, pinned, \
+             offline, moving, or written faster than the throttle could copy them",
+            goal.format(load),
+            goal.format(high)
+        ),
+        Obstacle::Closed { broker } => {
+            format!(
+                "broker {broker} can gain nothing, since all its log dirs are cordoned or failed. Open one, or drain it"
+            )
+        }
+        Obstacle::Limit { broker } => {
+            format!("the fair share of broker {broker} is past its hard limit. Add capacity, or raise the limit")
+        }
+    }
+}
+
+/// For each hard limit that stays broken, and for a cluster that is too small.
+pub fn limits(after: &Ledger, kind: Kind) -> Vec<String> {
+    let mut advice = Vec::new();
+    for (measure, goal) in MEASURES.into_iter().enumerate() {
+        let rows = || after.members.iter().zip(&after.loads).filter(|(member, _)| member.up);
+        let over: Vec<_> =
+            rows().filter(|(member, load)| load[measure] > member.limit[measure]).map(|row| row.0.id).collect();
+        if over.is_empty() || !(kind.is_routine() || (kind == Kind::Repair && measure == DISK)) {
+            continue;
+        }
+        let (mut load, mut limit, mut brokers) = (0.0, 0.0, 0.0);
+        for (member, amount) in rows().filter(|(member, _)| !member.excluded) {
+            load += amount[measure];
+            if member.takes_part() {
+                (limit, brokers) = (limit + member.limit[measure], brokers + 1.0);
+            }
+        }
+        let cure = if load > limit && limit > 0.0 {
+            let more = ((load - limit) * brokers / limit).ceil();
+            let (load, limit) = (goal.format(load), goal.format(limit));
+            format!(
+                "the cluster has {load} and room for {limit}. Add {more:.0} broker{} of the present size",
+                plural(more)
+            )
+        } else {
+            "the rules, the budget and the room on other brokers let no more of its load leave. Add a broker to its \
+             rack, or raise the limit"
+                .to_owned()
+        };
+        advice.push(format!("Broker {} stays past its {goal} limit: {cure}.", some_of(over)));
+    }
+    advice
+}
+
+/// For file systems that stay past the disk limit in `snapshot`, which is a forecast.
+pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
+    let is_full =
+        |broker: &&crate::model::snapshot::Broker| Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
+    let full: Vec<_> = snapshot.live_brokers().filter(is_full).map(|broker| broker.id).collect();
+    (!full.is_empty()).then(|| {
+        format!(
+            "A log dir of broker {} stays past its disk limit: no more of its replicas can leave, or it holds other \
+             files. Free or add space there.",
+            some_of(full)
+        )
+    })
+}
+
+fn plural(count: f64) -> &'static str {
+    if count == 1.0 { "" } else { "s" }
+}
+
+pub fn warnings(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    ledger: &Ledger,
+    moves: &[Move],
+) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for &goal in rules.goals.keys().filter(|&&goal| !ledger.is_known(goal)) {
+        let lack = match goal {
+            Goal::Disk => format!("{} partition{} no size", ledger.without_size, have(ledger.without_size)),
+            _ if ledger.without_traffic == 0 => "a broker's CPU use is unknown".to_owned(),
+            _ => format!("{} partition{} no traffic figures", ledger.without_traffic, have(ledger.without_traffic)),
+        };
+        warnings.push(format!("The {goal} goal is skipped: {lack}."));
+    }
+    let mut name =
+        |what: &str, names: String| warnings.extend((!names.is_empty()).then(|| format!("{what}: {names}.")));
+    let those = |test: &dyn Fn(&Partition) -> bool| {
+        let found = snapshot.partitions().filter(|(_, partition)| test(partition));
+        some_of(found.map(|(topic, partition)| PartitionId::new(&topic.name, partition.partition)))
+    };
+    name("Left alone because they are offline", those(&|partition| is_offline(snapshot, partition)));
+    name("Left alone because they are being moved", those(&|partition| partition.moving.is_some()));
+    name("Left alone because they were set aside", some_of(&request.set_aside));
+
+    let brokers = |test: &dyn Fn(&crate::model::load::member::Member) -> bool| {
+        some_of(ledger.members.iter().filter(|member| test(member)).map(|member| member.id))
+    };
+    let stays = |id: BrokerId| !request.lost.contains(&id) && !rules.drain.contains(&id);
+    name("Brokers that are down keep their replicas and gain none", brokers(&|member| !member.up && stays(member.id)));
+    if ledger.members.iter().any(|member| member.rack.is_some()) {
+        name(
+            "Brokers with no rack add nothing to a partition's spread",
+            brokers(&|member| member.up && member.rack.is_none()),
+        );
+    }
+    let hides = |id| snapshot.broker(id).is_some_and(|broker| broker.hidden_replicas > 0);
+    name(
+        "Draining brokers hold replicas of topics that we may not describe",
+        brokers(&|member| member.draining && hides(member.id)),
+    );
+
+    let copies = || moves.iter().filter(|step| step.copies() && step.dirs.is_none());
+    let sources = || copies().filter_map(|step| Some((step, snapshot.find(&step.id())?)));
+    if copies().next().is_some() {
+        let gains = |id| copies().any(|step| step.gained().any(|gained| gained == id));
+        let unknown = brokers(&|member| member.limit[DISK].is_infinite() && member.may_gain() && gains(member.id));
+        name("The disk limit cannot be kept on brokers of unknown capacity", unknown);
+    }
+    if ledger.without_size > 0 {
+        let unsized_moves = sources().filter(|(_, (topic, partition))| copy_size(topic, partition).is_none());
+        name(
+            "The bytes to copy leave out partitions of unknown size",
+            some_of(unsized_moves.map(|(step, _)| step.id())),
+        );
+    }
+    let slow: Vec<_> =
+        sources().filter(|(_, (_, partition))| !can_outrun_writes(partition, request.throttle)).collect();
+    let needed = slow.iter().map(|(_, (_, partition))| throttle_needed(partition).0).fold(0.0, f64::max);
+    let what = format!(
+        "At {}, some copies cannot outrun their partitions' writes and need {}",
+        request.throttle,
+        Rate(needed)
+    );
+    name(&what, some_of(slow.iter().map(|(step, _)| step.id())));
+    warnings
+}
+
+fn have(count: usize) -> &'static str {
+    if count == 1 { " has" } else { "s have" }
+}

@@ -1,0 +1,170 @@
+//! A proven lower bound on the bytes that any plan must copy to do what this plan does.
+//!
+//! A rival must end with each broker inside its band, or no further outside than this plan leaves it, and must mend
+//! the partitions that this plan mends. Each argument below is a relaxation of that, so the largest is a bound too.
+
+use std::collections::BTreeSet;
+
+use crate::model::{
+    ids::BrokerId,
+    load::{
+        demand::{DISK, Demand, NETWORK_IN, REPLICAS, copy_size},
+        ledger::Ledger,
+        topics::TopicRules,
+    },
+    plan::{GoalOutcome, Move, PlanRequest},
+    rules::Rules,
+    snapshot::{Snapshot, Storage},
+    units::Bytes,
+};
+
+/// An amount of load that one copy moves, and the bytes that it copies.
+#[derive(Clone, Copy)]
+struct Item {
+    amount: f64,
+    bytes: f64,
+}
+
+pub struct Evidence<'a> {
+    pub snapshot: &'a Snapshot,
+    pub rules: &'a Rules,
+    pub request: &'a PlanRequest,
+    pub before: &'a Ledger,
+    pub after: &'a Ledger,
+    pub moves: &'a [Move],
+    pub goals: &'a [GoalOutcome],
+}
+
+pub fn lower_bound(evidence: &Evidence) -> Bytes {
+    if evidence.moves.iter().all(|step| step.bytes == Bytes(0)) {
+        return Bytes(0);
+    }
+    let brokers = evidence.before.members.len();
+    let (mut sent, mut received) = (vec![0.0; brokers], vec![0.0; brokers]);
+    for measure in [DISK, NETWORK_IN, REPLICAS] {
+        cover(evidence, measure, &mut sent, &mut received);
+    }
+    let by_loads = by_rack(evidence, &sent, &received);
+    // Sums of floats are not exact.
+    Bytes((by_loads * (1.0 - 1e-9)) as u64).max(demanded(evidence))
+}
+
+/// Copies that rules demand: for replicas that may not stay, for more racks, and for more replicas.
+fn demanded(evidence: &Evidence) -> Bytes {
+    let Evidence { snapshot, rules, request, before, .. } = evidence;
+    let racks =
+        |list: &[BrokerId]| list.iter().filter_map(|&id| before.member(id)?.rack).collect::<BTreeSet<_>>().len();
+    let demanded = evidence.moves.iter().filter_map(|step| {
+        let (topic, partition) = snapshot.find(&step.id())?;
+        let placement = (!rules.placement.is_empty()).then(|| TopicRules::new(topic, snapshot, rules, before));
+        let may_stay = |id: &BrokerId| {
+            let at = before.index(*id);
+            let member = &before.members[at];
+            let lost = if member.up {
+                request.lost_dirs.contains(id) && !partition.isr().contains(id) && partition.log_on(*id).is_none()
+            } else {
+                request.lost.contains(id)
+            };
+            let barred = placement.as_ref().is_some_and(|rules| !rules.allows(at));
+            step.to.contains(id) || !(lost || barred || member.draining)
+        };
+        let staying: Vec<_> = step.from.iter().copied().filter(may_stay).collect();
+        let for_racks = if step.serves < crate::model::plan::Purpose::PreferredLeader && all_racked(before) {
+            racks(&step.to).saturating_sub(racks(&staying))
+        } else {
+            0
+        };
+        let copies = step.to.len().saturating_sub(staying.len()).max(for_racks);
+        Some(Bytes(copy_size(topic, partition)?.0.saturating_mul(copies as u64)))
+    });
+    demanded.sum()
+}
+
+fn all_racked(ledger: &Ledger) -> bool {
+    ledger.members.iter().all(|member| member.rack.is_some() || !member.up)
+}
+
+/// Raises `sent` and `received` to the bytes that it takes, at the least, to bring each broker's load in one measure
+/// to its band: the replicas that move the most load for a byte go first, and the last may go in part.
+fn cover(evidence: &Evidence, measure: usize, sent: &mut [f64], received: &mut [f64]) {
+    let Evidence { snapshot, request, before, after, .. } = evidence;
+    let goal = evidence.goals.iter().find(|outcome| outcome.goal as usize == measure);
+    let (mut surplus, mut lack) = (Vec::new(), Vec::new());
+    for (at, member) in before.members.iter().enumerate() {
+        let (now, then) = (before.loads[at][measure], after.loads[at][measure]);
+        let band =
+            goal.filter(|_| member.weight[measure] > 0.0).map(|goal| (goal.brokers[at].low, goal.brokers[at].high));
+        let (low, high) = band.unwrap_or((0.0, if member.draining { 0.0 } else { f64::INFINITY }));
+        surplus.push(now - high.min(member.limit[measure]).max(then));
+        lack.push(low.min(then) - now);
+    }
+    let (mut held, mut all) = (vec![Vec::new(); surplus.len()], Vec::new());
+    let anyone_lacks = lack.iter().any(|&amount| amount > 0.0);
+    for topic in &snapshot.topics {
+        let may_drop = crate::model::rules::first_match(&evidence.rules.replication_factor, &topic.name).is_some();
+        for partition in &topic.partitions {
+            let demand = Demand::of(topic, partition, request.horizon);
+            let leading = demand.leading(1, 0.0)[measure];
+            if anyone_lacks {
+                // On shared storage any number of replicas can follow for nothing, and local ones lead for nothing.
+                all.push(Item {
+                    amount: demand.holding(demand.fresh, 0.0)[measure] + leading,
+                    bytes: demand.fresh.size,
+                });
+            }
+            for id in partition.target() {
+                let at = before.index(id);
+                if surplus[at] > 0.0 {
+                    let amount = demand.holding(demand.footprint(partition, id), 0.0)[measure] + leading;
+                    held[at].push(Item { amount, bytes: if may_drop { 0.0 } else { demand.fresh.size } });
+                }
+            }
+        }
+    }
+    sort_by_value(&mut all);
+    for (at, items) in held.iter_mut().enumerate() {
+        sort_by_value(items);
+        sent[at] = sent[at].max(cheapest(items, surplus[at]));
+        received[at] = received[at].max(cheapest(&all, lack[at]));
+    }
+}
+
+fn sort_by_value(items: &mut Vec<Item>) {
+    items.retain(|item| item.amount > 0.0);
+    items.sort_unstable_by(|a, b| (a.bytes / a.amount).total_cmp(&(b.bytes / b.amount)));
+}
+
+fn cheapest(items: &[Item], mut amount: f64) -> f64 {
+    let mut bytes = 0.0;
+    for item in items {
+        if amount <= 0.0 {
+            break;
+        }
+        bytes += item.bytes * (amount / item.amount).min(1.0);
+        amount -= item.amount;
+    }
+    bytes
+}
+
+/// Every byte sent is a byte received. Where each partition has one replica in every rack and keeps it, that holds
+/// within each rack.
+fn by_rack(evidence: &Evidence, sent: &[f64], received: &[f64]) -> f64 {
+    let ledger = evidence.before;
+    let racks = ledger.members.iter().filter_map(|member| member.rack).max().map_or(0, |last| last as usize + 1);
+    let in_every_rack = |list: &[BrokerId]| {
+        let rack = |id: &BrokerId| ledger.members[ledger.index(*id)].rack;
+        list.len() == racks && (0..racks).all(|at| list[..at].iter().all(|other| rack(other) != rack(&list[at])))
+    };
+    let separate = ledger.members.iter().all(|member| member.rack.is_some())
+        && evidence.moves.iter().all(|step| in_every_rack(&step.to))
+        && evidence
+            .snapshot
+            .partitions()
+            .all(|(topic, p)| topic.storage == Storage::Shared || in_every_rack(&p.replicas));
+    let mut totals = vec![(0.0, 0.0); racks.max(1)];
+    for (at, member) in ledger.members.iter().enumerate() {
+        let total = &mut totals[member.rack.filter(|_| separate).map_or(0, usize::from)];
+        *total = (total.0 + sent[at], total.1 + received[at]);
+    }
+    totals.iter().map(|&(sent, received)| f64::max(sent, received)).sum()
+}

@@ -1,0 +1,106 @@
+//! Where every replica sits, with the loads and the cost that follow from it.
+
+use super::problem::{Broker, Part, Problem};
+use crate::model::load::demand::{Load, add};
+
+#[derive(Clone)]
+pub struct Layout {
+    /// Beside the problem's homes. A partition's first seat is its preferred leader.
+    seats: Vec<Broker>,
+    lengths: Vec<u32>,
+    pub loads: Vec<Load>,
+    /// Bytes to copy.
+    pub copied: f64,
+    /// Of all copies and changes of leader.
+    pub cost: f64,
+}
+
+impl Layout {
+    /// As the snapshot has it.
+    pub fn new(problem: &Problem) -> Self {
+        Self {
+            seats: problem.homes.iter().map(|home| home.broker).collect(),
+            lengths: problem.parts.iter().map(|part| part.replicas).collect(),
+            loads: problem.ledger.loads.clone(),
+            copied: 0.0,
+            cost: 0.0,
+        }
+    }
+
+    #[inline]
+    pub fn seats(&self, problem: &Problem, index: usize) -> &[Broker] {
+        let start = problem.parts[index].start as usize;
+        &self.seats[start..start + self.lengths[index] as usize]
+    }
+
+    /// Whether the partition has the snapshot's replicas and preferred leader.
+    pub fn is_home(&self, problem: &Problem, index: usize) -> bool {
+        let (part, seats) = (&problem.parts[index], self.seats(problem, index));
+        let homes = problem.homes(part);
+        seats.len() == homes.len()
+            && seats.first() == homes.first().map(|home| &home.broker)
+            && seats.iter().all(|&seat| problem.home(part, seat).is_some())
+    }
+
+    pub fn set(&mut self, problem: &Problem, index: usize, seats: &[Broker]) {
+        self.lift(problem, index);
+        self.put(problem, index, seats);
+    }
+
+    /// Takes a partition's load off its brokers. [`Layout::put`] must follow.
+    pub fn lift(&mut self, problem: &Problem, index: usize) {
+        self.book(problem, &problem.parts[index], self.lengths[index] as usize, -1.0);
+    }
+
+    pub fn put(&mut self, problem: &Problem, index: usize, seats: &[Broker]) {
+        let part = &problem.parts[index];
+        self.seats[part.start as usize..][..seats.len()].copy_from_slice(seats);
+        self.lengths[index] = seats.len() as u32;
+        self.book(problem, part, seats.len(), 1.0);
+    }
+
+    fn book(&mut self, problem: &Problem, part: &Part, length: usize, sign: f64) {
+        for position in 0..length {
+            let broker = self.seats[part.start as usize + position];
+            let home = problem.home(part, broker);
+            add(&mut self.loads[broker as usize], &problem.holding(part, home), sign);
+            if home.is_none() {
+                self.copied += sign * part.demand.fresh.size;
+                self.cost += sign * problem.copy_cost(part) * problem.zone_factor(part, broker);
+            }
+            if position == 0 {
+                add(&mut self.loads[broker as usize], &problem.leading(part, length), sign);
+                self.cost += sign * problem.leader_cost(part, broker);
+            }
+        }
+    }
+
+    /// The first measure in which this much more would take the broker past its ceiling.
+    #[inline]
+    pub fn overflow(&self, problem: &Problem, broker: Broker, amount: &Load) -> Option<usize> {
+        let (load, ceiling) = (&self.loads[broker as usize], &problem.ceilings[broker as usize]);
+        let mut measure = 0;
+        while measure < amount.len() {
+            if amount[measure] > 0.0 && load[measure] + amount[measure] > ceiling[measure] {
+                return Some(measure);
+            }
+            measure += 1;
+        }
+        None
+    }
+}
+
+#[inline]
+pub fn sum(a: &Load, b: &Load) -> Load {
+    [a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5]]
+}
+
+#[inline]
+pub fn difference(a: &Load, b: &Load) -> Load {
+    [a[0] - b[0], a[1] - b[1], a[2] - b[2], a[3] - b[3], a[4] - b[4], a[5] - b[5]]
+}
+
+#[inline]
+pub fn dot(a: &Load, b: &Load) -> f64 {
+    (a[0] * b[0] + a[2] * b[2] + a[4] * b[4]) + (a[1] * b[1] + a[3] * b[3] + a[5] * b[5])
+}

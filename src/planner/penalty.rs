@@ -1,0 +1,177 @@
+//! What it costs a broker to be outside its bands.
+//!
+//! The penalty is an augmented Lagrangian: it grows with the square of the distance past an edge, and each edge is
+//! pushed into the band for as long as the broker stays outside. Stiffness times push is that edge's price.
+
+use super::{
+    layout::{Layout, difference, dot},
+    problem::{Broker, Problem},
+};
+use crate::model::{
+    load::{
+        demand::{LEADERS, Load, MEASURES, REPLICAS},
+        ledger::{band, unit_share},
+    },
+    rules::Goal,
+};
+
+/// The search aims this far inside a band, as a part of its edge, so that rounding cannot put a broker outside.
+const MARGIN: f64 = 1e-7;
+
+#[derive(Clone, Copy, Default)]
+struct Edges {
+    low: Load,
+    high: Load,
+}
+
+#[derive(Clone)]
+pub struct Penalty {
+    /// The tolerance of each measure that is a goal.
+    percents: [Option<u32>; MEASURES.len()],
+    /// A mean broker's share.
+    units: Load,
+    /// In costs for each squared share.
+    stiffness: Load,
+    /// The same in each measure's own unit.
+    weights: Load,
+    bands: Vec<Edges>,
+    pushes: Vec<Edges>,
+    /// The bands, narrowed by the pushes.
+    edges: Vec<Edges>,
+    /// Each broker's penalty and its gradient, as of the last [`Penalty::observe`].
+    values: Vec<f64>,
+    slopes: Vec<Load>,
+}
+
+impl Penalty {
+    pub fn new(problem: &Problem, layout: &Layout, goals: &[Goal], stiffness: f64) -> Self {
+        let percent = |goal| problem.rules.goals.get(&goal).filter(|_| goals.contains(&goal));
+        let brokers = problem.members.len();
+        let mut penalty = Self {
+            percents: MEASURES.map(|goal| percent(goal).map(|band| band.tolerance_percent)),
+            units: Load::default(),
+            stiffness: [stiffness; _],
+            weights: Load::default(),
+            bands: vec![Edges::default(); brokers],
+            pushes: vec![Edges::default(); brokers],
+            edges: vec![Edges::default(); brokers],
+            values: vec![0.0; brokers],
+            slopes: vec![Load::default(); brokers],
+        };
+        penalty.refresh(problem, layout);
+        penalty
+    }
+
+    /// One that draws every broker to its very share.
+    pub fn centred(problem: &Problem, layout: &Layout, goals: &[Goal], stiffness: f64) -> Self {
+        let mut penalty = Self::new(problem, layout, goals, stiffness);
+        penalty.percents = penalty.percents.map(|percent| percent.and(Some(0)));
+        penalty.refresh(problem, layout);
+        penalty
+    }
+
+    /// Takes in changed stiffness and pushes, and shares, which shift when replicas of one partition differ in size.
+    pub fn refresh(&mut self, problem: &Problem, layout: &Layout) {
+        for measure in 0..MEASURES.len() {
+            let percent = self.percents[measure];
+            let unit = percent.map_or(0.0, |_| unit_share(problem.members, &layout.loads, measure));
+            let margin = if matches!(measure, REPLICAS | LEADERS) { 0.0 } else { MARGIN };
+            self.units[measure] = unit;
+            self.weights[measure] = if unit > 0.0 { self.stiffness[measure] / (2.0 * unit * unit) } else { 0.0 };
+            for (at, member) in problem.members.iter().enumerate() {
+                let (low, high) = match (percent, unit * member.weight[measure]) {
+                    (Some(percent), share) if share > 0.0 => band(measure, share, percent),
+                    _ => (f64::NEG_INFINITY, f64::INFINITY),
+                };
+                (self.bands[at].low[measure], self.bands[at].high[measure]) = (low, high);
+                self.edges[at].low[measure] = low * (1.0 + margin) + self.pushes[at].low[measure];
+                self.edges[at].high[measure] = high * (1.0 - margin) - self.pushes[at].high[measure];
+            }
+        }
+        for broker in problem.brokers() {
+            self.observe(broker, &layout.loads[broker as usize]);
+        }
+    }
+
+    /// Notes a broker's new load.
+    pub fn observe(&mut self, broker: Broker, load: &Load) {
+        let at = broker as usize;
+        let (over, under) = (past(load, &self.edges[at].high), past(&self.edges[at].low, load));
+        let slope = product(&self.weights, &difference(&over, &under));
+        self.slopes[at] = product(&slope, &[2.0; _]);
+        self.values[at] = self.at(broker, load);
+    }
+
+    /// A broker's penalty if it had this load.
+    #[inline]
+    pub fn at(&self, broker: Broker, load: &Load) -> f64 {
+        let edges = &self.edges[broker as usize];
+        let (over, under) = (past(load, &edges.high), past(&edges.low, load));
+        dot(&product(&over, &over), &self.weights) + dot(&product(&under, &under), &self.weights)
+    }
+
+    #[inline]
+    pub fn now(&self, broker: Broker) -> f64 {
+        self.values[broker as usize]
+    }
+
+    /// The least by which this much more load can raise the penalty, which is convex.
+    #[inline]
+    pub fn at_least(&self, broker: Broker, amount: &Load) -> f64 {
+        dot(&self.slopes[broker as usize], amount)
+    }
+
+    /// Sets a measure's stiffness, and drops its prices.
+    pub fn reset(&mut self, measure: usize, stiffness: f64) {
+        self.stiffness[measure] = stiffness;
+        for push in &mut self.pushes {
+            (push.low[measure], push.high[measure]) = (0.0, 0.0);
+        }
+    }
+
+    /// Sets a measure's stiffness, and keeps its prices.
+    pub fn stiffen(&mut self, measure: usize, stiffness: f64) {
+        let ratio = self.stiffness[measure] / stiffness;
+        self.stiffness[measure] = stiffness;
+        for push in &mut self.pushes {
+            push.low[measure] *= ratio;
+            push.high[measure] *= ratio;
+        }
+    }
+
+    /// Raises the price of each edge that a broker is past by `rise` of the distance, and lowers the others by `fall`.
+    pub fn reprice(&mut self, layout: &Layout, measure: usize, rise: f64, fall: f64) {
+        let step = |distance: f64| if distance > 0.0 { distance * rise } else { distance.max(f64::MIN) * fall };
+        for ((push, band), load) in self.pushes.iter_mut().zip(&self.bands).zip(&layout.loads) {
+            push.high[measure] = (push.high[measure] + step(load[measure] - band.high[measure])).max(0.0);
+            push.low[measure] = (push.low[measure] + step(band.low[measure] - load[measure])).max(0.0);
+        }
+    }
+
+    /// How far each broker is outside a measure's band, in mean shares.
+    pub fn excess<'a>(&'a self, layout: &'a Layout, measure: usize) -> impl Iterator<Item = f64> + 'a {
+        self.bands.iter().zip(&layout.loads).map(move |(band, load)| {
+            let distance = (load[measure] - band.high[measure]).max(band.low[measure] - load[measure]);
+            if distance > 0.0 { distance / self.units[measure] } else { 0.0 }
+        })
+    }
+}
+
+/// By how much `a` is above `b`. Written out, like its kin, because loops are slow in a debug build.
+#[inline]
+fn past(a: &Load, b: &Load) -> Load {
+    let d = difference(a, b);
+    [
+        if d[0] > 0.0 { d[0] } else { 0.0 },
+        if d[1] > 0.0 { d[1] } else { 0.0 },
+        if d[2] > 0.0 { d[2] } else { 0.0 },
+        if d[3] > 0.0 { d[3] } else { 0.0 },
+        if d[4] > 0.0 { d[4] } else { 0.0 },
+        if d[5] > 0.0 { d[5] } else { 0.0 },
+    ]
+}
+
+#[inline]
+fn product(a: &Load, b: &Load) -> Load {
+    [a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3], a[4] * b[4], a[5] * b[5]]
+}

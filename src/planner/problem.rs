@@ -1,0 +1,289 @@
+//! The snapshot in the dense form that the search reads. Brokers are indices into the ledger's members.
+
+use std::ops::Range;
+
+use crate::model::{
+    ids::{BrokerId, PartitionId},
+    load::{
+        demand::{Demand, Footprint, LEADERS, Load, copy_size},
+        ledger::{Ledger, is_offline},
+        member::Member,
+        topics::TopicRules,
+    },
+    plan::{Kind, PlanRequest},
+    rules::Rules,
+    snapshot::{Partition, Snapshot, Topic},
+    units::Rate,
+};
+
+/// What any copy costs besides its bytes, in mean partitions. It keeps the number of moves low.
+const COPY_OVERHEAD: f64 = 0.1;
+/// What a change of leader costs, in mean partitions.
+const LEADER_CHANGE: f64 = 0.05;
+/// A copy between zones is dearer by just enough to break a tie.
+const ACROSS_ZONES: f64 = 1.001;
+/// Sums of the same loads differ by this much with the order of their terms.
+pub const ROUNDING: f64 = 1e-11;
+
+pub type Broker = u32;
+
+/// A replica as the snapshot has it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Home {
+    pub broker: Broker,
+    pub in_sync: bool,
+    /// A rule has sent it away, and it may not come back.
+    pub evicted: bool,
+}
+
+/// How far a partition is spread over the racks that are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spread {
+    pub racks: u32,
+    /// Pairs of replicas that share a rack.
+    pub pairs: u32,
+}
+
+impl Spread {
+    pub fn is_as_wide_as(self, other: Self) -> bool {
+        self.racks >= other.racks && self.pairs <= other.pairs
+    }
+}
+
+pub struct Part<'a> {
+    pub source: &'a Partition,
+    pub demand: Demand,
+    pub topic: u32,
+    /// Where its homes, and its seats in a layout, begin.
+    pub start: u32,
+    pub replicas: u32,
+    /// The search may not make it narrower than this.
+    pub spread: Spread,
+    /// The rack of the leader, from which copies come.
+    pub source_rack: Option<u16>,
+    /// Offline, moving, set aside, or taken by a move between log dirs.
+    pub frozen: bool,
+    /// Whether the search may move replicas that no rule sends away.
+    pub roams: bool,
+    /// Whether the search may choose its leader.
+    pub elects: bool,
+}
+
+pub struct Problem<'a> {
+    pub snapshot: &'a Snapshot,
+    pub rules: &'a Rules,
+    pub request: &'a PlanRequest,
+    pub ledger: &'a Ledger,
+    pub members: &'a [Member],
+    pub topics: Vec<TopicRules>,
+    pub parts: Vec<Part<'a>>,
+    /// Each partition has room here for as many replicas as it has or should have.
+    pub homes: Vec<Home>,
+    /// Beside `homes`; empty when no replica has a log of its own.
+    footprints: Vec<Footprint>,
+    /// No load may rise past this: the hard limit, or the present load where that is higher.
+    pub ceilings: Vec<Load>,
+    /// Bytes that may be copied.
+    pub budget: f64,
+    /// The cost of a mean partition. Costs are scaled so that a broker's share of the disk costs about 1.
+    pub mean_cost: f64,
+    mean_size: f64,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, request: &'a PlanRequest, ledger: &'a Ledger) -> Self {
+        let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
+        let mut problem = Self {
+            snapshot,
+            rules,
+            request,
+            ledger,
+            members: &ledger.members,
+            topics: snapshot.topics.iter().map(|topic| TopicRules::new(topic, snapshot, rules, ledger)).collect(),
+            parts: Vec::with_capacity(snapshot.topics.iter().map(|topic| topic.partitions.len()).sum()),
+            homes: Vec::with_capacity(snapshot.partitions().map(|(_, partition)| partition.replicas.len()).sum()),
+            footprints: Vec::new(),
+            ceilings: vec![[f64::INFINITY; _]; ledger.members.len()],
+            budget: budget.map_or(f64::INFINITY, |bytes| bytes.0 as f64),
+            mean_cost: 1.0,
+            mean_size: 0.0,
+        };
+        let has_logs = snapshot.partitions().any(|(_, partition)| !partition.logs.is_empty());
+        for (index, topic) in snapshot.topics.iter().enumerate() {
+            for partition in &topic.partitions {
+                problem.push(index, topic, partition, has_logs);
+            }
+        }
+        let sizes = problem.parts.iter().map(|part| part.demand.fresh.size).filter(|&size| size > 0.0);
+        let (count, total) = sizes.fold((0.0, 0.0), |(count, total), size| (count + 1.0, total + size));
+        problem.mean_size = total / f64::max(count, 1.0);
+        let sharing = ledger.members.iter().filter(|member| member.takes_part()).count();
+        problem.mean_cost = sharing.max(1) as f64 / problem.homes.len().max(1) as f64;
+        problem.lower_ceilings(&ledger.loads);
+        problem
+    }
+
+    fn push(&mut self, index: usize, topic: &Topic, partition: &'a Partition, has_logs: bool) {
+        let (ledger, request, rules) = (self.ledger, self.request, &self.topics[index]);
+        let demand = Demand::of(topic, partition, request.horizon);
+        let start = self.homes.len();
+        for id in partition.target() {
+            let broker = ledger.index(id);
+            let in_sync = self.members[broker].up && partition.isr().contains(&id);
+            self.homes.push(Home { broker: broker as Broker, in_sync, evicted: false });
+            if has_logs {
+                self.footprints.push(demand.footprint(partition, id));
+            }
+        }
+        let replicas = self.homes.len() - start;
+        let room = rules.wanted_replicas(replicas).min(self.members.len()).max(replicas);
+        self.homes.resize(start + room, Home::default());
+        if has_logs {
+            self.footprints.resize(start + room, demand.fresh);
+        }
+        let set_aside = !request.set_aside.is_empty()
+            && request.set_aside.contains(&PartitionId::new(&topic.name, partition.partition));
+        let frozen = set_aside || replicas == 0 || partition.moving.is_some() || is_offline(self.snapshot, partition);
+        let elects = !frozen && rules.balanced && request.kind.is_routine();
+        let may_copy = request.kind != Kind::Leadership && can_outrun_writes(partition, request.throttle);
+        self.parts.push(Part {
+            source: partition,
+            demand,
+            topic: index as u32,
+            start: start as u32,
+            replicas: replicas as u32,
+            spread: Spread::default(),
+            source_rack: partition.leader().and_then(|leader| ledger.member(leader)?.rack),
+            frozen,
+            roams: elects && (demand.shared || may_copy),
+            elects,
+        });
+    }
+
+    /// Brings each ceiling down to the hard limit, or to this load where that is higher.
+    pub fn lower_ceilings(&mut self, loads: &[Load]) {
+        for ((ceiling, member), load) in self.ceilings.iter_mut().zip(self.members).zip(loads) {
+            for (measure, ceiling) in ceiling.iter_mut().enumerate() {
+                *ceiling = ceiling.min(member.limit[measure].max(load[measure]) * (1.0 + ROUNDING));
+            }
+        }
+    }
+
+    pub fn topic_of(&self, part: &Part) -> &'a Topic {
+        &self.snapshot.topics[part.topic as usize]
+    }
+
+    pub fn rules_of(&self, part: &Part) -> &TopicRules {
+        &self.topics[part.topic as usize]
+    }
+
+    pub fn id_of(&self, part: &Part) -> PartitionId {
+        PartitionId::new(&self.topic_of(part).name, part.source.partition)
+    }
+
+    #[inline]
+    pub fn member(&self, broker: Broker) -> &'a Member {
+        &self.members[broker as usize]
+    }
+
+    pub fn index(&self, id: BrokerId) -> Broker {
+        self.ledger.index(id) as Broker
+    }
+
+    pub fn brokers(&self) -> Range<Broker> {
+        0..self.members.len() as Broker
+    }
+
+    #[inline]
+    pub fn homes(&self, part: &Part) -> &[Home] {
+        &self.homes[part.start as usize..(part.start + part.replicas) as usize]
+    }
+
+    /// The place in `homes` of the replica that this broker has in the snapshot.
+    #[inline]
+    pub fn home(&self, part: &Part, broker: Broker) -> Option<usize> {
+        let (mut at, end) = (part.start as usize, (part.start + part.replicas) as usize);
+        while at < end {
+            if self.homes[at].broker == broker {
+                return Some(at);
+            }
+            at += 1;
+        }
+        None
+    }
+
+    /// The load of the replica at `home`, or of a new one.
+    #[inline]
+    pub fn holding(&self, part: &Part, home: Option<usize>) -> Load {
+        let footprint = match home {
+            Some(at) if at < self.footprints.len() => self.footprints[at],
+            _ => part.demand.fresh,
+        };
+        part.demand.holding(footprint, self.ledger.cores_per_byte)
+    }
+
+    #[inline]
+    pub fn leading(&self, part: &Part, replicas: usize) -> Load {
+        part.demand.leading(replicas, self.ledger.cores_per_byte)
+    }
+
+    /// A partition of unknown size is taken for a mean one, so that with no sizes the fewest replicas move.
+    #[inline]
+    pub fn copy_cost(&self, part: &Part) -> f64 {
+        let size = match part.demand.fresh.size {
+            _ if self.mean_size == 0.0 => 1.0,
+            0.0 if copy_size(self.topic_of(part), part.source).is_none() => 1.0,
+            size => size / self.mean_size,
+        };
+        (size + COPY_OVERHEAD) * self.mean_cost
+    }
+
+    #[inline]
+    pub fn zone_factor(&self, part: &Part, broker: Broker) -> f64 {
+        if self.member(broker).rack == part.source_rack { 1.0 } else { ACROSS_ZONES }
+    }
+
+    #[inline]
+    pub fn leader_cost(&self, part: &Part, broker: Broker) -> f64 {
+        if broker == self.homes[part.start as usize].broker { 0.0 } else { LEADER_CHANGE * self.mean_cost }
+    }
+
+    /// Whether the rules let this broker take a new replica, room aside.
+    #[inline]
+    pub fn is_open(&self, part: &Part, broker: Broker) -> bool {
+        self.member(broker).may_gain() && self.rules_of(part).allows(broker as usize)
+    }
+
+    /// Whether this replica may be made the preferred leader.
+    #[inline]
+    pub fn may_lead(&self, broker: Broker, home: Option<usize>) -> bool {
+        self.member(broker).weight[LEADERS] > 0.0 && home.is_none_or(|at| self.homes[at].in_sync)
+    }
+
+    /// How many of `seats` are in this broker's rack.
+    pub fn rack_mates(&self, seats: &[Broker], broker: Broker) -> u32 {
+        let rack = self.member(broker).rack;
+        seats.iter().filter(|&&seat| seat != broker && rack.is_some() && self.member(seat).rack == rack).count() as u32
+    }
+
+    pub fn spread(&self, seats: &[Broker]) -> Spread {
+        let mut spread = Spread::default();
+        for (position, &seat) in seats.iter().enumerate() {
+            let mates = self.rack_mates(&seats[..position], seat);
+            spread.pairs += mates;
+            spread.racks += u32::from(mates == 0 && self.member(seat).rack.is_some());
+        }
+        spread
+    }
+}
+
+/// The throttle that a copy needs in order to gain on the partition's writes. The leader's limit also counts what it
+/// sends to the followers that are in sync.
+pub fn throttle_needed(partition: &Partition) -> Rate {
+    const TO_SPARE: f64 = 1.2;
+    Rate(partition.write_rate().map_or(0.0, |rate| rate.0) * partition.isr().len().max(1) as f64 * TO_SPARE)
+}
+
+pub fn can_outrun_writes(partition: &Partition, throttle: Rate) -> bool {
+    throttle_needed(partition) <= throttle
+}

@@ -1,0 +1,192 @@
+//! Brings brokers and their file systems back under the hard limits.
+
+use super::{
+    mend::Mender,
+    problem::{Broker, can_outrun_writes},
+};
+use crate::model::{
+    load::{
+        demand::{DISK, MEASURES, NETWORK_OUT, REPLICAS},
+        member::Volume,
+    },
+    plan::{DirMove, Kind, Purpose},
+    snapshot::{self, ReplicaLog},
+};
+
+/// Relief goes on to this part of a limit, so that the next write does not cross it again.
+const ENOUGH: f64 = 0.98;
+/// Nothing is taken that would lead further down than this, while smaller partitions can do the job.
+const TOO_FAR: f64 = 0.96;
+/// Excluded topics, and partitions that are written faster than they can be copied, are the last resort.
+const RELUCTANCE: f64 = 100.0;
+
+struct Candidate {
+    index: usize,
+    relief: f64,
+    cost: f64,
+}
+
+/// A load on its way down to a limit.
+struct Excess {
+    load: f64,
+    limit: f64,
+    /// Counts need no room to grow.
+    exact: bool,
+}
+
+impl Excess {
+    /// Offers candidates to `take`, the best value first and then the cheapest that finishes the job.
+    fn shed(&mut self, mut candidates: Vec<Candidate>, mut take: impl FnMut(&Candidate) -> bool) {
+        let (enough, too_far) = if self.exact { (1.0, 1.0) } else { (ENOUGH, TOO_FAR) };
+        candidates.retain(|candidate| candidate.relief > 0.0 && self.load > self.limit);
+        candidates.sort_by(|a, b| (a.cost / a.relief).total_cmp(&(b.cost / b.relief)));
+        let mut large = Vec::new();
+        for candidate in candidates {
+            if self.load <= self.limit * enough {
+                return;
+            } else if self.load - candidate.relief < self.limit * too_far {
+                large.push(candidate);
+            } else if take(&candidate) {
+                self.load -= candidate.relief;
+            }
+        }
+        large.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        for candidate in large {
+            if self.load > self.limit && take(&candidate) {
+                self.load -= candidate.relief;
+            }
+        }
+    }
+}
+
+impl Mender<'_, '_> {
+    /// The broker that is furthest past a limit goes first.
+    pub fn relieve_brokers(&mut self) {
+        let measures = match self.problem.request.kind {
+            Kind::Repair => DISK..=DISK,
+            Kind::Leadership => NETWORK_OUT..=NETWORK_OUT,
+            Kind::Fill | Kind::Balance => DISK..=REPLICAS,
+            Kind::Demote | Kind::Drain => return,
+        };
+        let mut over = Vec::new();
+        for broker in self.problem.brokers().filter(|&broker| self.problem.member(broker).up) {
+            let (load, limit) = (&self.layout.loads[broker as usize], &self.problem.member(broker).limit);
+            let past = measures.clone().filter(|&measure| load[measure] > limit[measure]);
+            over.extend(past.map(|measure| (load[measure] / limit[measure], broker, measure)));
+        }
+        over.sort_by(|a, b| (b.2 == DISK).cmp(&(a.2 == DISK)).then(b.0.total_cmp(&a.0)));
+        for (_, broker, measure) in over {
+            self.relieve_broker(broker, measure);
+            self.problem.lower_ceilings(&self.layout.loads);
+        }
+    }
+
+    fn relieve_broker(&mut self, broker: Broker, measure: usize) {
+        let limit = self.problem.member(broker).limit[measure];
+        let mut excess =
+            Excess { load: self.layout.loads[broker as usize][measure], limit, exact: measure == REPLICAS };
+        if measure == NETWORK_OUT {
+            let led = self.held_by(broker).filter(|&index| self.seats(index)[0] == broker);
+            let relief = |index| self.problem.leading(self.part(index), self.seats(index).len())[measure];
+            let candidates = led.map(|index| Candidate { index, relief: relief(index), cost: 1.0 }).collect();
+            excess.shed(candidates, |candidate| {
+                let done = self.hand_over(candidate.index).is_ok();
+                if done {
+                    self.note(candidate.index, Purpose::Limit);
+                }
+                done
+            });
+        }
+        let may_move = |&index: &usize| self.problem.request.kind != Kind::Leadership || self.part(index).demand.shared;
+        let candidates = self.held_by(broker).filter(may_move).map(|index| {
+            let (problem, part, seats) = (&*self.problem, self.part(index), self.seats(index));
+            let leading = if seats[0] == broker { problem.leading(part, seats.len()) } else { [0.0; MEASURES.len()] };
+            self.candidate(index, problem.holding(part, problem.home(part, broker))[measure] + leading[measure])
+        });
+        excess.shed(candidates.collect(), |candidate| self.send_away(candidate.index, broker));
+    }
+
+    /// A move to another file system of the same broker comes before a copy over the network.
+    pub fn relieve_volumes(&mut self) {
+        let (snapshot, rules) = (self.problem.snapshot, self.problem.rules);
+        for source in snapshot.live_brokers().filter(|_| self.problem.ledger.uses_disks).collect::<Vec<_>>() {
+            let broker = self.problem.index(source.id);
+            let mut volumes = Volume::all_of(source, rules);
+            for full in 0..volumes.len() {
+                let Volume { number, used, limit, .. } = volumes[full];
+                if used <= limit {
+                    continue;
+                }
+                let mut excess = Excess { load: used, limit, exact: false };
+                let mut inside = self.on_volume(source, number);
+                inside.retain(|candidate| self.needs_nothing_else(candidate.index));
+                excess.shed(inside, |candidate| self.move_between_dirs(candidate, source, &mut volumes));
+                excess.shed(self.on_volume(source, number), |candidate| self.send_away(candidate.index, broker));
+                // What has left the full file system makes no room for others.
+                self.problem.ceilings[broker as usize][DISK] -= used - excess.load;
+                let ceiling = &mut self.problem.ceilings[broker as usize][DISK];
+                *ceiling = ceiling.max(self.layout.loads[broker as usize][DISK] * (1.0 + super::problem::ROUNDING));
+            }
+        }
+    }
+
+    fn held_by(&self, broker: Broker) -> impl Iterator<Item = usize> {
+        (0..self.problem.parts.len()).filter(move |&index| {
+            let part = self.part(index);
+            self.seats(index).contains(&broker) && !part.frozen && !self.problem.rules_of(part).pinned
+        })
+    }
+
+    fn candidate(&self, index: usize, relief: f64) -> Candidate {
+        let (problem, part) = (&*self.problem, self.part(index));
+        let willing = problem.rules_of(part).balanced && can_outrun_writes(part.source, problem.request.throttle);
+        Candidate { index, relief, cost: problem.copy_cost(part) * if willing { 1.0 } else { RELUCTANCE } }
+    }
+
+    fn on_volume(&self, source: &snapshot::Broker, volume: u32) -> Vec<Candidate> {
+        let is_on = |log: &&ReplicaLog| source.log_dirs.get(log.dir as usize).is_some_and(|dir| dir.volume == volume);
+        let local = self.held_by(self.problem.index(source.id)).filter(|&index| !self.part(index).demand.shared);
+        let logs = local.filter_map(|index| Some((index, self.part(index).source.log_on(source.id).filter(is_on)?)));
+        logs.map(|(index, log)| self.candidate(index, log.size_bytes.0 as f64)).collect()
+    }
+
+    /// A partition is in a plan once, so one that moves between dirs can have no other change.
+    fn needs_nothing_else(&self, index: usize) -> bool {
+        let (source, mut members) =
+            (self.part(index).source, self.seats(index).iter().map(|&at| self.problem.member(at)));
+        self.layout.is_home(self.problem, index)
+            && source.leader() == source.replicas.first().copied()
+            && source.logs.iter().all(|log| !log.future)
+            && members.all(|member| !member.draining && !member.demoted)
+    }
+
+    fn move_between_dirs(&mut self, candidate: &Candidate, source: &snapshot::Broker, volumes: &mut [Volume]) -> bool {
+        let roomiest = volumes.iter_mut().max_by(|a, b| a.room().total_cmp(&b.room()));
+        let Some(volume) = roomiest.filter(|volume| volume.used + candidate.relief <= volume.limit * ENOUGH) else {
+            return false;
+        };
+        let (Some(log), Some(to)) = (self.part(candidate.index).source.log_on(source.id), volume.open_dir) else {
+            return false;
+        };
+        if self.layout.copied + candidate.relief > self.problem.budget {
+            return false;
+        }
+        volume.used += candidate.relief;
+        self.layout.copied += candidate.relief;
+        let (from, to) = (source.log_dirs[log.dir as usize].path.clone(), source.log_dirs[to].path.clone());
+        self.mended.dir_moves.insert(candidate.index, DirMove { broker: source.id, from, to });
+        self.note(candidate.index, Purpose::Limit);
+        self.problem.parts[candidate.index].frozen = true;
+        true
+    }
+
+    fn send_away(&mut self, index: usize, broker: Broker) -> bool {
+        let now = self.problem.spread(self.seats(index));
+        let done = self.reseat(index, self.without(index, &[broker]), 1, |spread| spread.is_as_wide_as(now)).is_ok();
+        if done {
+            self.evict(index, &[broker]);
+            self.note(index, Purpose::Limit);
+        }
+        done
+    }
+}
