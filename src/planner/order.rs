@@ -115,7 +115,7 @@ impl<'a> Yardstick<'a> {
 
     /// Rules come before goals, and changes of leader before copies. Within each class, the broker that is furthest
     /// from its band at that point of the plan gets the next move, and of its moves the one that helps most for a byte.
-    pub fn order(&self, moves: &mut Vec<Move>) {
+    pub fn order(&self, moves: &mut [Move]) {
         let mut effect = Effect::new();
         let mut queues = vec![Vec::new(); self.bands.len()];
         for (index, step) in moves.iter_mut().enumerate() {
