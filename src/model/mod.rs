@@ -3,7 +3,9 @@
 pub mod admin;
 pub mod check;
 pub mod checkup;
+pub mod clearance;
 pub mod connection;
+pub mod health;
 pub mod ids;
 pub mod journal;
 pub mod load;

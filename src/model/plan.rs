@@ -88,6 +88,13 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
+impl Plan {
+    /// Whether figures from Prometheus went into it.
+    pub fn uses_traffic(&self) -> bool {
+        self.goals.iter().any(|outcome| outcome.goal.needs_metrics())
+    }
+}
+
 /// With `from` equal to `to`, it is a move between log dirs if it has `dirs`, and else an election of the first replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -126,6 +126,14 @@ impl Default for Execution {
     }
 }
 
+impl Execution {
+    /// The highest maximum that applies at any time of day.
+    pub fn fastest_throttle(&self) -> Rate {
+        let of_windows = self.windows.iter().filter_map(|window| window.throttle);
+        Rate(of_windows.fold(self.throttle.max.0, |fastest, throttle| fastest.max(throttle.max.0)))
+    }
+}
+
 /// For each broker, in each direction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Throttle {

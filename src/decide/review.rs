@@ -1,0 +1,92 @@
+//! Whether a plan may start, must be replaced, must stop, or may be pruned.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::{Situation, agenda::Work};
+use crate::model::{
+    ids::{PlanName, some_of},
+    plan::{Kind, Plan},
+    progress::{Phase, PlanRecord},
+    rules::Rules,
+    settings::{Mode, Settings},
+    units::{elapsed, span},
+};
+
+/// How many plans are kept for each way of ending.
+const KEPT: [(&[Phase], usize); 3] =
+    [(&[Phase::Replaced], 2), (&[Phase::Completed, Phase::Stopped], 5), (&[Phase::Failed, Phase::RolledBack], 10)];
+
+pub fn rules_digest(rules: &Rules) -> String {
+    let digest = Sha256::digest(serde_json::to_vec(rules).unwrap_or_default());
+    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {
+    settings.mode == Mode::Auto || settings.mode == Mode::Manual && settings.auto_approve.contains(&kind)
+}
+
+pub fn is_approved_by_person(record: &PlanRecord, settings: &Settings) -> bool {
+    record.status.approved_at.is_some() || record.asked.approve || settings.approved_plan.as_ref() == Some(&record.name)
+}
+
+/// Why a waiting plan must make way for a new one. Metrics are never a reason.
+pub fn outdated(record: &PlanRecord, plan: &Plan, situation: &Situation) -> Option<String> {
+    let Situation { snapshot, settings, now, losses, .. } = *situation;
+    if elapsed(record.created_at, now) >= settings.plan_ttl {
+        return Some(format!("it did not start within {} (planTTL)", span(settings.plan_ttl)));
+    }
+    if record.origin.rules_digest != rules_digest(&settings.rules) {
+        return Some("the policy's goals or rules have changed".into());
+    }
+    if record.kind == Kind::Repair && record.origin.brokers != &losses.brokers | &losses.dirs {
+        return Some("the set of lost brokers has changed".into());
+    }
+    let changed = plan.moves.iter().find(|planned| {
+        let found = snapshot.find(&planned.id());
+        !found.is_some_and(|(topic, partition)| topic.id == planned.topic_id && partition.replicas == planned.from)
+    });
+    changed.map(|planned| format!("{} has changed since the plan was made", planned.id()))
+}
+
+/// Why a running plan no longer answers the request that it was made for.
+pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Work]) -> Option<String> {
+    let (rules, losses) = (&situation.settings.rules, situation.losses);
+    let requested = match record.kind {
+        Kind::Repair => &(&losses.brokers | &losses.dirs),
+        Kind::Demote => &rules.demote,
+        Kind::Drain => &rules.drain,
+        Kind::Fill | Kind::Leadership | Kind::Balance => return None,
+    };
+    let withdrawn = &(&record.origin.brokers - requested) & situation.holders;
+    if !withdrawn.is_empty() {
+        return Some(format!("{} of broker {} is no longer called for", record.kind, some_of(withdrawn)));
+    }
+    let added = &agenda.iter().find(|work| work.kind == record.kind)?.brokers - &record.origin.brokers;
+    (!added.is_empty()).then(|| format!("{} is now called for on broker {} too", record.kind, some_of(added)))
+}
+
+pub fn prunable(records: &[PlanRecord]) -> Vec<PlanName> {
+    let surplus = |(phases, kept): (&'static [Phase], usize)| {
+        let newest_first = records.iter().rev().filter(move |record| phases.contains(&record.status.phase));
+        newest_first.skip(kept).map(|record| record.name.clone())
+    };
+    KEPT.into_iter().flat_map(surplus).collect()
+}
+
+/// The last two plans of this kind, oldest first, if both ran so lately that undoing them would be churn. Leadership
+/// may well go back and forth with the hours of a day; copies may not.
+pub fn recent_twins(
+    records: &[PlanRecord],
+    kind: Kind,
+    resumed_at: Option<Timestamp>,
+    now: Timestamp,
+) -> Vec<&PlanName> {
+    let lately = Duration::from_secs(if kind == Kind::Leadership { 3600 } else { 24 * 3600 });
+    let is_recent = |at| elapsed(at, now) < lately && resumed_at.is_none_or(|resumed| at > resumed);
+    let ran = records.iter().filter(|record| record.kind == kind && record.status.phase == Phase::Completed);
+    let names: Vec<_> = ran.filter(|record| record.status.ended_at.is_some_and(is_recent)).map(|r| &r.name).collect();
+    names.last_chunk::<2>().map_or(Vec::new(), |last| last.to_vec())
+}

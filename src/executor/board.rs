@@ -1,0 +1,94 @@
+//! Makes a flight of a planned move, if the move still holds.
+
+use super::{
+    Scene,
+    outcome::Outcome,
+    room::{self},
+};
+use crate::model::{
+    ids::BrokerId,
+    journal::{Direction, Errand, Flight, Leg, Run},
+    plan::{Kind, Move, Purpose},
+    snapshot::Topic,
+};
+
+/// `apply` puts all that is due into one plan, and each move in it is held like the work that it serves.
+pub fn kind_of(run: &Run, planned: &Move) -> Kind {
+    match (run.direction, planned.serves) {
+        (Direction::Back, _) => Kind::Balance,
+        (_, Purpose::Repair) => Kind::Repair,
+        (_, Purpose::Demote) => run.kind.min(Kind::Demote),
+        (_, Purpose::Drain) => run.kind.min(Kind::Drain),
+        _ => run.kind,
+    }
+}
+
+/// A move whose partition has changed is dropped, never adapted.
+pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<Flight, Outcome> {
+    let dropped = |why: String| Err(Outcome::Dropped(why));
+    let snapshot = scene.snapshot;
+    let found = snapshot.find(&planned.id());
+    let Some((topic, partition)) = found.filter(|(t, _)| planned.topic_id.is_none() || t.id == planned.topic_id) else {
+        return dropped("its topic was deleted".into());
+    };
+    let present = &partition.replicas;
+    // A rollback also meets the moves that were stopped halfway.
+    let on_the_way = || present.iter().all(|broker| planned.from.contains(broker) || planned.to.contains(broker));
+    if *present != planned.from && !(run.direction == Direction::Back && on_the_way()) {
+        return dropped("its replicas have changed since the plan was made".into());
+    }
+    if let Some(dirs) = &planned.dirs {
+        match room::dir_of(snapshot, partition, dirs.broker) {
+            Some(dir) if *dir == dirs.to => return Err(Outcome::Done),
+            Some(dir) if *dir != dirs.from => return dropped(format!("its log is no longer in {}", dirs.from)),
+            _ => {}
+        }
+    }
+    if let Some(why) = broken_rule(scene, run, topic, planned) {
+        return dropped(why);
+    }
+    if partition.leader().is_none() {
+        return dropped("it is offline".into());
+    }
+    Ok(Flight {
+        plan: run.plan.clone(),
+        kind: kind_of(run, planned),
+        errand: Errand::Move(index),
+        partition: planned.id(),
+        topic_id: topic.id.clone(),
+        storage: planned.storage,
+        goal: planned.to.clone(),
+        least_replicas: present.len().min(planned.to.len()),
+        from: present.clone(),
+        to: present.clone(),
+        leg: Leg::Resting,
+        since: scene.now,
+        dirs: planned.dirs.as_deref().cloned(),
+        dir: None,
+    })
+}
+
+/// The policy may have changed since the plan was approved.
+fn broken_rule(scene: &Scene, run: &Run, topic: &Topic, planned: &Move) -> Option<String> {
+    let rules = scene.rules;
+    if let Some(broker) = planned.gained().find(|broker| rules.drain.contains(broker)) {
+        return Some(format!("broker {broker} is being drained"));
+    }
+    if run.direction == Direction::Back {
+        return None;
+    }
+    let for_balance = matches!(planned.serves, Purpose::Goal(_));
+    if rules.pinned_topics.matches(&topic.name) && planned.from != planned.to
+        || for_balance && (rules.excluded_topics.matches(&topic.name) || rules.ignored_topics.matches(&topic.name))
+    {
+        return Some("the policy now keeps its topic in place".into());
+    }
+    let is_barred = |&id: &BrokerId| {
+        rules.exclude.contains(&id) || scene.snapshot.broker(id).is_some_and(|b| !rules.allows(&topic.name, b))
+    };
+    if let Some(broker) = planned.gained().find(is_barred) {
+        return Some(format!("the policy now keeps it off broker {broker}"));
+    }
+    let leader = planned.to.first().filter(|leader| for_balance && rules.demote.contains(leader));
+    leader.filter(|&leader| planned.from.first() != Some(leader)).map(|leader| format!("broker {leader} is demoted"))
+}

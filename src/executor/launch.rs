@@ -1,0 +1,114 @@
+//! Submits the steps whose throttle has been read back, and takes in Kafka's answers.
+
+use jiff::Timestamp;
+
+use super::{
+    Effects, Scene, ledger,
+    outcome::{self, Outcome},
+    rates,
+};
+use crate::model::{
+    admin::{ClusterError, ListEdit, Write},
+    ids::PartitionId,
+    journal::{DaySpend, Flight, Journal, Leg},
+};
+
+pub fn launch(journal: &mut Journal, scene: &Scene, effects: &mut Effects) {
+    let Journal { flights, owed, memory, .. } = journal;
+    for flight in flights.iter_mut() {
+        let Some((_, state)) = scene.snapshot.find(&flight.partition) else { continue };
+        let partition = flight.partition.clone();
+        let is_throttled = || {
+            let mut live_sides = rates::sides(flight).into_iter().filter(|&(broker, _)| scene.snapshot.is_up(broker));
+            live_sides.all(|side| ledger::has_rate(owed, side))
+                && rates::entries(flight)
+                    .into_iter()
+                    .all(|(key, broker)| ledger::has_entry(owed, &partition, key, broker))
+        };
+        if flight.leg == Leg::Accepted {
+            // A broker forgets the choice of a dir when it restarts.
+            let unplaced = flight.receiver().filter(|&b| scene.snapshot.is_up(b) && state.log_on(b).is_none());
+            effects.writes.extend(unplaced.and_then(|_| choose_dir(flight)));
+            continue;
+        }
+        if flight.leg != Leg::Cleared || !is_throttled() {
+            continue;
+        }
+        if flight.receiver().is_some() {
+            let day = scene.clearance.today;
+            memory.spent = Some(DaySpend { day, bytes: memory.spent_on(day) + state.size_bytes.unwrap_or_default() });
+        }
+        if let Some(dirs) = &flight.dirs {
+            effects.writes.push(Write::PlaceInDir { partition, broker: dirs.broker, dir: dirs.to.clone() });
+            flight.enter(Leg::Sent, scene.now);
+        } else if flight.to == flight.from {
+            effects.writes.push(Write::Elect { partition });
+            flight.enter(Leg::Electing, scene.now);
+        } else {
+            effects.writes.extend(choose_dir(flight));
+            effects.writes.push(Write::Reassign { partition, replicas: flight.to.clone() });
+            flight.enter(Leg::Sent, scene.now);
+        }
+    }
+}
+
+fn choose_dir(flight: &Flight) -> Option<Write> {
+    Some(Write::PlaceInDir { partition: flight.partition.clone(), broker: flight.adding()?, dir: flight.dir.clone()? })
+}
+
+/// Groups writes into the calls that carry them, in the order in which those must be made.
+pub fn in_waves(mut writes: Vec<Write>) -> Vec<Vec<Write>> {
+    let wave = |write: &Write| match write {
+        Write::Rate { value: Some(_), .. } => 0,
+        Write::List { edit: ListEdit::Append(_) | ListEdit::Set(_), .. } => 1,
+        Write::Cancel { .. } => 2,
+        Write::PlaceInDir { .. } => 3,
+        Write::Reassign { .. } => 4,
+        Write::Elect { .. } => 5,
+        Write::List { edit: ListEdit::Subtract(_) | ListEdit::Delete, .. } => 6,
+        Write::Rate { value: None, .. } => 7,
+    };
+    writes.sort_by_key(wave);
+    writes.chunk_by(|a, b| wave(a) == wave(b)).map(<[Write]>::to_vec).collect()
+}
+
+/// Takes in the answer to one write. Returns the partition whose request must now be kept back, if any.
+pub fn acknowledge(
+    journal: &mut Journal,
+    write: &Write,
+    answer: Result<(), ClusterError>,
+    now: Timestamp,
+    effects: &mut Effects,
+) -> Option<PartitionId> {
+    if let Err(error @ (ClusterError::Denied(_) | ClusterError::Unsupported(_))) = &answer {
+        effects.refusal = Some(error.to_string());
+    }
+    let partition = match (write, &answer) {
+        (Write::Rate { .. } | Write::List { .. }, Ok(())) => {
+            ledger::acknowledge(&mut journal.owed, write);
+            return None;
+        }
+        (Write::Rate { .. } | Write::List { .. }, Err(error @ ClusterError::Refused(_))) => {
+            effects.refusal = Some(format!("nothing is copied without a throttle, and Kafka refuses it: {error}"));
+            return None;
+        }
+        (Write::Reassign { partition, .. } | Write::PlaceInDir { partition, .. }, _) => partition,
+        // These are sent again for as long as Kafka shows the need.
+        (Write::Rate { .. } | Write::List { .. } | Write::Cancel { .. } | Write::Elect { .. }, _) => return None,
+    };
+    let at = journal.flights.iter().position(|flight| flight.partition == *partition && flight.leg == Leg::Sent)?;
+    let flight = &mut journal.flights[at];
+    let only_chose_dir = matches!(write, Write::PlaceInDir { .. }) && flight.dirs.is_none();
+    match answer {
+        Ok(()) if only_chose_dir => return None,
+        Ok(()) => flight.enter(Leg::Accepted, now),
+        Err(ClusterError::Unreachable(_)) if !only_chose_dir => {}
+        Err(ClusterError::Refused(why)) => {
+            let index = journal.flights.remove(at).index();
+            let refused = Outcome::Struck(format!("Kafka refused it: {why}"));
+            outcome::record(journal, index, partition, refused, now, &mut effects.notices);
+        }
+        Err(_) => flight.enter(Leg::Cleared, now),
+    }
+    only_chose_dir.then(|| partition.clone())
+}

@@ -1,0 +1,107 @@
+//! The faults of a cluster, as the safety rules define them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    ids::{BrokerId, PartitionId, some_of},
+    journal::Flight,
+    rules::Rules,
+    snapshot::{Partition, Snapshot, Storage, Topic},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Health {
+    /// Brokers that hold replicas and are down.
+    pub down: BTreeSet<BrokerId>,
+    /// Live brokers with a replica out of sync that is not being added.
+    pub lagging: BTreeSet<BrokerId>,
+    pub failed_dirs: BTreeSet<BrokerId>,
+    pub offline: Vec<PartitionId>,
+    pub under_min_isr: Vec<PartitionId>,
+    pub under_replicated: Vec<PartitionId>,
+    /// Partitions whose only replica is on a broker that we have stopped waiting for. They hold nothing up.
+    pub stranded: Vec<PartitionId>,
+    /// Reassignments that are not ours.
+    pub others_moves: Vec<PartitionId>,
+}
+
+impl Health {
+    /// `long_down` names the brokers that have been down for longer than a restart takes.
+    pub fn of(snapshot: &Snapshot, rules: &Rules, flights: &[Flight], long_down: &BTreeSet<BrokerId>) -> Self {
+        let ours: BTreeMap<_, _> =
+            flights.iter().map(|flight| ((&flight.partition.topic, flight.partition.partition), flight)).collect();
+        let mut health = Self::default();
+        for topic in &snapshot.topics {
+            let ignored = rules.ignored_topics.matches(&topic.name);
+            for partition in &topic.partitions {
+                let flight = ours.get(&(&topic.name, partition.partition)).copied();
+                let id = || PartitionId::new(&topic.name, partition.partition);
+                if partition.moving.is_some() && !flight.is_some_and(|flight| flight.is_listed(partition)) {
+                    health.others_moves.push(id());
+                }
+                match partition.replicas[..] {
+                    _ if ignored => {}
+                    [only] if long_down.contains(&only) => health.stranded.push(id()),
+                    _ => health.examine(snapshot, topic, partition, flight),
+                }
+            }
+        }
+        // A failed dir stays failed until its broker restarts, but is a fault only while replicas are missing from it.
+        let failed = snapshot.live_brokers().filter(|broker| broker.log_dirs.iter().any(|dir| dir.failed));
+        health.failed_dirs = failed.map(|broker| broker.id).filter(|id| health.lagging.contains(id)).collect();
+        health
+    }
+
+    fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, flight: Option<&Flight>) {
+        let flight = flight.filter(|flight| flight.is_airborne());
+        self.down.extend(partition.replicas.iter().filter(|&&broker| !snapshot.is_up(broker)));
+        if topic.storage == Storage::Shared && flight.is_some() {
+            return;
+        }
+        // Metadata can still show our new replica after the controller has stopped listing its move.
+        let our_new = flight.and_then(Flight::adding);
+        let settled = || {
+            let replicas = partition.replicas.iter().copied();
+            replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)
+        };
+        let id = || PartitionId::new(&topic.name, partition.partition);
+        let mut behind = settled().filter(|broker| !partition.isr().contains(broker)).peekable();
+        if partition.leader().is_none() {
+            self.offline.push(id());
+        } else if partition.isr().len() < topic.needed_in_sync(settled().count()) {
+            self.under_min_isr.push(id());
+        } else if behind.peek().is_some() {
+            self.under_replicated.push(id());
+        }
+        self.lagging.extend(behind.filter(|&broker| snapshot.is_up(broker)));
+    }
+
+    pub fn faulty_partitions(&self) -> usize {
+        self.offline.len() + self.under_min_isr.len() + self.under_replicated.len()
+    }
+
+    pub fn has_fault(&self) -> bool {
+        !self.down.is_empty() || self.faulty_partitions() > 0
+    }
+
+    /// Names the brokers and partitions at fault.
+    pub fn describe(&self) -> String {
+        let down = self.down.iter().map(|broker| format!("broker {broker} is down"));
+        let lagging = self.lagging.iter().map(|broker| {
+            if self.failed_dirs.contains(broker) {
+                format!("broker {broker} has a failed log dir")
+            } else {
+                format!("broker {broker} is out of sync")
+            }
+        });
+        let partitions = [
+            ("offline", &self.offline),
+            ("under min ISR", &self.under_min_isr),
+            ("under-replicated", &self.under_replicated),
+        ];
+        let partitions = partitions.into_iter().filter(|(_, partitions)| !partitions.is_empty());
+        let brokers = Some(some_of(down.chain(lagging))).filter(|text| !text.is_empty());
+        let partitions = partitions.map(|(state, partitions)| format!("{state}: {}", some_of(partitions)));
+        brokers.into_iter().chain(partitions).collect::<Vec<_>>().join("; ")
+    }
+}
