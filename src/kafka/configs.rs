@@ -16,7 +16,8 @@ use tokio::time::Instant;
 use super::{
     errors::{Acl, check},
     lock,
-    router::{Party, Router},
+    patience::Party,
+    router::Router,
     wire::{Address, Pool, text},
 };
 use crate::model::{
@@ -141,7 +142,8 @@ pub async fn throttles(router: &Router, query: &ThrottleQuery) -> Result<Throttl
     let asked = query.iter().filter_map(|(&broker, topics)| {
         let (pool, address, topics) = (router.pool.clone(), routes.brokers.get(&broker)?.clone(), topics.clone());
         let party = Party::Broker(address.clone());
-        let view = router.patiently(party, async move { throttle_view(&pool, &address, broker, &topics).await });
+        let view =
+            router.patience.wait_for(party, async move { throttle_view(&pool, &address, broker, &topics).await });
         Some(async move { (broker, view.await) })
     });
     let mut views = ThrottleViews::new();

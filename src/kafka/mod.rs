@@ -1,6 +1,7 @@
 //! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and consumer groups through
 //! `rdkafka`.
 
+mod assemble;
 mod auth;
 mod checkup;
 mod configs;
@@ -8,6 +9,7 @@ mod disks;
 mod errors;
 mod groups;
 mod observe;
+mod patience;
 mod rivals;
 mod router;
 mod wire;

@@ -1,18 +1,19 @@
-//! Knows where the brokers are, which of them to ask about the cluster, and which have stopped answering.
+//! Knows where the brokers are, and which of them to ask about the cluster.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{
     errors::quoted,
     lock,
+    patience::{Party, Patience},
     wire::{Address, Flavor, Peer, Pool},
 };
 use crate::model::{
@@ -20,11 +21,11 @@ use crate::model::{
     ids::{BrokerId, ClusterId, some_of},
 };
 
-/// How long a party that did not answer last time may hold a caller.
-const SHORT_PATIENCE: Duration = Duration::from_millis(2500);
 /// The head start of each address over the next, when several are tried.
 const STAGGER: Duration = Duration::from_millis(250);
 const MAX_STAGGERS: u32 = 8;
+/// Each gets a connection of its own.
+const MAX_BROKERS: usize = 5000;
 
 /// The cluster as one broker last described it.
 pub struct Routes {
@@ -48,12 +49,6 @@ impl Routes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Party {
-    Broker(Address),
-    Controller,
-}
-
 #[derive(Default)]
 struct State {
     routes: Option<Arc<Routes>>,
@@ -66,8 +61,7 @@ pub struct Router {
     bootstrap: Vec<Address>,
     expected: Option<ClusterId>,
     state: Mutex<State>,
-    /// Those whose last request got no answer, with the cause.
-    silent: Arc<Mutex<HashMap<Party, ClusterError>>>,
+    pub patience: Patience,
 }
 
 /// The default would let a question about a topic create it.
@@ -77,7 +71,7 @@ pub fn metadata_request() -> MetadataRequest {
 
 impl Router {
     pub fn new(pool: Pool, bootstrap: Vec<Address>, expected: Option<ClusterId>) -> Self {
-        Self { pool: Arc::new(pool), bootstrap, expected, state: Mutex::default(), silent: Arc::default() }
+        Self { pool: Arc::new(pool), bootstrap, expected, state: Mutex::default(), patience: Patience::default() }
     }
 
     /// The routes of the last look, while they can be trusted.
@@ -104,27 +98,6 @@ impl Router {
         lock(&self.state).doubted = true;
     }
 
-    /// Runs requests to one party. One that was silent last time gets little time; its requests go on without the
-    /// caller, so that a party that is only slow earns the full time back by answering late.
-    pub async fn patiently<T: Send + 'static>(
-        &self,
-        party: Party,
-        requests: impl Future<Output = Result<T, ClusterError>> + Send + 'static,
-    ) -> Result<T, ClusterError> {
-        let last_failure = lock(&self.silent).get(&party).cloned();
-        let silent = self.silent.clone();
-        let task = tokio::spawn(async move {
-            let result = requests.await;
-            note(&silent, party, result.as_ref().err());
-            result
-        });
-        let finished = match last_failure {
-            Some(failure) => timeout(SHORT_PATIENCE, task).await.map_err(|_| failure)?,
-            None => task.await,
-        };
-        finished.map_err(|error| ClusterError::Unreachable(format!("a request to Kafka was abandoned: {error}")))?
-    }
-
     fn trusted(&self) -> Option<Arc<Routes>> {
         let state = lock(&self.state);
         state.routes.clone().filter(|_| !state.doubted)
@@ -132,16 +105,13 @@ impl Router {
 
     async fn metadata_from(&self, old: &Routes) -> Result<(Arc<Routes>, MetadataResponse), ClusterError> {
         let answer = self.ask(&old.source, &metadata_request().with_topics(None), Some(&old.cluster_id)).await;
-        note(&self.silent, Party::Broker(old.source.clone()), answer.as_ref().err());
+        self.patience.note(&Party::Broker(old.source.clone()), answer.as_ref().err());
         let (routes, reply) = answer.and_then(require_listed).inspect_err(|_| self.doubt_source())?;
         Ok((self.adopt(routes), reply))
     }
 
     fn adopt(&self, routes: Routes) -> Arc<Routes> {
-        lock(&self.silent).retain(|party, _| match party {
-            Party::Broker(address) => routes.brokers.values().any(|listed| listed == address),
-            Party::Controller => true,
-        });
+        self.patience.keep_only(|address| routes.brokers.values().any(|listed| listed == address));
         let routes = Arc::new(routes);
         *lock(&self.state) = State { routes: Some(routes.clone()), doubted: false };
         routes
@@ -181,8 +151,7 @@ impl Router {
         let mut addresses: Vec<_> = routes.brokers.values().collect();
         let next = addresses.iter().position(|&address| *address == routes.source).map_or(0, |at| at + 1);
         addresses.rotate_left(next);
-        let silent = lock(&self.silent);
-        addresses.sort_by_key(|&address| silent.contains_key(&Party::Broker(address.clone())));
+        addresses.sort_by_key(|&address| self.patience.last_failure(&Party::Disks(address.clone())).is_some());
         addresses
     }
 
@@ -249,9 +218,6 @@ impl Router {
     }
 }
 
-/// Each gets a connection of its own.
-const MAX_BROKERS: usize = 5000;
-
 /// A broker that leaves itself out is fenced, and its metadata may have stopped.
 fn require_listed(answer: (Routes, MetadataResponse)) -> Result<(Routes, MetadataResponse), ClusterError> {
     let Routes { brokers, source, .. } = &answer.0;
@@ -259,11 +225,4 @@ fn require_listed(answer: (Routes, MetadataResponse)) -> Result<(Routes, Metadat
         return Err(ClusterError::NotNow(format!("the broker at {source} is starting or stopping")));
     }
     Ok(answer)
-}
-
-fn note(silent: &Mutex<HashMap<Party, ClusterError>>, party: Party, error: Option<&ClusterError>) {
-    match error {
-        Some(error @ ClusterError::Unreachable(_)) => lock(silent).insert(party, error.clone()),
-        _ => lock(silent).remove(&party),
-    };
 }

@@ -125,3 +125,74 @@ async fn own_keys(http: &Client, region: &str, env: impl Fn(&str) -> Option<Stri
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+    use crate::kafka::auth::token::http_client;
+
+    fn keys(session_token: Option<&str>) -> AwsKeys {
+        let secret = |text: &str| Secret::new(text.to_owned());
+        AwsKeys {
+            access_key_id: secret("AKIDEXAMPLE"),
+            secret_access_key: secret("not/a+real-key"),
+            session_token: session_token.map(secret),
+        }
+    }
+
+    /// The signatures are those of `SigV4QueryAuth` in botocore 1.45.8.
+    #[test]
+    fn the_url_is_signed_as_amazons_own_library_signs_it() {
+        let signed = |token| presign(&keys(token), "eu-west-1", "2026-01-02T03:04:05Z".parse().unwrap());
+        assert_eq!(
+            signed(Some("se/ss+ion==")),
+            "https://kafka.eu-west-1.amazonaws.com/?Action=kafka-cluster%3AConnect&X-Amz-Algorithm=AWS4-HMAC-SHA256\
+             &X-Amz-Credential=AKIDEXAMPLE%2F20260102%2Feu-west-1%2Fkafka-cluster%2Faws4_request\
+             &X-Amz-Date=20260102T030405Z&X-Amz-Expires=900&X-Amz-Security-Token=se%2Fss%2Bion%3D%3D\
+             &X-Amz-SignedHeaders=host&X-Amz-Signature=bcab1f14a2de6fa01dec7de5b3d82bd3db0ccb2d962d99559db1f15d676891b5"
+        );
+        assert!(signed(None).ends_with("=d9a47d380e3e67905e43d8c7fb6f29a828748e80356b7c4a1255c1a21098e30c"));
+    }
+
+    #[test]
+    fn the_region_comes_from_the_brokers_name_and_cannot_name_another_host() {
+        let region = |given: Option<&str>, server: &str| {
+            let iam = MskIam { region: given.map(str::to_owned), credentials: AwsCredentials::Keys(keys(None)) };
+            MskSigner::new(&iam, &[server.parse().unwrap()]).map(|signer| signer.region).ok()
+        };
+        assert_eq!(region(None, "b-1.prod.ab12.c2.kafka.eu-west-1.amazonaws.com:9098").as_deref(), Some("eu-west-1"));
+        assert_eq!(region(None, "kafka:9098"), None);
+        assert_eq!(region(Some("example.org/"), "kafka:9098"), None);
+    }
+
+    #[tokio::test]
+    async fn a_web_identity_is_exchanged_for_keys_and_nothing_else_is_tried() {
+        let sts = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "the-pods-token\n").unwrap();
+        let variables = [
+            ("AWS_ENDPOINT_URL_STS", format!("http://{}", sts.local_addr().unwrap())),
+            ("AWS_ROLE_ARN", "arn:aws:iam::1:role/evenkeel".to_owned()),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", file.path().display().to_string()),
+        ];
+        tokio::spawn(async move {
+            let (mut stream, _) = sts.accept().await.unwrap();
+            let mut request = Vec::new();
+            while !request.ends_with(b"WebIdentityToken=the-pods-token") {
+                request.push(stream.read_u8().await.unwrap());
+            }
+            let reply = "HTTP/1.0 200 OK\r\n\r\n<Credentials><SessionToken>s</SessionToken><SecretAccessKey>\
+                         not/a+real-key</SecretAccessKey><AccessKeyId>AKIDEXAMPLE</AccessKeyId></Credentials>";
+            stream.write_all(reply.as_bytes()).await.unwrap();
+        });
+        let http = http_client(None).unwrap().no_proxy().build().unwrap();
+        let env = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone());
+        assert_eq!(own_keys(&http, "eu-west-1", env).await, Ok(keys(Some("s"))));
+        assert!(matches!(own_keys(&http, "eu-west-1", |_| None).await, Err(ClusterError::Denied(_))));
+    }
+}

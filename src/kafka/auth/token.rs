@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -59,7 +59,8 @@ impl TokenSource {
     }
 
     fn new(issuer: Issuer, trust: Option<Trust>) -> Result<Self, String> {
-        Ok(Self { issuer, http: http_client(trust)?, current: Mutex::default() })
+        let http = http_client(trust)?.build().map_err(|error| format!("cannot make an HTTP client: {error}"))?;
+        Ok(Self { issuer, http, current: Mutex::default() })
     }
 
     pub fn is_msk(&self) -> bool {
@@ -88,11 +89,10 @@ impl TokenSource {
     }
 }
 
-pub(super) fn http_client(trust: Option<Trust>) -> Result<Client, String> {
+pub(super) fn http_client(trust: Option<Trust>) -> Result<ClientBuilder, String> {
     let tls = Connector::new(&Tls { trust, ..Tls::default() })?.client_config();
     // A redirect would carry the credentials to a server that nobody named.
-    let builder = Client::builder().tls_backend_preconfigured(tls).redirect(redirect::Policy::none());
-    builder.timeout(HTTP_TIMEOUT).build().map_err(|error| format!("cannot make an HTTP client: {error}"))
+    Ok(Client::builder().tls_backend_preconfigured(tls).redirect(redirect::Policy::none()).timeout(HTTP_TIMEOUT))
 }
 
 async fn client_credentials(

@@ -1,6 +1,8 @@
 //! Kafka's protocol: frames, connections and a pool of them. Nothing here knows what a cluster is.
 
 mod codec;
+#[cfg(test)]
+mod codec_tests;
 mod connection;
 mod peer;
 mod pool;

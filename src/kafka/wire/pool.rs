@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Address, Call, Connection, Peer};
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
 
 /// Longer than the default time between looks, and shorter than load balancers keep a quiet connection.
 const MAX_IDLE: Duration = Duration::from_secs(150);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const IDLE_PER_ADDRESS: usize = 3;
 
 pub struct Pool {
@@ -31,16 +32,16 @@ impl Pool {
         Self { security, idle: Mutex::default() }
     }
 
-    /// Sends a request that changes nothing.
+    /// Sends a request that changes nothing, twice if need be.
     pub async fn read<R: Call>(&self, address: &Address, request: &R) -> Result<R::Response, ClusterError> {
         let attempts = async {
-            if let Some(kept) = self.take_idle(address) {
-                match self.call(kept, request).await {
-                    // It may have died unnoticed while it was idle, and so may the others.
-                    Err(ClusterError::Unreachable(_)) => self.forget(address),
-                    result => return result,
-                }
+            match async { self.call(self.checkout(address).await?, request).await }.await {
+                // A kept connection may have died unnoticed, and so may the others. Nor is one lost connection or name
+                // lookup enough to call a broker down.
+                Err(ClusterError::Unreachable(_)) => self.forget(address),
+                result => return result,
             }
+            sleep(RETRY_PAUSE).await;
             self.call(Connection::open(address, &self.security).await?, request).await
         };
         timeout(Self::PATIENCE, attempts).await.unwrap_or_else(|_| Err(self.silent(address, Self::PATIENCE)))
