@@ -2,6 +2,8 @@
 //!
 //! The comments on fields are the users' documentation: they become the CRDs' descriptions and `docs/fields.md`.
 
+#![expect(clippy::duplicated_attributes, reason = "it takes two printer columns of one type for a mistake")]
+
 #[cfg(test)]
 mod generated;
 mod invalid;
@@ -18,4 +20,4 @@ pub use maintenance::BrokerMaintenance;
 pub use plan::RebalancePlan;
 pub use policy::{BalancePolicy, Secrets};
 pub use scaler::BrokerScaler;
-pub use schema::{crds, crds_yaml, decode, unknown_fields};
+pub use schema::{crds_yaml, decode, unknown_fields};

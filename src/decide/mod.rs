@@ -5,6 +5,7 @@ pub mod healing;
 pub mod holds;
 pub mod remember;
 pub mod review;
+pub mod scaling;
 pub mod signals;
 pub mod verdict;
 pub mod windows;

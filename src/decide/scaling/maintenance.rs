@@ -1,0 +1,71 @@
+//! Whether a request to drain or demote brokers is taken on, and whether it is complete.
+
+use super::{Brokers, Fits, Report, Sight, Standing, named};
+use crate::model::snapshot::Partition;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub brokers: Brokers,
+    /// Otherwise it is a demotion.
+    pub is_drain: bool,
+    /// Only an accepted request reaches the engine, so one that cannot be met moves nothing and hinders nothing.
+    pub accepted: bool,
+    /// Stays, so that a mistyped id cannot come true for a later broker.
+    pub unknown: Brokers,
+}
+
+impl Request {
+    /// Moves the request on by one look. `Ready` means complete.
+    pub fn advance(&mut self, sight: &Sight, mut fits: impl Fits) -> Report {
+        if let Some(report) = sight.inability() {
+            return report;
+        }
+        if !self.accepted && self.unknown.is_empty() {
+            self.unknown = self.brokers.iter().copied().filter(|&broker| !sight.knows(broker)).collect();
+        }
+        if !self.unknown.is_empty() {
+            let message =
+                format!("Kafka did not know {} when asked; delete this request and make another", named(&self.unknown));
+            return Report::new(Standing::Stalled, "UnknownBroker", message);
+        }
+        if !self.accepted
+            && self.is_drain
+            && let Err(why) = fits(&self.brokers)
+        {
+            return Report::new(Standing::Stalled, "DoesNotFit", why);
+        }
+        self.accepted = true;
+        let brokers = named(&self.brokers);
+        if self.is_drain {
+            let drained = || Report::new(Standing::Ready, "Drained", format!("no replica is on {brokers}"));
+            return sight.unfinished_drain(&self.brokers).unwrap_or_else(drained);
+        }
+        match self.remaining(sight) {
+            _ if !self.brokers.is_subset(&sight.settings.rules.demote) => {
+                Report::new(Standing::Working, "Demoting", format!("starting to demote {brokers}"))
+            }
+            0 => Report::new(
+                Standing::Ready,
+                "Demoted",
+                format!("no partition that can be led elsewhere is led by {brokers}"),
+            ),
+            left => sight.under_way("Demoting", format!("{left} partitions are still led by {brokers}")),
+        }
+    }
+
+    /// The replicas or leaderships that the brokers have yet to give up. A preferred leader counts as leading.
+    pub fn remaining(&self, sight: &Sight) -> u64 {
+        if self.is_drain {
+            return sight.replicas_on(&self.brokers);
+        }
+        let rules = &sight.settings.rules;
+        let must_pass_on = |partition: &&Partition| {
+            let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
+            let has_heir =
+                partition.target().any(|other| !self.brokers.contains(&other) && !rules.demote.contains(&other));
+            has_heir && leaders.any(|leader| self.brokers.contains(&leader))
+        };
+        let movable = sight.snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
+        movable.flat_map(|topic| &topic.partitions).filter(must_pass_on).count() as u64
+    }
+}

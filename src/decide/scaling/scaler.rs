@@ -1,0 +1,207 @@
+//! A scaler's next step. Growing resizes at once; shrinking drains, looks once more, and only then resizes.
+
+use std::ops::RangeInclusive;
+
+use super::{Brokers, Fits, Report, Sight, Standing, named};
+use crate::model::ids::BrokerId;
+
+/// The reason of the step between the last look that found the brokers empty and the one that lets them go.
+pub const DRAINED: &str = "Drained";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    /// Its own wanted size.
+    pub replicas: u32,
+    /// Its brokers, in the order in which it removes them. A Strimzi pool's list lags behind `replicas`.
+    pub members: Vec<Member>,
+    /// Some pod beyond `replicas` has not ended yet.
+    pub has_surplus_pods: bool,
+    /// Its members are KRaft controllers too.
+    pub has_controllers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub broker: BrokerId,
+    /// Where the id is only inferred from an ordinal, the pod's name, to check against the broker's host.
+    pub pod: Option<String>,
+}
+
+impl Workload {
+    /// The brokers that go if it is made this size.
+    pub fn beyond(&self, size: u32) -> Brokers {
+        self.members.iter().take(self.members.len().saturating_sub(size as usize)).map(|member| member.broker).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Scaler {
+    pub wanted: u32,
+    pub limits: RangeInclusive<u32>,
+    /// The last step's.
+    pub draining: Brokers,
+    /// The last step's reason was [`DRAINED`].
+    pub was_drained: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub report: Report,
+    /// To be stored, and asked of the engine from the next turn on.
+    pub draining: Brokers,
+    pub resize: Option<u32>,
+}
+
+impl Scaler {
+    pub fn step(&self, workload: &Workload, sight: &Sight, fits: impl Fits) -> Step {
+        let leaving = self.still_leaving(workload, sight);
+        let wait = |report, draining| Step { report, draining, resize: None };
+        let Self { wanted, limits, .. } = self;
+        if let Some(report) = sight.inability() {
+            return wait(report, self.draining.clone());
+        }
+        if !limits.contains(wanted) {
+            let (bound, limit) =
+                if wanted < limits.start() { ("minimum", limits.start()) } else { ("maximum", limits.end()) };
+            return wait(
+                Report::new(
+                    Standing::Stalled,
+                    "OutsideLimits",
+                    format!("{wanted} brokers are wanted, and the {bound} is {limit}"),
+                ),
+                leaving,
+            );
+        }
+        if *wanted == workload.replicas {
+            return wait(settling(workload, &leaving, sight), leaving);
+        }
+        if sight.settings.suspend {
+            return wait(
+                Report::new(Standing::Working, "Suspended", "the policy starts nothing now"),
+                self.draining.clone(),
+            );
+        }
+        if *wanted > workload.replicas {
+            let report =
+                Report::new(Standing::Working, "Growing", format!("from {} to {wanted} brokers", workload.replicas));
+            return Step { report, draining: leaving, resize: Some(*wanted) };
+        }
+        let going = workload.beyond(*wanted);
+        if let Err(report) = self.check_shrinking(workload, &going, sight, fits) {
+            return wait(report, leaving);
+        }
+        let draining = &leaving | &going;
+        let working = |reason, what| {
+            Report::new(Standing::Working, reason, format!("no replica is on {}; {what}", named(&going)))
+        };
+        match sight.unfinished_drain(&going) {
+            Some(report) => wait(report, draining),
+            None if self.was_drained => {
+                Step { report: working("Shrinking", "removing"), draining, resize: Some(*wanted) }
+            }
+            None => wait(working(DRAINED, "looking once more"), draining),
+        }
+    }
+
+    /// Brokers that the workload has been told to remove stay drained until they have gone, or they would be filled.
+    /// After that their ids are free, so that a new broker with the same id is.
+    fn still_leaving(&self, workload: &Workload, sight: &Sight) -> Brokers {
+        let surplus = workload.beyond(workload.replicas);
+        let is_leaving = |&broker: &BrokerId| match workload.members.iter().any(|member| member.broker == broker) {
+            true => surplus.contains(&broker),
+            false => workload.has_surplus_pods || sight.is_present(broker),
+        };
+        self.draining.iter().copied().filter(is_leaving).collect()
+    }
+
+    fn check_shrinking(
+        &self,
+        workload: &Workload,
+        going: &Brokers,
+        sight: &Sight,
+        mut fits: impl Fits,
+    ) -> Result<(), Report> {
+        let refuse = |reason, message: String| Err(Report::new(Standing::Stalled, reason, message));
+        if workload.members.len() < workload.replicas as usize {
+            return Err(Report::new(
+                Standing::Working,
+                "WaitingForBrokers",
+                "the workload has not listed all of its brokers yet",
+            ));
+        }
+        let is_controller =
+            |&&id: &&BrokerId| workload.has_controllers || sight.snapshot.broker(id).is_some_and(|it| it.controller);
+        if let Some(controller) = going.iter().find(is_controller) {
+            return refuse(
+                "RemovesController",
+                format!("broker {controller} is a KRaft controller too, and is never removed"),
+            );
+        }
+        // One that was matched when its drain began may have gone since.
+        let mut unmatched = workload.members.iter().filter(|member| !self.draining.contains(&member.broker));
+        if let Some(why) = unmatched.find_map(|member| mismatch(member, sight)) {
+            return refuse("IdsDoNotMatch", why);
+        }
+        match going.is_subset(&self.draining) {
+            true => Ok(()),
+            false => fits(going)
+                .or_else(|why| refuse("DoesNotFit", format!("the data cannot live on {} brokers: {why}", self.wanted))),
+        }
+    }
+}
+
+fn mismatch(Member { broker, pod }: &Member, sight: &Sight) -> Option<String> {
+    let Some(pod) = pod else {
+        return (!sight.is_present(*broker))
+            .then(|| format!("the workload lists broker {broker}, which is not in the cluster"));
+    };
+    if !sight.is_present(*broker) {
+        return Some(format!(
+            "pod {pod} would be broker {broker}, which is not in the cluster; start it, or check firstBrokerId"
+        ));
+    }
+    let host = sight.snapshot.broker(*broker)?.host.as_deref()?.split('.').next()?;
+    let workload_of = |name: &'_ str| name.rsplit_once('-').map(|(workload, _)| workload.to_owned());
+    (host != pod && workload_of(host) == workload_of(pod))
+        .then(|| format!("pod {pod} would be broker {broker}, but that broker runs on {host}; check firstBrokerId"))
+}
+
+/// The workload has the wanted size, and the cluster may have yet to follow.
+fn settling(workload: &Workload, leaving: &Brokers, sight: &Sight) -> Report {
+    let waiting = |message| Report::new(Standing::Working, "WaitingForBrokers", message);
+    let absent: Brokers =
+        workload.members.iter().map(|member| member.broker).filter(|&id| !sight.is_present(id)).collect();
+    if !leaving.is_empty() {
+        waiting(format!("waiting for {} to leave", named(leaving)))
+    } else if workload.members.len() != workload.replicas as usize {
+        waiting(format!("waiting for the workload to have {} brokers", workload.replicas))
+    } else if !absent.is_empty() {
+        waiting(format!("waiting for {} to join", named(&absent)))
+    } else {
+        Report::new(Standing::Ready, "AtSize", format!("the workload has {} brokers", workload.replicas))
+    }
+}
+
+/// The order in which Strimzi removes a pool's nodes: those that its annotation `strimzi.io/remove-node-ids` lists, as
+/// written, and then from the highest down. Like Strimzi, it ignores a malformed annotation.
+pub fn strimzi_removal_order(nodes: &Brokers, annotation: Option<&str>) -> Vec<BrokerId> {
+    let range = |item: &str| {
+        let id =
+            |text: &str| text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok().map(BrokerId))?;
+        item.split_once('-').map_or_else(|| id(item).zip(id(item)), |(first, last)| id(first).zip(id(last)))
+    };
+    let listed = annotation.and_then(|text| {
+        let text: String = text.split_whitespace().collect();
+        text.strip_prefix('[')?.strip_suffix(']')?.split(',').map(range).collect::<Option<Vec<_>>>()
+    });
+    let mut order = Vec::new();
+    for (first, last) in listed.into_iter().flatten().chain([(BrokerId(i32::MAX), BrokerId(0))]) {
+        let mut next: Vec<_> =
+            nodes.range(first.min(last)..=first.max(last)).filter(|id| !order.contains(*id)).copied().collect();
+        if first > last {
+            next.reverse();
+        }
+        order.extend(next);
+    }
+    order
+}

@@ -1,0 +1,147 @@
+//! `BrokerMaintenance`: its status, and the hold that outlives a completed drain.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::api::{DynamicObject, ObjectMeta};
+
+use super::{invalid, take_status};
+use crate::{
+    api::{
+        BrokerMaintenance, InvalidPolicy, decode,
+        maintenance::{Action, BrokerMaintenanceStatus},
+        names::COMPLETE,
+        policy::status::Hold,
+    },
+    decide::scaling::{Fits, Report, Sight, Standing, maintenance::Request},
+    model::{settings::Settings, units::after},
+    operator::{
+        calls::{KubeError, write_status},
+        conditions::{Conditions, is_transition},
+        context::Context,
+        events::Events,
+    },
+};
+
+pub struct Maintenance {
+    metadata: ObjectMeta,
+    status: BrokerMaintenanceStatus,
+    resource: Result<BrokerMaintenance, InvalidPolicy>,
+}
+
+pub struct Verdict {
+    of: Maintenance,
+    report: Report,
+    status: BrokerMaintenanceStatus,
+}
+
+impl Maintenance {
+    pub fn new(mut object: DynamicObject) -> Self {
+        let (metadata, status) = (object.metadata.clone(), take_status(&mut object));
+        Self { metadata, status, resource: decode(object) }
+    }
+
+    fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn ask(&self, settings: &mut Settings) {
+        let Some(resource) = self.resource.as_ref().ok().filter(|_| self.status.accepted) else { return };
+        match resource.spec.action {
+            Action::Demote => settings.rules.demote.extend(resource.brokers()),
+            Action::Drain => {
+                settings.rules.drain.extend(resource.brokers());
+                settings.urgent_drain.extend(resource.brokers().into_iter().filter(|_| resource.spec.urgent));
+            }
+        }
+    }
+
+    pub fn judge(self, sight: &Sight, fits: impl Fits) -> Verdict {
+        let resource = match &self.resource {
+            Ok(resource) => resource,
+            Err(error) => {
+                let report = invalid(error);
+                return self.unjudged(report);
+            }
+        };
+        let mut request = Request {
+            brokers: resource.brokers(),
+            is_drain: resource.spec.action == Action::Drain,
+            accepted: self.status.accepted,
+            unknown: self.status.unknown_brokers.iter().copied().collect(),
+        };
+        let report = request.advance(sight, fits);
+        let mut verdict = self.unjudged(report);
+        verdict.status.remaining = request.unknown.is_empty().then(|| request.remaining(sight));
+        verdict.status.accepted = request.accepted;
+        verdict.status.unknown_brokers = request.unknown.into_iter().collect();
+        verdict
+    }
+
+    pub fn unjudged(self, report: Report) -> Verdict {
+        let conditions = Conditions::after(&self.status.conditions, &self.metadata)
+            .with(COMPLETE, Some(report.standing == Standing::Ready), &report.reason, &report.message)
+            .with_health(&report);
+        let status = BrokerMaintenanceStatus {
+            observed_generation: self.metadata.generation.unwrap_or_default(),
+            conditions: conditions.into_list(),
+            remaining: None,
+            ..self.status.clone()
+        };
+        Verdict { of: self, report, status }
+    }
+}
+
+impl Verdict {
+    pub fn record_hold(&self, holds: &mut Vec<Hold>) {
+        let Ok(resource) = &self.of.resource else { return };
+        if self.report.standing != Standing::Ready
+            || resource.spec.action != Action::Drain
+            || resource.hold_for().is_zero()
+        {
+            return;
+        }
+        let hold = Hold {
+            request: self.of.name().to_owned(),
+            brokers: resource.brokers().into_iter().collect(),
+            seconds: resource.hold_for().as_secs(),
+            until: None,
+        };
+        if !holds.contains(&hold) {
+            holds.retain(|earlier| (&earlier.request, &earlier.brokers) != (&hold.request, &hold.brokers));
+            holds.push(hold);
+        }
+    }
+
+    /// A request that has just been accepted is due at once.
+    pub async fn carry_out(self, context: &Context, events: &mut Events) -> Result<Option<Duration>, KubeError> {
+        let Maintenance { metadata, status: before, .. } = &self.of;
+        if self.status != *before {
+            context.check_leading()?;
+            let api = context.objects::<BrokerMaintenance>(metadata.namespace.as_deref().unwrap_or_default());
+            write_status(&api, metadata, &self.status).await?;
+        }
+        if is_transition(&before.conditions, &self.report) {
+            events.report::<BrokerMaintenance>(metadata, &self.report);
+        }
+        Ok(match self.status.accepted && !before.accepted {
+            true => Some(Duration::ZERO),
+            false => (self.report.reason == "CannotVerify").then_some(super::POLL),
+        })
+    }
+}
+
+/// Starts the clock of each hold whose request has gone, and drops those that have run out.
+pub fn lasting_holds(holds: &[Hold], requests: &[Maintenance], now: Timestamp) -> Vec<Hold> {
+    let has_request = |hold: &Hold| {
+        let is_same = |resource: &BrokerMaintenance| {
+            resource.spec.action == Action::Drain && resource.brokers().iter().eq(&hold.brokers)
+        };
+        requests.iter().any(|request| request.name() == hold.request && request.resource.as_ref().is_ok_and(is_same))
+    };
+    let timed = holds.iter().map(|hold| {
+        let until = hold.until.or_else(|| (!has_request(hold)).then(|| after(now, Duration::from_secs(hold.seconds))));
+        Hold { until, ..hold.clone() }
+    });
+    timed.filter(|hold| hold.until.is_none_or(|until| now < until)).collect()
+}

@@ -1,0 +1,227 @@
+//! One policy's task: read it, take a turn of the engine, publish the result, and sleep.
+
+mod problem;
+mod setup;
+mod status;
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::FutureExt;
+use kube::api::ObjectMeta;
+use tokio::{sync::Notify, time::sleep};
+use tracing::{error, warn};
+
+use self::{problem::Problem, setup::Setup};
+use super::{
+    RETRY_AFTER,
+    calls::{KubeError, call, has_finalizer, write_status},
+    conditions::is_transition,
+    context::{Context, PolicyKey},
+    events::Events,
+    hooks::{Hooks, Requests, take_status},
+    metrics::ErrorSource,
+    store::KubeStore,
+};
+use crate::{
+    api::{BalancePolicy, policy::status::BalancePolicyStatus, unknown_fields},
+    decide::scaling::{Report, Sight, brokers_wanted},
+    engine::{Duty, Turn, ports::Store},
+    model::settings::{Mode, Settings},
+};
+
+/// The longest wait after a failed turn. With moves in flight it is always [`RETRY_AFTER`].
+const LONGEST_RETRY: Duration = Duration::from_secs(16);
+const IDLE: Duration = Duration::from_secs(60);
+
+/// Runs until it is aborted. A bug in one turn costs that policy its caches, and no other policy anything.
+pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake: Arc<Notify>) {
+    loop {
+        let worker = Worker {
+            setup: Setup::default(),
+            hooks: Hooks::new(context.clone(), key.clone()),
+            events: Events::new(context.clone()),
+            retry_after: RETRY_AFTER,
+            context: context.clone(),
+            key: key.clone(),
+            store: store.clone(),
+        };
+        let _ = AssertUnwindSafe(worker.run(&wake)).catch_unwind().await;
+        error!("a turn panicked, which is a bug; starting again from the journal");
+        context.board.count_error(&key, ErrorSource::Policy);
+        sleep(LONGEST_RETRY).await;
+    }
+}
+
+struct Worker {
+    context: Arc<Context>,
+    key: PolicyKey,
+    store: KubeStore,
+    setup: Setup,
+    hooks: Hooks,
+    events: Events,
+    retry_after: Duration,
+}
+
+/// The policy as one round found it.
+struct Found {
+    metadata: ObjectMeta,
+    status: BalancePolicyStatus,
+    warnings: Vec<String>,
+}
+
+struct Taken {
+    turn: Turn,
+    settings: Settings,
+    /// The policy's own spec asks for a drain or a demotion.
+    spec_asks: bool,
+    took: Duration,
+}
+
+impl Worker {
+    async fn run(mut self, wake: &Notify) {
+        let mut node_marks = self.context.node_marks.subscribe();
+        let mut last_error = None;
+        loop {
+            let round = self.round().await;
+            if let Err(error) = &round {
+                self.context.board.count_error(&self.key, ErrorSource::Kubernetes);
+                if last_error.as_ref() != Some(error) {
+                    warn!(%error, "trying again");
+                }
+            }
+            last_error = round.clone().err();
+            tokio::select! {
+                () = sleep(round.unwrap_or(2 * RETRY_AFTER)) => {}
+                () = wake.notified() => self.retry_after = RETRY_AFTER,
+                _ = node_marks.changed(), if self.setup.autoscaling.leaving_nodes.is_some() => {}
+            }
+        }
+    }
+
+    /// Returns the time until the next round.
+    async fn round(&mut self) -> Result<Duration, KubeError> {
+        self.context.check_leading()?;
+        let policies = self.context.objects::<BalancePolicy>(&self.key.namespace);
+        let object = call("read the policy", policies.get_opt(&self.key.name)).await?.filter(|object| {
+            self.store.is_for(&object.metadata)
+                && (object.metadata.deletion_timestamp.is_none() || has_finalizer(&object.metadata))
+        });
+        let Some(mut object) = object else {
+            self.store.release().await;
+            return Ok(IDLE);
+        };
+        let ignored = unknown_fields::<BalancePolicy>(&object).into_iter();
+        let found = Found {
+            status: take_status(&mut object),
+            metadata: object.metadata.clone(),
+            warnings: ignored.map(|path| format!("{path} is ignored: the CRD is newer than the operator")).collect(),
+        };
+        self.store.follow(&found.metadata, found.status.cluster_id.as_ref());
+        let problem = self.setup.refresh(&self.context, &self.store, object).await.err();
+        let requests = self.hooks.read(&self.setup.autoscaling, &found.status.holds).await?;
+
+        let taken = match problem {
+            Some(_) if !has_finalizer(&found.metadata) => {
+                self.store.release().await;
+                None
+            }
+            _ => self.take_turn(&found.metadata, &requests, problem.is_some()).await,
+        };
+        match (taken, problem) {
+            (Some(Ok(taken)), problem) => self.after_turn(found, requests, taken, problem).await,
+            (_, Some(problem)) | (Some(Err(problem)), None) => self.after_failure(found, requests, problem).await,
+            (None, None) => Ok(IDLE),
+        }
+    }
+
+    /// A caretaker starts nothing, and looks after what is in flight with the last good settings.
+    async fn take_turn(
+        &mut self,
+        policy: &ObjectMeta,
+        requests: &Requests,
+        is_caretaker: bool,
+    ) -> Option<Result<Taken, Problem>> {
+        let (engine, mut settings) = self.setup.engine()?;
+        let spec_asks = !settings.rules.drain.is_empty() || !settings.rules.demote.is_empty();
+        let is_deleted = policy.deletion_timestamp.is_some();
+        settings.suspend |= is_caretaker || is_deleted;
+        if settings.mode != Mode::Observe {
+            requests.ask(&mut settings);
+        }
+        let started = Instant::now();
+        let turn = Box::pin(engine.turn(&settings, if is_deleted { Duty::WindDown } else { Duty::Operate })).await;
+        Some(turn.map(|turn| Taken { turn, settings, spec_asks, took: started.elapsed() }).map_err(Problem::from))
+    }
+
+    async fn after_turn(
+        &mut self,
+        mut found: Found,
+        mut requests: Requests,
+        Taken { turn, settings, spec_asks, took }: Taken,
+        problem: Option<Problem>,
+    ) -> Result<Duration, KubeError> {
+        for notice in &turn.status.notices {
+            self.events.tell::<BalancePolicy>(&found.metadata, notice.warning, notice.reason, &notice.message);
+        }
+        let errors = problem
+            .iter()
+            .map(|problem| problem.source)
+            .chain(turn.metrics_error.iter().map(|_| ErrorSource::Prometheus));
+        errors.for_each(|source| self.context.board.count_error(&self.key, source));
+
+        let sight = Sight { snapshot: &turn.snapshot, status: &turn.status, settings: &settings };
+        let verdicts = requests.judge(&sight);
+        found.warnings.append(&mut requests.warnings);
+        let pause = if problem.is_some() { self.next_retry(&found.metadata) } else { IDLE.max(settings.interval) };
+        self.retry_after = if problem.is_some() { self.retry_after } else { RETRY_AFTER };
+        let report = problem.map_or_else(|| status::report_of(&turn, spec_asks), |problem| problem.report);
+        let status = BalancePolicyStatus {
+            brokers_wanted: brokers_wanted(&turn.snapshot, &settings, self.setup.autoscaling.target_utilization()),
+            holds: requests.holds.clone(),
+            ..status::of_turn(&found, &turn, &settings, &report)
+        };
+        self.context.board.publish(&self.key, &status, Some((&turn, took)));
+        // First, since it has the holds: a hook may delete its request the moment that it is complete.
+        self.publish(&found, &status, &report).await?;
+        let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
+        self.store.protect_policy(!turn.status.settled).await?;
+        Ok(turn.status.next_turn.min(pause).min(requests_due.unwrap_or(Duration::MAX)))
+    }
+
+    async fn after_failure(
+        &mut self,
+        found: Found,
+        requests: Requests,
+        problem: Problem,
+    ) -> Result<Duration, KubeError> {
+        self.context.board.count_error(&self.key, problem.source);
+        let status =
+            BalancePolicyStatus { holds: requests.holds.clone(), ..status::of_failure(&found, &problem.report) };
+        self.context.board.publish(&self.key, &status, None);
+        self.publish(&found, &status, &problem.report).await?;
+        let message = format!("policy {}: {}", self.key.name, problem.report.message);
+        self.hooks.carry_out(requests.unjudged(&Report { message, ..problem.report }), &mut self.events).await?;
+        Ok(self.next_retry(&found.metadata))
+    }
+
+    fn next_retry(&mut self, policy: &ObjectMeta) -> Duration {
+        let pause = if has_finalizer(policy) { RETRY_AFTER } else { self.retry_after };
+        self.retry_after = (pause * 2).min(LONGEST_RETRY);
+        pause
+    }
+
+    async fn publish(&mut self, found: &Found, status: &BalancePolicyStatus, report: &Report) -> Result<(), KubeError> {
+        if *status != found.status {
+            self.context.check_leading()?;
+            write_status(&self.context.objects::<BalancePolicy>(&self.key.namespace), &found.metadata, status).await?;
+        }
+        if is_transition(&found.status.conditions, report) {
+            self.events.report::<BalancePolicy>(&found.metadata, report);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! From a policy and its Secrets to an engine and its settings. It keeps the last good ones of each.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, api::DynamicObject};
+
+use super::problem::Problem;
+use crate::{
+    api::{BalancePolicy, InvalidPolicy, Secrets, decode, policy::autoscaling::AutoscalingSpec},
+    engine::{Engine, ports::SystemClock},
+    kafka::KafkaCluster,
+    model::{
+        connection::{AwsCredentials, KafkaConnection, MskIam, Sasl},
+        prometheus::PrometheusConnection,
+        settings::Settings,
+    },
+    operator::{calls::call, context::Context, store::KubeStore},
+    telemetry::Prometheus,
+};
+
+type LiveEngine = Engine<KafkaCluster, Prometheus, KubeStore, SystemClock>;
+type Connections = (KafkaConnection, Option<PrometheusConnection>);
+
+#[derive(Default)]
+pub struct Setup {
+    settings: Option<Settings>,
+    pub autoscaling: AutoscalingSpec,
+    engine: Option<(Connections, LiveEngine)>,
+}
+
+impl Setup {
+    /// Takes in as much of the policy as is good. Secrets are read every time, so a rotation needs no restart.
+    pub async fn refresh(
+        &mut self,
+        context: &Context,
+        store: &KubeStore,
+        object: DynamicObject,
+    ) -> Result<(), Problem> {
+        let policy: BalancePolicy = decode(object)?;
+        match policy.settings() {
+            Ok(settings) => {
+                (self.settings, self.autoscaling) = (Some(settings), policy.spec.autoscaling.clone());
+                self.connect(context, store, &policy).await
+            }
+            Err(invalid) => {
+                // After a restart there is nothing good to fall back on but the parts of this spec that are sound.
+                if self.engine.is_none() {
+                    (self.settings, self.autoscaling) =
+                        (Some(policy.caretaker_settings()), policy.spec.autoscaling.clone());
+                    let _ = self.connect(context, store, &policy).await;
+                }
+                Err(invalid.into())
+            }
+        }
+    }
+
+    async fn connect(&mut self, context: &Context, store: &KubeStore, policy: &BalancePolicy) -> Result<(), Problem> {
+        let namespace = policy.metadata.namespace.clone().unwrap_or_default();
+        let secrets = read_secrets(context, &namespace, policy).await?;
+        let connections = policy.connections(&secrets).map_err(Problem::waiting_for_secret)?;
+        if self.engine.as_ref().is_some_and(|(in_use, _)| *in_use == connections) {
+            return Ok(());
+        }
+        let (kafka, prometheus) = connections.clone();
+        let is_ambient = matches!(kafka.sasl, Some(Sasl::MskIam(MskIam { credentials: AwsCredentials::Ambient, .. })));
+        if is_ambient && !context.options.cloud_identity_namespaces.contains(&namespace) {
+            return Err(Problem::cloud_identity_denied(&namespace));
+        }
+        let metrics =
+            prometheus.map(Prometheus::new).transpose().map_err(|error| InvalidPolicy::at("spec.prometheus", error))?;
+        self.engine = Some((connections, Engine::new(KafkaCluster::new(kafka)?, metrics, store.clone(), SystemClock)));
+        Ok(())
+    }
+
+    pub fn engine(&mut self) -> Option<(&mut LiveEngine, Settings)> {
+        Some((&mut self.engine.as_mut()?.1, self.settings.clone()?))
+    }
+}
+
+/// One that does not exist is left out, for the policy to name with the field that needs it.
+async fn read_secrets(context: &Context, namespace: &str, policy: &BalancePolicy) -> Result<Secrets, Problem> {
+    let api = Api::<Secret>::namespaced(context.client.clone(), namespace);
+    let mut secrets = Secrets::new();
+    for name in policy.secret_names() {
+        let found =
+            call(format!("read the Secret {name}"), api.get_opt(&name)).await.map_err(Problem::waiting_for_secret)?;
+        if let Some(secret) = found {
+            secrets.insert(name, secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect());
+        }
+    }
+    Ok(secrets)
+}

@@ -1,0 +1,203 @@
+//! Turns what the engine found into a policy's status. Figures are rounded, so that a quiet cluster's seldom changes.
+
+use super::Found;
+use crate::{
+    api::{
+        names::{BALANCED, METRICS_AVAILABLE},
+        policy::status::{BalancePolicyStatus, BrokerStatus, GoalStatus, MoveStatus, PlanSummary, ThrottleStatus},
+    },
+    decide::scaling::{Report, Standing},
+    engine::{Turn, ports::MetricsError},
+    model::{
+        ids::some_of,
+        load::{GoalLoad, Skip},
+        plan::Kind,
+        rules::Goal,
+        settings::{Mode, Settings},
+        signals::{Signal, SignalKind, SignalState},
+        status::{Activity, CurrentPlan, MoveInFlight, Reason},
+    },
+    operator::{
+        conditions::{Conditions, MAX_MESSAGE_BYTES},
+        context::clipped,
+        store::summary,
+    },
+};
+
+const MOST_BROKERS: usize = 200;
+const MOST_MOVES: usize = 20;
+const MOST_WARNINGS: usize = 20;
+
+/// Routine work, however long, leaves a policy `Ready`: a GitOps sync that waits for health must not wait for it.
+pub fn report_of(turn: &Turn, spec_asks: bool) -> Report {
+    let Activity { reason, message } = &turn.status.activity;
+    let is_paused =
+        matches!(reason, Reason::AwaitingApproval | Reason::Suspended | Reason::Advising | Reason::OtherActor);
+    let standing = match turn.status.work {
+        _ if reason.needs_person() => Standing::Stalled,
+        Some(Kind::Drain | Kind::Demote) if spec_asks && !is_paused => Standing::Working,
+        _ => Standing::Ready,
+    };
+    match &turn.metrics_error {
+        Some(error) if matches!(reason, Reason::Balanced | Reason::WaitingForMetrics) => {
+            Report::new(Standing::Working, metrics_reason(error), error)
+        }
+        _ => Report::new(standing, &format!("{reason:?}"), message),
+    }
+}
+
+fn metrics_reason(error: &MetricsError) -> &'static str {
+    match error {
+        MetricsError::Unreachable(_) => "PrometheusUnreachable",
+        MetricsError::Unusable(_) => "MetricsUnusable",
+    }
+}
+
+pub fn of_turn(found: &Found, turn: &Turn, settings: &Settings, report: &Report) -> BalancePolicyStatus {
+    let Turn { status, snapshot, assessment, .. } = turn;
+    let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);
+    let warnings = found.warnings.iter().chain(&status.warnings).take(MOST_WARNINGS);
+    let throttles =
+        status.throttles.iter().map(|(&broker, rate)| ThrottleStatus { broker, bytes_per_sec: rate.0 as u64 });
+    BalancePolicyStatus {
+        observed_generation: found.metadata.generation.unwrap_or_default(),
+        conditions: with_metrics(with_balance(conditions, turn, settings), turn, settings).into_list(),
+        cluster_id: snapshot.cluster_id.clone(),
+        brokers: Some(snapshot.live_brokers().count() as u32),
+        goals: assessment.goals.iter().map(goal).collect(),
+        plan: status.plan.as_ref().map(plan),
+        in_flight: status.in_flight.iter().take(MOST_MOVES).map(in_flight).collect(),
+        throttles: throttles.take(MOST_BROKERS).collect(),
+        signals: status.signals.iter().map(signal).collect(),
+        warnings: warnings.map(|warning| clipped(warning, MAX_MESSAGE_BYTES)).collect(),
+        ..BalancePolicyStatus::default()
+    }
+}
+
+/// Keeps what we know that we have done, and drops what was measured.
+pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
+    let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);
+    BalancePolicyStatus {
+        observed_generation: found.metadata.generation.unwrap_or_default(),
+        conditions: conditions.with(BALANCED, None, &report.reason, "the cluster has not been seen").into_list(),
+        brokers: None,
+        brokers_wanted: None,
+        goals: Vec::new(),
+        signals: Vec::new(),
+        warnings: found.warnings.clone(),
+        ..found.status.clone()
+    }
+}
+
+fn with_balance<'a>(
+    conditions: Conditions<'a>,
+    Turn { status, assessment, .. }: &Turn,
+    settings: &Settings,
+) -> Conditions<'a> {
+    let triggered = assessment.goals.iter().filter(|load| load.triggered);
+    let mut faults: Vec<_> = triggered
+        .map(|load| {
+            let worst = load.worst.map_or_else(|| "a broker".into(), |broker| format!("broker {broker}"));
+            format!("{}: {worst} is {:.0}% from its fair share", load.goal, load.skew_percent)
+        })
+        .collect();
+    faults.extend(
+        assessment.over_limit.iter().map(|(broker, goal)| format!("{goal}: broker {broker} is past its limit")),
+    );
+    if assessment.misplaced > 0 {
+        faults.push(format!("{} partitions break a rack, placement or replication-factor rule", assessment.misplaced));
+    }
+    if assessment.displaced > 0 {
+        faults.push(format!("{} partitions are not led by their preferred leader", assessment.displaced));
+    }
+    if faults.is_empty() {
+        faults.extend(status.work.map(|kind| format!("{kind} work is due or running")));
+    }
+    if faults.is_empty() && !status.settled && settings.mode != Mode::Observe {
+        faults.push("moves and throttles are not settled".into());
+    }
+    if !faults.is_empty() {
+        return conditions.with(BALANCED, Some(false), "Unbalanced", &some_of(faults));
+    }
+    // Many exporters have no CPU series, and the other goals work without it.
+    let is_expected = |goal: Goal| goal != Goal::Cpu && (settings.metrics.is_some() || !goal.needs_metrics());
+    let unknown = assessment.skipped.iter().filter(|&&(goal, skip)| skip == Skip::Unknown && is_expected(goal));
+    match some_of(unknown.map(|(goal, _)| goal)).as_str() {
+        "" => conditions.with(BALANCED, Some(true), "Balanced", "no broker is beyond the trigger of any goal"),
+        goals => conditions.with(BALANCED, None, "LoadUnknown", &format!("the load is unknown for {goals}")),
+    }
+}
+
+fn with_metrics<'a>(conditions: Conditions<'a>, turn: &Turn, settings: &Settings) -> Conditions<'a> {
+    let is_stale = |signal: &&Signal| {
+        signal.kind == SignalKind::Freshness && matches!(signal.state, SignalState::Breached | SignalState::Unknown)
+    };
+    let (is_available, reason, message) = match (&turn.metrics_error, turn.status.signals.iter().find(is_stale)) {
+        _ if settings.metrics.is_none() => {
+            (false, "NotConfigured", "with no spec.prometheus, only disk and counts are balanced".into())
+        }
+        (Some(error), _) => (false, metrics_reason(error), error.to_string()),
+        (None, Some(stale)) => (false, "MetricsIncomplete", stale.message.clone()),
+        (None, None) => (true, "Fresh", String::new()),
+    };
+    conditions.with(METRICS_AVAILABLE, Some(is_available), reason, &message)
+}
+
+/// To three digits. JSON has no infinity, so the largest number stands in for it.
+fn rounded(value: f64) -> f64 {
+    match format!("{value:.2e}").parse::<f64>() {
+        Ok(rounded) if !rounded.is_nan() => rounded.clamp(f64::MIN, f64::MAX),
+        _ => 0.0,
+    }
+}
+
+fn goal(load: &GoalLoad) -> GoalStatus {
+    let mut brokers = load.brokers.clone();
+    brokers.sort_by(|a, b| (b.load - b.share).abs().total_cmp(&(a.load - a.share).abs()));
+    brokers.truncate(MOST_BROKERS);
+    brokers.sort_by_key(|broker| broker.broker);
+    // Counts are small and exact, and their bands may be one wide.
+    let shown = |value: f64| if value.fract() == 0.0 && value < 1e5 { value } else { rounded(value) };
+    GoalStatus {
+        goal: load.goal,
+        skew_percent: rounded((load.skew_percent * 10.0).round() / 10.0),
+        in_band: load.in_band,
+        triggered: load.triggered,
+        brokers: brokers
+            .iter()
+            .map(|it| BrokerStatus {
+                broker: it.broker,
+                load: shown(it.load),
+                low: shown(it.low),
+                high: shown(it.high),
+            })
+            .collect(),
+    }
+}
+
+fn plan(CurrentPlan { name, kind, phase, progress }: &CurrentPlan) -> PlanSummary {
+    PlanSummary {
+        name: name.clone(),
+        kind: *kind,
+        phase: *phase,
+        percent: progress.percent().into(),
+        summary: summary(*phase, progress),
+        progress: progress.clone(),
+    }
+}
+
+fn in_flight(MoveInFlight { partition, from, to, bytes_done, bytes_total }: &MoveInFlight) -> MoveStatus {
+    MoveStatus {
+        topic: partition.topic.clone(),
+        partition: partition.partition,
+        from: from.clone(),
+        to: to.clone(),
+        bytes_done: *bytes_done,
+        bytes_total: *bytes_total,
+    }
+}
+
+fn signal(signal: &Signal) -> Signal {
+    let message = clipped(&signal.message, MAX_MESSAGE_BYTES);
+    Signal { value: signal.value.map(rounded), limit: signal.limit.map(rounded), message, ..signal.clone() }
+}
