@@ -1596,7 +1596,7 @@ spec:
                       - Ok
                       - Breached
                       - Unknown
-                      - Off
+                      - 'Off'
                       type: string
                     value:
                       format: double

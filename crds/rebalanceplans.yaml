@@ -444,7 +444,7 @@ spec:
                       - Ok
                       - Breached
                       - Unknown
-                      - Off
+                      - 'Off'
                       type: string
                     value:
                       format: double

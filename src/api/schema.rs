@@ -33,7 +33,9 @@ pub fn crds_yaml() -> String {
 }
 
 pub(super) fn crd_yaml(crd: &CustomResourceDefinition) -> String {
-    format!("---\n{}", serde_yaml::to_string(crd).expect("a CRD is plain data"))
+    let yaml = serde_yaml::to_string(crd).expect("a CRD is plain data");
+    // kubectl and Helm read YAML 1.1, in which a bare Off means false.
+    format!("---\n{}", yaml.replace("- Off\n", "- 'Off'\n"))
 }
 
 pub(super) fn root_of(crd: &mut CustomResourceDefinition) -> &mut JSONSchemaProps {
