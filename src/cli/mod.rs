@@ -1,7 +1,9 @@
 //! The commands. Results go to standard output; progress and errors go to standard error.
 
+mod apply;
 mod doctor;
 mod manifests;
+mod plan;
 mod resources;
 mod snapshot;
 mod source;
@@ -11,7 +13,7 @@ use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{api, import::InputError, model::admin::ClusterError};
+use crate::{api, import::InputError, model::admin::ClusterError, operator};
 
 const FIRST_STEPS: &str = "\
 First steps:
@@ -30,6 +32,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the moves that would balance a cluster, changing nothing
+    Plan(plan::Options),
+    /// Plan, ask, and run the moves with no Kubernetes; run it again to resume
+    Apply(apply::Options),
     /// Print a live cluster, or the output of Kafka's own tools, as a snapshot
     Snapshot(snapshot::Options),
     /// Check the connection, the ACLs and the metrics, and say how to mend each fault
@@ -42,8 +48,12 @@ enum Command {
     Rollback(resources::plans::Named),
     /// Ask the operator to empty brokers, or to move leadership off them
     Drain(resources::drain::Options),
+    /// Write a page about a plan: its loads, its cost and how it went
+    Report(resources::plans::ReportOptions),
     /// Check resources in files, as the API server would, with no cluster
     Validate(manifests::ValidateOptions),
+    /// Run the controllers
+    Operator(operator::Options),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print the completion script for a shell
@@ -99,13 +109,17 @@ fn invoked_as() -> &'static str {
 
 fn dispatch(command: Command) -> Result<(), Failure> {
     match command {
+        Command::Plan(options) => plan::run(&options),
+        Command::Apply(options) => block_on(apply::run(&options)),
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Doctor(options) => block_on(doctor::run(&options)),
         Command::Status(options) => block_on(resources::status::run(&options)),
         Command::Approve(options) => block_on(resources::plans::approve(&options)),
         Command::Rollback(options) => block_on(resources::plans::roll_back(&options)),
         Command::Drain(options) => block_on(resources::drain::run(&options)),
+        Command::Report(options) => resources::plans::report(&options),
         Command::Validate(options) => manifests::validate(&options),
+        Command::Operator(options) => block_on(async { operator::run(options).await.map_err(Failure::because) }),
         Command::Crds => terminal::print(|out| out.write_all(api::crds_yaml().as_bytes())),
         Command::Completions { shell } => {
             // The generator panics when a write fails, so it gets a buffer and never a pipe.

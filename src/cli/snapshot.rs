@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::{Failure, block_on, source::Source, terminal};
 use crate::{
-    engine::ports::Cluster,
     import::stock,
     model::{ids::BrokerId, snapshot::Broker},
     report::json,
@@ -30,7 +29,7 @@ fn broker(text: &str) -> Result<Broker, String> {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let snapshot = match &options.from[..] {
-        [] => block_on(async { options.source.live().await?.cluster.observe().await.map_err(Failure::from) })?,
+        [] => block_on(async { options.source.live().await?.look().await })?.snapshot,
         files => stock::read(files, &options.broker)?,
     };
     snapshot.warnings.iter().for_each(terminal::warn);

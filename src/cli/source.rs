@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
+
 use super::{Failure, manifests::PolicyFile, resources::Kube};
 use crate::{
     api::Secrets,
+    engine::{self, Look},
     import::{properties, text},
     kafka::KafkaCluster,
     model::{connection::KafkaConnection, prometheus::PrometheusConnection, settings::Settings},
@@ -42,6 +45,15 @@ pub struct Live {
     pub settings: Settings,
     pub cluster: KafkaCluster,
     pub metrics: Option<Prometheus>,
+}
+
+impl Live {
+    pub async fn look(&self) -> Result<Look, Failure> {
+        let mut look = engine::look(&self.cluster, self.metrics.as_ref(), &self.settings, Timestamp::now()).await?;
+        let unknown = look.metrics_error.as_ref().map(ToString::to_string).or_else(|| look.quality.clone()?.unknown);
+        look.snapshot.warnings.extend(unknown.map(|cause| format!("traffic is unknown: {cause}")));
+        Ok(look)
+    }
 }
 
 impl Source {

@@ -42,7 +42,7 @@ impl<'a> Json<'a> {
     /// Tracking the path is slow, so it is done on a second pass, only for a file that is wrong.
     fn explain<T: Deserialize<'a>>(self, error: &serde_json::Error) -> InputError {
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(self.source()));
-        let path = tracked.err().filter(|error| error.path().iter().len() > 0).map(|error| error.path().to_string());
+        let path = tracked.err().map(|error| error.path().to_string().trim_end_matches(['.', '?']).to_owned());
         let cause = match error.is_eof() {
             true => "the file is cut off".to_owned(),
             false => in_plain_words(error.to_string().rsplit_once(" at line ").map_or("", |(cause, _)| cause)),
@@ -51,8 +51,8 @@ impl<'a> Json<'a> {
             file: self.text.name.clone(),
             line: Some(self.text.line_at(self.start) + error.line().saturating_sub(1)),
             column: Some(error.column()).filter(|&column| column > 0),
-            message: match path {
-                Some(path) => format!("{}: {cause}", path.trim_end_matches(".?")),
+            message: match path.filter(|path| !path.is_empty()) {
+                Some(path) => format!("{path}: {cause}"),
                 None => cause,
             },
         }

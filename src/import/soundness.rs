@@ -55,6 +55,7 @@ fn first_time<T: Eq + Hash>(seen: &mut HashSet<T>, item: T) -> Result<(), String
 pub fn check_name(field: &str, name: &str) -> Result<(), String> {
     match name {
         "" => Err(format!("{field} is empty")),
+        _ if name.trim() != name => Err(format!("{field} starts or ends with a space")),
         _ if name.contains(char::is_control) => Err(format!("{field} holds a control character")),
         _ => Ok(()),
     }

@@ -1,69 +1,47 @@
 //! Reads Kubernetes resources from YAML or JSON, and finds the line of any field in them.
+//!
+//! `serde_saphyr` parses here, since it tells where each value is, bounds nesting and the expansion of aliases, and
+//! reads `yes` and `no` as kubectl does.
 
 use std::fmt;
 
 use serde::{
     Deserialize,
-    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny},
+    de::{self, DeserializeOwned},
 };
 use serde_json::Value;
+use serde_saphyr::Spanned;
 
 use super::{InputError, json::in_plain_words, text::Text};
-
-/// The parser's time grows with the square of the depth of brackets, so depth is bounded before it runs.
-const MAX_BRACKETS: usize = 200;
 
 /// One resource in a file.
 pub struct Document<'a> {
     text: &'a Text,
-    /// Which of the file's YAML documents holds it.
-    index: usize,
-    /// Its path in that document, when it is an item of a `List`.
-    prefix: String,
+    tree: Spanned<Node>,
+    /// As JSON, which is how the API server sees it and judges its types.
     pub value: Value,
 }
 
 /// Leaves out empty documents, and unpacks the `List` that `kubectl get -o yaml` prints.
 pub fn documents(text: &Text) -> Result<Vec<Document<'_>>, InputError> {
-    check_brackets(text)?;
+    let trees: Vec<Spanned<Node>> = serde_saphyr::from_multiple(&text.body).map_err(|error| {
+        // A snippet of the file could show a Secret.
+        let (message, place) = (error.without_snippet().to_string(), error.location());
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        let [line, column] = [place.map(|at| at.line() as usize), place.map(|at| at.column() as usize)];
+        InputError { line, column, ..text.error(format!("cannot be read as YAML: {message}")) }
+    })?;
+    let document = |tree: Spanned<Node>| Document { text, value: tree.value.to_json(), tree };
     let mut found = Vec::new();
-    for (index, source) in serde_yaml::Deserializer::from_str(&text.body).enumerate() {
-        let mut yaml = serde_yaml::Value::deserialize(source).map_err(|error| syntax_error(text, &error))?;
-        yaml.apply_merge().map_err(|error| syntax_error(text, &error))?;
-        // The API server sees JSON, so types are judged as it judges them.
-        let value = serde_json::to_value(yaml).map_err(|error| text.error(error.to_string()))?;
-        let document = |prefix, value| Document { text, index, prefix, value };
-        match &value["items"] {
-            _ if value.is_null() => {}
-            Value::Array(items) if value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) => {
-                found
-                    .extend(items.iter().enumerate().map(|(at, item)| document(format!("items[{at}]."), item.clone())));
+    for whole in trees.into_iter().map(document) {
+        match whole.tree.value.step("items") {
+            Some((_, Node::List(items))) if whole.text_at("/kind").ends_with("List") => {
+                found.extend(items.iter().cloned().map(document));
             }
-            _ => found.push(document(String::new(), value)),
+            _ => found.push(whole),
         }
     }
     Ok(found)
-}
-
-fn check_brackets(text: &Text) -> Result<(), InputError> {
-    let mut depth = 0_usize;
-    for (offset, byte) in text.body.bytes().enumerate() {
-        match byte {
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_BRACKETS {
-            return Err(text.error_at(text.line_at(offset), format!("more than {MAX_BRACKETS} brackets are open")));
-        }
-    }
-    Ok(())
-}
-
-fn syntax_error(text: &Text, error: &serde_yaml::Error) -> InputError {
-    let Some(place) = error.location() else { return text.error(error.to_string()) };
-    let message = error.to_string().replacen(&format!(" at line {} column {}", place.line(), place.column()), "", 1);
-    InputError { column: Some(place.column()), ..text.error_at(place.line(), message) }
 }
 
 impl Document<'_> {
@@ -87,17 +65,13 @@ impl Document<'_> {
     /// `path` is spelled like `spec.topics.exclude[0]`. A field that is absent gets the line of its parent.
     pub fn error(&self, path: &str, message: impl fmt::Display) -> InputError {
         let path = path.trim_matches('.');
-        let full = format!("{}{path}", self.prefix);
-        let steps: Vec<_> = full.split(['.', '[', ']']).filter(|step| !step.is_empty()).collect();
-        let line = (0..=steps.len()).rev().find_map(|depth| self.line_of(&steps[..depth]));
+        let mut place = (self.tree.referenced.line(), &self.tree.value);
+        for step in path.split(['.', '[', ']']).filter(|step| !step.is_empty()) {
+            let Some(deeper) = place.1.step(step) else { break };
+            place = deeper;
+        }
         let message = if path.is_empty() { message.to_string() } else { format!("{path}: {message}") };
-        InputError { line, ..self.text.error(message) }
-    }
-
-    /// The parser tells places only in errors, so this walks to the field and fails there.
-    fn line_of(&self, steps: &[&str]) -> Option<usize> {
-        let source = serde_yaml::Deserializer::from_str(&self.text.body).nth(self.index)?;
-        Some(FailAt(steps).deserialize(source).err()?.location()?.line())
+        self.text.error_at(place.0 as usize, message)
     }
 }
 
@@ -111,69 +85,76 @@ fn spelled(path: &serde_ignored::Path) -> String {
     }
 }
 
-/// Follows the steps, and fails where they end or meet a scalar.
-struct FailAt<'a>(&'a [&'a str]);
-
-impl<'de> DeserializeSeed<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
-        source.deserialize_any(self)
-    }
+/// A value that knows the place of each of its keys and items.
+#[derive(Clone)]
+enum Node {
+    Scalar(Value),
+    List(Vec<Spanned<Node>>),
+    Map(Vec<(Spanned<String>, Node)>),
 }
 
-impl<'de> de::Visitor<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map or a list")
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let [wanted, rest @ ..] = self.0 else { return Err(de::Error::custom("here")) };
-        while let Some(matches) = map.next_key_seed(Key { wanted, is_last: rest.is_empty() })? {
-            match matches {
-                true => map.next_value_seed(FailAt(rest))?,
-                false => drop(map.next_value::<IgnoredAny>()?),
+impl Node {
+    /// The line and the value of a key, or of an index.
+    fn step(&self, step: &str) -> Option<(u64, &Self)> {
+        match self {
+            Self::Scalar(_) => None,
+            Self::List(items) => {
+                items.get(step.parse::<usize>().ok()?).map(|item| (item.referenced.line(), &item.value))
+            }
+            Self::Map(entries) => {
+                entries.iter().find(|(key, _)| key.value == step).map(|(key, value)| (key.referenced.line(), value))
             }
         }
-        Ok(())
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let [wanted, rest @ ..] = self.0 else { return Err(de::Error::custom("here")) };
-        for _ in 0..wanted.parse().unwrap_or(0) {
-            list.next_element::<IgnoredAny>()?;
+    /// Like the API server, it takes a field with no value for one that is absent.
+    fn to_json(&self) -> Value {
+        match self {
+            Self::Scalar(value) => value.clone(),
+            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
+            Self::Map(entries) => {
+                let fields = entries.iter().map(|(key, value)| (key.value.clone(), value.to_json()));
+                fields.filter(|(_, value)| !value.is_null()).collect()
+            }
         }
-        list.next_element_seed(FailAt(rest))?;
-        while list.next_element::<IgnoredAny>()?.is_some() {}
-        Ok(())
     }
 }
 
-/// Tells whether a key is the wanted one. The last step fails on the key, since its value may start on a later line.
-struct Key<'a> {
-    wanted: &'a str,
-    is_last: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = bool;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, source: D) -> Result<bool, D::Error> {
-        source.deserialize_str(self)
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: de::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(NodeVisitor)
     }
 }
 
-impl de::Visitor<'_> for Key<'_> {
-    type Value = bool;
+struct NodeVisitor;
+
+macro_rules! scalars {
+    ($($visit:ident: $type:ty),*) => {
+        $(fn $visit<E>(self, value: $type) -> Result<Node, E> {
+            Ok(Node::Scalar(value.into()))
+        })*
+    };
+}
+
+impl<'de> de::Visitor<'de> for NodeVisitor {
+    type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
+        f.write_str("a value that JSON can hold")
     }
 
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
-        if key == self.wanted && self.is_last { Err(E::custom("here")) } else { Ok(key == self.wanted) }
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
     }
 }
 
@@ -215,18 +196,27 @@ items:
     }
 
     #[test]
+    fn a_field_with_no_value_is_absent_and_numbers_may_be_keys() {
+        let text = Text::sample("a:\nb: {1: yes, c: '2'}");
+        assert_eq!(documents(&text).unwrap()[0].value, serde_json::json!({"b": {"1": true, "c": "2"}}));
+    }
+
+    #[test]
     fn an_error_has_the_line_of_its_field() {
         let refusal = |old, new| thing(&FILE.replace(old, new)).unwrap_err();
         assert_eq!(refusal("inner:", "iner:"), "sample, line 12: iner: unknown field");
         assert_eq!(refusal("sizes: [3]", "size: [3]"), "sample, line 13: inner.size: unknown field");
         assert!(refusal("- 2", "- two").starts_with("sample, line 11: sizes[1]: invalid type: string \"two\""));
         assert!(refusal("sizes: [3]", "{}").starts_with("sample, line 12: inner: missing field `sizes`"));
-        assert!(refusal("inner:", "sizes:").contains("duplicate entry"));
-        assert!(refusal("[3]", "[3").starts_with("sample, line 14"));
+        assert!(refusal("inner:", "sizes:").contains("duplicate"));
+        assert!(refusal("[3]", "[3").contains("cannot be read as YAML"));
     }
 
     #[test]
-    fn endless_nesting_is_refused() {
-        assert!(thing(&"[".repeat(1_000_000)).unwrap_err().contains("brackets are open"));
+    fn endless_nesting_and_aliases_that_explode_are_refused() {
+        let aliases = format!("a: &a [{}]\nb: [{}]", "x,".repeat(10_000), "*a,".repeat(10_000));
+        for body in ["[\"]\",".repeat(500_000), "- ".repeat(500_000), aliases] {
+            assert!(thing(&body).unwrap_err().contains("cannot be read as YAML"));
+        }
     }
 }

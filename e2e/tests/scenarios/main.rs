@@ -3,14 +3,20 @@
 mod bad_input;
 mod balancing;
 mod commands;
+mod files;
 mod lab_itself;
+mod page;
+mod terminal;
 
 fn main() -> std::process::ExitCode {
     // One line for each theme, in the order in which they run.
     let mut scenarios = Vec::new();
+    scenarios.extend(files::scenarios());
+    scenarios.extend(page::scenarios());
     scenarios.extend(lab_itself::scenarios());
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(balancing::scenarios());
     scenarios.extend(commands::scenarios());
+    scenarios.extend(terminal::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

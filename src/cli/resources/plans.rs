@@ -1,6 +1,11 @@
 //! `evenkeel approve`, `rollback` and `report`.
 
-use kube::api::{Patch, PatchParams};
+use std::path::PathBuf;
+
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
 use serde_json::json;
 
 use super::{Kube, Namespace, object_name};
@@ -9,8 +14,17 @@ use crate::{
         RebalancePlan,
         names::{APPROVED_ANNOTATION, ROLLBACK_ANNOTATION},
     },
-    cli::{Failure, terminal},
-    model::progress::Phase,
+    cli::{
+        Failure, apply, block_on,
+        plan::{Format, show},
+        terminal,
+    },
+    model::{
+        plan::Plan,
+        progress::{Phase, PlanRecord},
+    },
+    operator,
+    report::Report,
 };
 
 #[derive(clap::Args)]
@@ -54,4 +68,41 @@ pub async fn roll_back(options: &Named) -> Result<(), Failure> {
 async fn annotate(namespace: &Namespace, plan: &str, annotation: &str) -> Result<(), Failure> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: "true"}}}));
     namespace.ask(namespace.api::<RebalancePlan>().patch(plan, &PatchParams::default(), &patch)).await.map(drop)
+}
+
+#[derive(clap::Args)]
+pub struct ReportOptions {
+    /// The RebalancePlan [default: the newest in the namespace]
+    #[arg(value_parser = object_name)]
+    plan: Option<String>,
+    /// Report on the plan in this state file of `evenkeel apply` instead
+    #[arg(long, value_name = "FILE", conflicts_with = "plan")]
+    state: Option<PathBuf>,
+    /// How to show it
+    #[arg(short, long, value_name = "FORMAT", default_value = "html")]
+    output: Format,
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    kube: Kube,
+}
+
+pub fn report(options: &ReportOptions) -> Result<(), Failure> {
+    let (plan, record) = match &options.state {
+        Some(path) => apply::latest_plan(path)?,
+        None => block_on(fetch(options))?,
+    };
+    show(Report { plan: &plan, record: Some(&record) }, options.output)
+}
+
+async fn fetch(options: &ReportOptions) -> Result<(Plan, PlanRecord), Failure> {
+    let namespace = options.kube.connect(None).await?;
+    let resource: RebalancePlan = match &options.plan {
+        Some(name) => namespace.get(name).await?,
+        None => {
+            let newest = namespace.all().await?.into_iter().max_by_key(RebalancePlan::creation_timestamp);
+            newest.ok_or_else(|| namespace.missing::<RebalancePlan>(""))?
+        }
+    };
+    let plan = operator::read_plan(&namespace.client, &resource).await.map_err(Failure::because)?;
+    let damaged = || Failure::Failed(format!("a ConfigMap with moves of {} is gone or changed", resource.name_any()));
+    Ok((plan.ok_or_else(damaged)?, resource.record()))
 }

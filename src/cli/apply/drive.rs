@@ -1,0 +1,90 @@
+//! Turns the engine until the work is settled, the user interrupts, or waiting is of no use.
+
+use std::time::{Duration, Instant};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{is_unfinished, progress::Meter, state::StateFile};
+use crate::{
+    cli::{Failure, source::Live},
+    engine::{Duty, Engine, EngineError, ports::SystemClock},
+    kafka::KafkaCluster,
+    model::{admin::ClusterError, settings::Settings, snapshot::Snapshot, units::span},
+    telemetry::Prometheus,
+};
+
+/// Someone is watching, so the policy's `interval` is too long a pause.
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Driver {
+    engine: Engine<KafkaCluster, Prometheus, StateFile, SystemClock>,
+    settings: Settings,
+    give_up_after: Duration,
+}
+
+impl Driver {
+    pub fn new(live: Live, store: StateFile, give_up_after: Duration) -> Self {
+        let engine = Engine::new(live.cluster, live.metrics, store, SystemClock);
+        Self { engine, settings: live.settings, give_up_after }
+    }
+
+    pub fn store(&self) -> &StateFile {
+        self.engine.store()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Gives the cluster as it was last seen.
+    pub async fn run(&mut self, duty: Duty) -> Result<Snapshot, Failure> {
+        let listen = |kind| signal(kind).map_err(Failure::because);
+        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        // The engine may be dropped at any await: all that matters is in the state file by then.
+        let cause = tokio::select! {
+            ended = self.until_settled(duty) => match ended {
+                Ok(snapshot) => return Ok(snapshot),
+                Err(cause) => cause,
+            },
+            _ = interrupt.recv() => "interrupted".to_owned(),
+            _ = terminate.recv() => "terminated".to_owned(),
+        };
+        Err(Failure::Failed(format!(
+            "{cause}\nCopies that have started go on, and their throttles stay until the next run. The state is in {}.\n\
+             Run the same command again to resume; add --stop to end here, or --rollback to undo.",
+            self.store().path().display()
+        )))
+    }
+
+    async fn until_settled(&mut self, duty: Duty) -> Result<Snapshot, String> {
+        let mut meter = Meter::new();
+        let mut last_answer = Instant::now();
+        loop {
+            let pause = match self.engine.turn(&self.settings, duty).await {
+                Ok(turn) => {
+                    last_answer = Instant::now();
+                    let status = turn.status;
+                    meter.show(&status);
+                    let is_due = duty == Duty::RunApproved && self.store().latest().as_ref().is_some_and(is_unfinished);
+                    if status.settled && !is_due {
+                        return Ok(turn.snapshot);
+                    }
+                    // Moves in flight are looked after to their end, whatever else is wrong.
+                    if status.activity.reason.needs_person() && status.in_flight.is_empty() {
+                        return Err(status.activity.message);
+                    }
+                    status.next_turn.min(LONGEST_PAUSE)
+                }
+                Err(EngineError::Cluster(ClusterError::Unreachable(cause) | ClusterError::NotNow(cause))) => {
+                    if last_answer.elapsed() >= self.give_up_after {
+                        return Err(format!("Kafka has been away for {}: {cause}", span(last_answer.elapsed())));
+                    }
+                    meter.warn_once(format!("{cause}; trying again for up to {}", span(self.give_up_after)));
+                    LONGEST_PAUSE
+                }
+                Err(error) => return Err(error.to_string()),
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+}

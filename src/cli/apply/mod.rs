@@ -1,0 +1,163 @@
+//! `evenkeel apply`: the operator's engine, on a state file instead of Kubernetes.
+
+mod drive;
+mod progress;
+mod state;
+
+use std::{path::PathBuf, time::Duration};
+
+pub use self::state::latest_plan;
+use self::{
+    drive::Driver,
+    state::{OpenError, StateFile},
+};
+use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal};
+use crate::{
+    engine::{self, Duty, Look, ports::Store},
+    model::{
+        ids::some_of,
+        progress::{Phase, PlanRecord},
+        settings::{Mode, Settings},
+        snapshot::Snapshot,
+    },
+    report::{self, Report, count, text},
+};
+
+/// Before the question. `evenkeel plan` lists every move.
+const MOVES_SHOWN: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Where progress is kept [default: one file for each cluster in ~/.local/state/evenkeel]
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Undo the plan in the state file, finished or not
+    #[arg(long)]
+    rollback: bool,
+    /// End the plan in the state file where it is, and remove its throttles
+    #[arg(long, conflicts_with = "rollback")]
+    stop: bool,
+    /// Exit when Kafka has not answered for this long; the next run resumes
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    give_up_after: Duration,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(options: &Options) -> Result<(), Failure> {
+    let mut live = options.source.live().await?;
+    // Whoever runs the command has decided. The mode is for the operator.
+    live.settings.mode = Mode::Manual;
+    let look = live.look().await?;
+    let store = open_state(options, &look.snapshot)?;
+    let latest = store.latest();
+    let unfinished = latest.clone().filter(is_unfinished);
+    if live.settings.suspend && !options.stop {
+        return Err(Failure::Failed("the policy has `suspend: true`; `--stop` settles what is in flight".to_owned()));
+    }
+    let mut driver = Driver::new(live, store, options.give_up_after);
+    if options.stop {
+        if latest.is_none() && !driver.store().has_journal() {
+            return Err(Failure::Input(format!("{} holds no plan to stop", driver.store().path().display())));
+        }
+        driver.run(Duty::WindDown).await?;
+        driver.store().withdraw().map_err(Failure::because)?;
+        return terminal::print(|out| {
+            writeln!(out, "Nothing is in flight, and no live broker has a throttle of ours.")
+        });
+    }
+    if options.rollback {
+        ask_for_rollback(options, driver.store(), latest)?;
+    } else if let Some(record) = unfinished {
+        terminal::say(format!("Resuming {} from {}.", record.name, driver.store().path().display()));
+    } else if !propose(options, &driver, &look).await? {
+        // A broker that was away at the end of the last run may still be owed its old throttle.
+        if driver.store().has_journal() {
+            driver.run(Duty::WindDown).await?;
+        }
+        return check_drained(&look.snapshot, driver.settings());
+    }
+    drop(look);
+    let snapshot = driver.run(Duty::RunApproved).await?;
+    conclude(&driver, &snapshot)
+}
+
+fn is_unfinished(record: &PlanRecord) -> bool {
+    !record.status.phase.has_ended() || record.asked.rollback && record.status.phase != Phase::RolledBack
+}
+
+fn open_state(options: &Options, snapshot: &Snapshot) -> Result<StateFile, Failure> {
+    let cluster = snapshot.cluster_id.as_ref().ok_or_else(|| Failure::because("Kafka gave no cluster id"))?;
+    let path = options.state.clone().or_else(|| state::default_path(cluster));
+    let path = path.ok_or_else(|| Failure::Input("there is no home folder: name a file with --state".to_owned()))?;
+    StateFile::open(&path, cluster).map_err(|error| match error {
+        OpenError::InUse(_) => Failure::because(error),
+        OpenError::Unusable(error) => error.into(),
+    })
+}
+
+fn agree(options: &Options, question: &str) -> Result<(), Failure> {
+    match if options.yes { Some(true) } else { terminal::confirm(question) } {
+        Some(true) => Ok(()),
+        Some(false) => Err(Failure::because("not agreed, so nothing was changed")),
+        None => Err(Failure::Input("nobody answered, so nothing was changed; --yes skips the question".to_owned())),
+    }
+}
+
+/// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
+async fn propose(options: &Options, driver: &Driver, look: &Look) -> Result<bool, Failure> {
+    let plan = all_that_is_due(&look.snapshot, driver.settings())?;
+    terminal::print(|out| text::plan(out, Report { plan: &plan, record: None }, MOVES_SHOWN))?;
+    if plan.moves.is_empty() {
+        return Ok(false);
+    }
+    if let Some(reason) = &look.snapshot.advise_only {
+        return Err(Failure::Failed(format!("nothing may be moved on this cluster: {reason}")));
+    }
+    agree(options, &format!("Run {}?", count(plan.moves.len() as u64, "move")))?;
+    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), look);
+    driver.store().create_plan(&plan, &origin).await.map_err(Failure::because)?;
+    terminal::say(format!("Progress is kept in {}.", driver.store().path().display()));
+    Ok(true)
+}
+
+fn ask_for_rollback(options: &Options, store: &StateFile, latest: Option<PlanRecord>) -> Result<(), Failure> {
+    let path = store.path().display();
+    let record = latest.ok_or_else(|| Failure::Input(format!("{path} holds no plan to roll back")))?;
+    if record.asked.rollback || record.status.phase == Phase::RolledBack {
+        return Ok(());
+    }
+    let (name, done) = (&record.name, report::progress(&record.status.progress));
+    agree(options, &format!("Roll back {name} ({done})?"))?;
+    store.ask_for_rollback(name).map_err(Failure::because)
+}
+
+/// Succeeds only when all that was asked for has happened, since the next step of a script may rely on it.
+fn conclude(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
+    let record = driver.store().latest().ok_or_else(|| Failure::because("the plan is gone from the state file"))?;
+    terminal::print(|out| text::outcome(out, &record))?;
+    let PlanRecord { name, status, asked, .. } = record;
+    let wanted = if asked.rollback { Phase::RolledBack } else { Phase::Completed };
+    match status.progress.moves_dropped {
+        _ if status.phase != wanted => {
+            Err(Failure::Failed(format!("{name} is {:?}: {}", status.phase, status.message)))
+        }
+        0 if asked.rollback => Ok(()),
+        0 => check_drained(snapshot, driver.settings()),
+        dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", count(dropped, "move")))),
+    }
+}
+
+fn check_drained(snapshot: &Snapshot, settings: &Settings) -> Result<(), Failure> {
+    let holds_replicas = |id: &&_| {
+        snapshot.broker(**id).is_some_and(|broker| broker.hidden_replicas > 0)
+            || snapshot.partitions().any(|(_, partition)| partition.replicas.contains(id))
+    };
+    match some_of(settings.rules.drain.iter().filter(holds_replicas)) {
+        none if none.is_empty() => Ok(()),
+        brokers => Err(Failure::Failed(format!("broker {brokers} is not drained: it still holds replicas"))),
+    }
+}
