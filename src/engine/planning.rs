@@ -199,7 +199,9 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
                 return (None, Prospects::default());
             }
         }
-        let (plan, mut prospects) = plan_what_fits(snapshot, &settings.rules, &request);
+        let is_urgent = work.kind == Kind::Drain && !work.brokers.is_disjoint(&settings.urgent_drain);
+        let unbudgeted = is_urgent.then(|| Rules { max_bytes_per_plan: None, ..settings.rules.clone() });
+        let (plan, mut prospects) = plan_what_fits(snapshot, unbudgeted.as_ref().unwrap_or(&settings.rules), &request);
         let Some(plan) = plan else { return (None, prospects) };
         let is_wanted = match work.kind {
             Kind::Repair | Kind::Demote | Kind::Drain => !plan.moves.is_empty(),
