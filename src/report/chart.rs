@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::content::{count, in_band, percent};
+use super::content::{in_band, percent};
 use crate::model::{
+    ids::some_of,
     plan::{BrokerOutcome, GoalOutcome},
     rules::Goal,
 };
@@ -17,6 +18,7 @@ pub fn legend() -> Markup {
             span { i.band {} "band around the fair share" }
             span { i.inside {} "in the band" }
             span { i.outside {} "outside it" }
+            span { i.short {} "missing to reach it" }
         }
     }
 }
@@ -52,10 +54,8 @@ impl Panel<'_> {
     fn draw(&self, name: &str, skew: f64, load: fn(&BrokerOutcome) -> f64) -> Markup {
         let Self { goal, brokers, top } = *self;
         let inside = |broker: &BrokerOutcome| in_band(load(broker), broker.low, broker.high);
-        let verdict = match brokers.iter().filter(|broker| !inside(broker)).count() {
-            0 => "all in band".to_owned(),
-            outside => format!("{} outside", count(outside as u64, "broker")),
-        };
+        let outside = some_of(brokers.iter().filter(|broker| !inside(broker)).map(|broker| broker.broker));
+        let verdict = if outside.is_empty() { "all in band".to_owned() } else { format!("outside: {outside}") };
         let height = |value: f64| format!("{:.2}", 100.0 * value / top);
         let labelled = brokers.len() <= MOST_LABELS;
         // Gaps narrower than a pixel would only make the columns shimmer.
@@ -74,6 +74,10 @@ impl Panel<'_> {
                             rect class=(if inside(broker) { "inside" } else { "outside" })
                                 x=(x as f64 + gap) width=(1.0 - 2.0 * gap)
                                 y=(height(top - load(broker))) height=(height(load(broker))) {}
+                            @if !inside(broker) && load(broker) < broker.low {
+                                rect.short x=(x as f64 + gap) width=(1.0 - 2.0 * gap)
+                                    y=(height(top - broker.low)) height=(height(broker.low - load(broker))) {}
+                            }
                             rect.band x=(x) width="1"
                                 y=(height(top - broker.high)) height=(height(broker.high - broker.low)) {}
                         }

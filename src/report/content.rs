@@ -145,7 +145,10 @@ pub fn goals(report: Report) -> Table {
             row.insert(3, Cell::plain(measured.map_or("unknown".to_owned(), percent)));
         }
     }
-    Table { note: Some("Each figure is the worst broker's distance from its fair share.".to_owned()), ..table }
+    Table {
+        note: Some("The worst broker's distance from its fair share. A count's band is rounded outward.".to_owned()),
+        ..table
+    }
 }
 
 /// Allows for the rounding of sums.
