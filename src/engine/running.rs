@@ -49,7 +49,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let why = match self.duty {
             _ if record.asked.delete => Some("it is being deleted".to_owned()),
             _ if plan.is_none() => Some("its moves can no longer be read".to_owned()),
-            Duty::WindDown => Some("its policy is being deleted".to_owned()),
+            Duty::WindDown => Some("its policy is being deleted, or `apply --stop` was run".to_owned()),
             _ if !self.may_start() => Some("its policy now only observes".to_owned()),
             _ => is_under_way.then(|| review::request_changed(record, &self.situation, agenda)).flatten(),
         };

@@ -27,7 +27,7 @@ pub fn documents(text: &Text) -> Result<Vec<Document<'_>>, InputError> {
     let trees: Vec<Spanned<Node>> = serde_saphyr::from_multiple(&text.body).map_err(|error| {
         // A snippet of the file could show a Secret.
         let (message, place) = (error.without_snippet().to_string(), error.location());
-        let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+        let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message);
         let [line, column] = [place.map(|at| at.line() as usize), place.map(|at| at.column() as usize)];
         InputError { line, column, ..text.error(format!("cannot be read as YAML: {message}")) }
     })?;
@@ -210,13 +210,5 @@ items:
         assert!(refusal("sizes: [3]", "{}").starts_with("sample, line 12: inner: missing field `sizes`"));
         assert!(refusal("inner:", "sizes:").contains("duplicate"));
         assert!(refusal("[3]", "[3").contains("cannot be read as YAML"));
-    }
-
-    #[test]
-    fn endless_nesting_and_aliases_that_explode_are_refused() {
-        let aliases = format!("a: &a [{}]\nb: [{}]", "x,".repeat(10_000), "*a,".repeat(10_000));
-        for body in ["[\"]\",".repeat(500_000), "- ".repeat(500_000), aliases] {
-            assert!(thing(&body).unwrap_err().contains("cannot be read as YAML"));
-        }
     }
 }

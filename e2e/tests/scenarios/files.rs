@@ -68,6 +68,8 @@ fn exit_codes_tell_bad_input_from_failure(lab: &Lab) -> Result<()> {
     lab.file("good.json", &snapshot)?;
     lab.file("cut.json", &snapshot[..snapshot.len() / 2])?;
     lab.file("empty.json", "")?;
+    lab.file("deep.yaml", "[\"]\",".repeat(500_000))?;
+    lab.file("aliases.yaml", format!("a: &a [{}]\nb: [{}]", "x,".repeat(50_000), "*a,".repeat(50_000)))?;
     lab.file("regex.json", policy(json!({}), json!({"exclude": ["(unclosed"]})))?;
     lab.file("impossible.json", policy(json!({"drain": [0, 1]}), json!({})))?;
     for (line, code, cause) in [
@@ -78,6 +80,8 @@ fn exit_codes_tell_bad_input_from_failure(lab: &Lab) -> Result<()> {
         ("snapshot --from empty.json", 2, "empty.json: is empty"),
         ("plan --snapshot good.json --policy regex.json", 2, "spec.topics.exclude[0]"),
         ("validate impossible.json regex.json", 2, "regex.json, line"),
+        ("validate deep.yaml", 2, "cannot be read as YAML"),
+        ("validate aliases.yaml", 2, "cannot be read as YAML"),
         ("plan --snapshot good.json --policy impossible.json", 1, "orders"),
         ("plan --policy impossible.json", 1, "Secret login"),
     ] {
