@@ -1,6 +1,6 @@
 //! Builds a snapshot out of replies that were given at different moments by different brokers. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use kafka_protocol::{
@@ -21,6 +21,33 @@ use crate::model::{
     snapshot::{Broker, Moving, NO_LEADER, Partition, ReplicaLog, Snapshot, Storage, Topic},
     units::{Bytes, Rate},
 };
+
+const MAX_REPLICAS: usize = 1000;
+
+/// Whether a reply that could be decoded also makes sense. The planner relies on that.
+pub fn metadata_is_sound(topics: &[MetadataResponseTopic]) -> bool {
+    let partition_is_sound =
+        |it: &MetadataResponsePartition| are_replicas(&it.replica_nodes) && it.isr_nodes.len() <= MAX_REPLICAS;
+    are_distinct(topics.iter().map(|topic| &topic.name))
+        && topics.iter().all(|topic| {
+            are_distinct(topic.partitions.iter().map(|it| it.partition_index))
+                && topic.partitions.iter().all(partition_is_sound)
+        })
+}
+
+pub fn moves_are_sound(topics: &[OngoingTopicReassignment]) -> bool {
+    topics.iter().flat_map(|topic| &topic.partitions).all(|it| {
+        are_replicas(&it.replicas) && it.adding_replicas.len().max(it.removing_replicas.len()) <= MAX_REPLICAS
+    })
+}
+
+fn are_replicas(ids: &[messages::BrokerId]) -> bool {
+    (1..=MAX_REPLICAS).contains(&ids.len()) && ids.iter().enumerate().all(|(at, id)| !ids[..at].contains(id))
+}
+
+fn are_distinct<T: Ord>(items: impl ExactSizeIterator<Item = T>) -> bool {
+    items.len() == items.collect::<BTreeSet<_>>().len()
+}
 
 pub fn broker(id: messages::BrokerId, host: &str, rack: Option<&StrBytes>) -> Broker {
     let rack = rack.filter(|rack| !rack.is_empty()).map(|rack| Rack::from(quoted(rack)));
@@ -213,6 +240,18 @@ mod tests {
         let moving = &snapshot.topics[0].partitions[0];
         assert_eq!((moving.leader(), moving.isr()), (Some(BrokerId(1)), &[BrokerId(1), BrokerId(2)][..]));
         assert!(moving.target().eq([BrokerId(3), BrokerId(2)]));
+    }
+
+    #[test]
+    fn a_partition_that_is_listed_twice_or_has_impossible_replicas_is_not_sound() {
+        let is_sound = |partitions: &[(i32, &[i32])]| {
+            let listed = partitions.iter().map(|&(number, replicas)| {
+                MetadataResponsePartition::default().with_partition_index(number).with_replica_nodes(wire(replicas))
+            });
+            metadata_is_sound(&[MetadataResponseTopic::default().with_partitions(listed.collect())])
+        };
+        assert!(is_sound(&[(1, &[1, 2]), (0, &[2])]));
+        assert!(!is_sound(&[(0, &[1]), (0, &[2])]) && !is_sound(&[(0, &[1, 1])]) && !is_sound(&[(0, &[])]));
     }
 
     #[test]

@@ -59,6 +59,10 @@ struct Report {
 impl Observer {
     pub async fn observe(&self, router: &Router) -> Result<Snapshot, ClusterError> {
         let (routes, metadata) = router.metadata().await?;
+        if !assemble::metadata_is_sound(&metadata.topics) {
+            router.doubt_source();
+            return Err(senseless(&routes.source, "metadata"));
+        }
         let brokers =
             metadata.brokers.iter().map(|listed| assemble::broker(listed.node_id, &listed.host, listed.rack.as_ref()));
         let topics = metadata.topics.into_iter().filter_map(|listed| assemble::topic(listed).transpose());
@@ -141,6 +145,10 @@ async fn report(
     Ok(Report { broker, peer: pool.peer(&address).await?, configs, dirs })
 }
 
+fn senseless(address: &Address, what: &str) -> ClusterError {
+    ClusterError::Unreachable(format!("{address} sent {what} with a repeated entry or an impossible list of replicas"))
+}
+
 /// The answer is also the proof that a controller is active.
 async fn list_moves(router: &Router, routes: &Routes) -> Result<Vec<OngoingTopicReassignment>, ClusterError> {
     let (pool, address) = (router.pool.clone(), routes.controller()?.clone());
@@ -149,7 +157,11 @@ async fn list_moves(router: &Router, routes: &Routes) -> Result<Vec<OngoingTopic
         let reply = pool.read(&address, &request.with_timeout_ms(Pool::PATIENCE.as_millis() as i32)).await?;
         let doing = format_args!("list reassignments at {address}");
         check(reply.error_code, reply.error_message.as_ref(), doing, Acl::Cluster("Describe"))?;
-        Ok(reply.topics)
+        if assemble::moves_are_sound(&reply.topics) {
+            Ok(reply.topics)
+        } else {
+            Err(senseless(&address, "reassignments"))
+        }
     });
     listed.await.map_err(|error| match error {
         ClusterError::Unreachable(why) | ClusterError::NotNow(why) => {

@@ -89,6 +89,8 @@ impl Groups {
             .set("allow.auto.create.topics", "false")
             .set("enable.metrics.push", "false")
             .set("isolation.level", "read_uncommitted")
+            // Groups are listed broker by broker, and a new broker may soon coordinate some.
+            .set("topic.metadata.refresh.interval.ms", "5000")
             .set("reconnect.backoff.max.ms", "2000");
         for (key, value) in tls.iter().flat_map(|tls| tls.librdkafka_settings()) {
             config.set(key, value);
