@@ -1,12 +1,17 @@
 //! Every end-to-end scenario, by theme. See docs/testing.md.
 
 mod bad_input;
+mod bad_peers;
 mod balancing;
 mod commands;
 mod files;
 mod lab_itself;
 mod page;
+mod scale;
+mod security;
 mod terminal;
+mod vendors;
+mod versions;
 
 fn main() -> std::process::ExitCode {
     // One line for each theme, in the order in which they run.
@@ -18,5 +23,10 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(balancing::scenarios());
     scenarios.extend(commands::scenarios());
     scenarios.extend(terminal::scenarios());
+    scenarios.extend(bad_peers::scenarios());
+    scenarios.extend(vendors::scenarios());
+    scenarios.extend(security::scenarios());
+    scenarios.extend(versions::scenarios());
+    scenarios.extend(scale::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }
