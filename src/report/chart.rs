@@ -10,7 +10,9 @@ use crate::model::{
 };
 
 /// With more brokers than this their ids no longer fit, so they are ranked, and only the ends are named.
-const MOST_LABELS: usize = 12;
+const MOST_LABELS: usize = 16;
+/// Longer rows of ids are turned on their side.
+const MOST_DIGITS: usize = 24;
 
 pub fn legend() -> Markup {
     html! {
@@ -18,7 +20,7 @@ pub fn legend() -> Markup {
             span { i.band {} "band around the fair share" }
             span { i.inside {} "in the band" }
             span { i.outside {} "outside it" }
-            span { i.short {} "missing to reach it" }
+            span { i.short {} "shortfall" }
         }
     }
 }
@@ -58,6 +60,7 @@ impl Panel<'_> {
         let verdict = if outside.is_empty() { "all in band".to_owned() } else { format!("outside: {outside}") };
         let height = |value: f64| format!("{:.2}", 100.0 * value / top);
         let labelled = brokers.len() <= MOST_LABELS;
+        let digits = brokers.iter().map(|broker| broker.broker.to_string().len()).max().unwrap_or(0);
         // Gaps narrower than a pixel would only make the columns shimmer.
         let gap = if brokers.len() <= 40 { 0.15 } else { 0.0 };
         html! {
@@ -83,7 +86,7 @@ impl Panel<'_> {
                         }
                     }
                 }
-                div.ids.ends[!labelled] {
+                div.ids.ends[!labelled].sideways[labelled && digits * brokers.len() > MOST_DIGITS] {
                     @for (x, broker) in brokers.iter().enumerate() {
                         @if labelled || x == 0 || x + 1 == brokers.len() {
                             span.bad[!inside(broker)] { @if !labelled { "broker " } (broker.broker) }
