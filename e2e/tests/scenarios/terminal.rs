@@ -10,6 +10,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(the_stock_tools_feed_a_plan_and_run_it),
         scenario!(apply_resumes_after_ctrl_c_and_rolls_back),
         scenario!(apply_gives_up_on_an_absent_kafka_and_stop_cleans_up).slow(),
+        scenario!(apply_replaces_a_dead_broker_and_rolls_the_drain_back).slow(),
         scenario!(a_plan_is_seen_approved_reported_and_rolled_back),
     ]
 }
@@ -123,6 +124,25 @@ fn apply_gives_up_on_an_absent_kafka_and_stop_cleans_up(lab: &Lab) -> Result<()>
         ensure!(moves.is_empty() && throttles.is_empty(), "{moves:?} {throttles:?}");
         Ok(())
     })
+}
+
+fn apply_replaces_a_dead_broker_and_rolls_the_drain_back(lab: &Lab) -> Result<()> {
+    let kafka = lab.kafka(4)?;
+    let (admin, traffic) = (kafka.admin(), Traffic::start(&kafka)?);
+    topic_on_three_brokers(&kafka, &traffic, TOPIC, &[256 * KIB; 6])?;
+    let before = admin.layout()?;
+    kafka.stop(1)?;
+    lab.file("drain.json", policy("prod", &kafka, json!({"brokers": {"drain": [1]}})).to_string())?;
+    run(&mut apply(lab, &["--policy", "drain.json", "--yes"])?)?.success()?;
+    wait_until("the dead broker holds nothing", || {
+        let metadata = admin.metadata()?;
+        ensure!(metadata.replicas_on(1) == 0, "it does");
+        metadata.check_in_sync()
+    })?;
+    kafka.start(1)?;
+    run(&mut apply(lab, &["--policy", "drain.json", "--yes", "--rollback"])?)?.success()?;
+    wait_for_layout(admin, &before)?;
+    traffic.verify().map(drop)
 }
 
 fn a_plan_is_seen_approved_reported_and_rolled_back(lab: &Lab) -> Result<()> {
