@@ -41,13 +41,13 @@ fn body(report: Report) -> Markup {
         }
         dl.cost { @for (name, value) in content::cost(plan) { div { dt { (name) } dd { (value) } } } }
         @for advice in &plan.advice { p.remark { strong { "Advice: " } (advice) } }
-        @for warning in &plan.warnings { p.remark.warning { strong { "Warning: " } (warning) } }
         @if !charted.is_empty() {
             h2 { "Load on each broker" }
             (chart::legend())
             div.charts { @for goal in charted { (chart::before_and_after(goal)) } }
         }
         (section(&content::goals(report)))
+        @for warning in &plan.warnings { p.remark.warning { strong { "Warning: " } (warning) } }
         @for history in report.record.into_iter().flat_map(content::history) { (section(&history)) }
         @for long in [content::loads(plan, usize::MAX), content::moves(plan, MOST_MOVES)] {
             @if !long.rows.is_empty() {
