@@ -33,8 +33,13 @@ struct State {
 impl ConsumerGroup {
     /// Joins, and waits for the first record, so the topics need some.
     pub fn start(kafka: &Kafka, group: &str, topics: &[&str]) -> Result<Self> {
-        let consumer: BaseConsumer =
-            config(&kafka.bootstrap(), group).set("auto.commit.interval.ms", "500").create()?;
+        Self::start_in_rack(kafka, group, topics, "")
+    }
+
+    /// Fetches from the replicas in this rack, where the brokers have a rack-aware `replica.selector.class`.
+    pub fn start_in_rack(kafka: &Kafka, group: &str, topics: &[&str], rack: &str) -> Result<Self> {
+        let mut config = config(&kafka.bootstrap(), group);
+        let consumer: BaseConsumer = config.set("auto.commit.interval.ms", "500").set("client.rack", rack).create()?;
         consumer.subscribe(topics)?;
         let state = Arc::new(State::default());
         let shared = Arc::clone(&state);

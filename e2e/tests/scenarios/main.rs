@@ -6,6 +6,7 @@ mod balancing;
 mod commands;
 mod files;
 mod lab_itself;
+mod metrics;
 mod page;
 mod scale;
 mod security;
@@ -28,5 +29,6 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(security::scenarios());
     scenarios.extend(versions::scenarios());
     scenarios.extend(scale::scenarios());
+    scenarios.extend(metrics::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }
