@@ -4,6 +4,7 @@
 //! [`Lab`], usually asks it for a [`Stage`], and judges the outcome by asking Kafka through [`Admin`].
 
 pub mod admin;
+pub mod chart;
 pub mod consumer;
 pub mod fake;
 pub mod http;

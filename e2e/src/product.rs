@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
 use crate::kube::Namespace;
 use crate::paths::unique_name;
 use crate::process::Process;
 use crate::wait::wait_until;
-use crate::{http, ports};
+use crate::{chart, http, ports};
 
 /// The binary under test: the one that `EVENKEEL_BINARY` names, or else the one that was built with this program.
 pub fn binary() -> Result<PathBuf> {
@@ -48,10 +49,21 @@ impl Operator {
 
     /// Another replica. The caller may add arguments or change the environment, `KUBECONFIG` included.
     pub fn start_as(namespace: &Namespace, identity: &str, adjust: impl FnOnce(&mut Command)) -> Result<Self> {
-        let (name, address) = (namespace.name(), ports::free_address()?);
+        Self::start_with(namespace, identity, json!({}), adjust)
+    }
+
+    /// With values for the chart, which gives it its rights, its arguments and its environment.
+    pub fn start_with(
+        namespace: &Namespace,
+        identity: &str,
+        values: Value,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
+        let (deployment, address) = (chart::grant_rights(namespace, &values)?, ports::free_address()?);
         let mut command = evenkeel()?;
-        command.args(["operator", "--listen", &address.to_string(), "--namespace", name, "--lease-namespace", name]);
-        adjust(command.args(["--identity", identity]).env("KUBECONFIG", namespace.kubeconfig()?));
+        chart::act_as_pod(&mut command, &deployment, identity)?;
+        command.arg(format!("--listen={address}")).env("KUBECONFIG", namespace.kubeconfig_as(chart::RELEASE)?);
+        adjust(&mut command);
         let process = Process::start(&unique_name(&Self::log_prefix(namespace)), &mut command)?;
         let mut operator = Self { address, process };
         wait_until("the operator is up", || {

@@ -61,7 +61,10 @@ fn rows(
 #[test]
 fn the_crds_match_the_types() {
     for crd in crds() {
-        assert_current(&format!("crds/{}.yaml", crd.spec.names.plural), &crd_yaml(&crd));
+        // A chart can read only what is inside it.
+        for folder in ["crds", "charts/evenkeel/files/crds"] {
+            assert_current(&format!("{folder}/{}.yaml", crd.spec.names.plural), &crd_yaml(&crd));
+        }
     }
 }
 

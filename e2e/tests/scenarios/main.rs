@@ -10,6 +10,7 @@ mod metrics;
 mod page;
 mod scale;
 mod security;
+mod shipping;
 mod terminal;
 mod vendors;
 mod versions;
@@ -30,5 +31,6 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(versions::scenarios());
     scenarios.extend(scale::scenarios());
     scenarios.extend(metrics::scenarios());
+    scenarios.extend(shipping::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

@@ -1,0 +1,55 @@
+groups:
+  - name: evenkeel
+    rules:
+      - alert: EvenkeelHasNoLeader
+        expr: max by (namespace, job) (evenkeel_leader) == 0 or absent(evenkeel_leader)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No Evenkeel replica is working.
+          description: Moves in flight stay throttled, and nothing new starts. Read the operator's log.
+      - alert: EvenkeelPolicyStalled
+        expr: max by (policy_namespace, policy) (evenkeel_policy_condition{condition="Stalled"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.policy_namespace }}/{{ $labels.policy }} needs a person."
+          description: Its Stalled condition says why, and what to do.
+      - alert: EvenkeelCannotSeeCluster
+        expr: sum by (policy_namespace, policy) (increase(evenkeel_errors_total{source!="prometheus"}[10m])) > 0
+          unless time() - max by (policy_namespace, policy) (evenkeel_last_look_timestamp_seconds) < 600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The looks of {{ $labels.policy_namespace }}/{{ $labels.policy }} keep failing."
+          description: Its Ready condition names the cause.
+      - alert: EvenkeelMetricsUnavailable
+        expr: max by (policy_namespace, policy) (evenkeel_policy_condition{condition="MetricsAvailable"}) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Traffic is unknown for {{ $labels.policy_namespace }}/{{ $labels.policy }}."
+          description: Traffic is not balanced meanwhile. Its MetricsAvailable condition names the cause.
+      - alert: EvenkeelPlanNotAdvancing
+        expr: max by (policy_namespace, policy) (evenkeel_moves_in_flight) > 0
+          and max by (policy_namespace, policy) (changes(evenkeel_plan_remaining_bytes[15m])) == 0
+          and max by (policy_namespace, policy) (changes(evenkeel_plan_progress_ratio[15m])) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The moves of {{ $labels.policy_namespace }}/{{ $labels.policy }} gain nothing."
+          description: "`evenkeel status` shows the moves and their throttles."
+      - alert: EvenkeelPlanAwaitsApproval
+        expr: max by (policy_namespace, policy) (evenkeel_policy_reason{reason="AwaitingApproval"}) == 1
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "A plan of {{ $labels.policy_namespace }}/{{ $labels.policy }} has waited a day for approval."
+          description: Read it with `evenkeel report`, and start it with `evenkeel approve`.
+      - alert: EvenkeelClusterUnbalanced
+        expr: max by (policy_namespace, policy) (evenkeel_policy_condition{condition="Balanced"}) == 0
+        for: 48h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.policy_namespace }}/{{ $labels.policy }} has been out of balance for two days."
+          description: Its Ready condition says what it is waiting for.

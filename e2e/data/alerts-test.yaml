@@ -1,0 +1,139 @@
+# For `promtool test rules`.
+rule_files: [../../charts/evenkeel/files/alerts.yaml]
+tests:
+  - name: A standby alone is no leader
+    interval: 1m
+    input_series:
+      - series: evenkeel_leader{pod="a"}
+        values: 1x10 0x10
+      - series: evenkeel_leader{pod="b"}
+        values: 0x21
+    alert_rule_test:
+      - {alertname: EvenkeelHasNoLeader, eval_time: 14m, exp_alerts: []}
+      - alertname: EvenkeelHasNoLeader
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No Evenkeel replica is working.
+              description: Moves in flight stay throttled, and nothing new starts. Read the operator's log.
+  - name: An operator that has vanished is no leader
+    interval: 1m
+    input_series:
+      - series: evenkeel_leader{pod="a"}
+        values: 1x10 stale
+    alert_rule_test:
+      - {alertname: EvenkeelHasNoLeader, eval_time: 14m, exp_alerts: []}
+      - alertname: EvenkeelHasNoLeader
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No Evenkeel replica is working.
+              description: Moves in flight stay throttled, and nothing new starts. Read the operator's log.
+  - name: Only the stalled policy is named
+    interval: 1m
+    input_series:
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="prod",condition="Stalled"}
+        values: 1x10
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="fine",condition="Stalled"}
+        values: 0x10
+    alert_rule_test:
+      - {alertname: EvenkeelPolicyStalled, eval_time: 4m, exp_alerts: []}
+      - alertname: EvenkeelPolicyStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "kafka/prod needs a person."
+              description: Its Stalled condition says why, and what to do.
+  - name: Errors count only while no look succeeds
+    interval: 1m
+    input_series:
+      - series: evenkeel_errors_total{policy_namespace="kafka",policy="prod",source="kafka"}
+        values: 0+1x30
+      - series: evenkeel_errors_total{policy_namespace="kafka",policy="fine",source="kafka"}
+        values: 0+1x30
+      - series: evenkeel_last_look_timestamp_seconds{policy_namespace="kafka",policy="fine"}
+        values: 0+60x30
+    alert_rule_test:
+      - {alertname: EvenkeelCannotSeeCluster, eval_time: 10m, exp_alerts: []}
+      - alertname: EvenkeelCannotSeeCluster
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "The looks of kafka/prod keep failing."
+              description: Its Ready condition names the cause.
+  - name: Unknown traffic may last half an hour
+    interval: 1m
+    input_series:
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="prod",condition="MetricsAvailable"}
+        values: 0x40
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="fine",condition="MetricsAvailable"}
+        values: 1x40
+    alert_rule_test:
+      - {alertname: EvenkeelMetricsUnavailable, eval_time: 29m, exp_alerts: []}
+      - alertname: EvenkeelMetricsUnavailable
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "Traffic is unknown for kafka/prod."
+              description: Traffic is not balanced meanwhile. Its MetricsAvailable condition names the cause.
+  - name: A slow copy is no stuck one
+    interval: 1m
+    input_series:
+      - series: evenkeel_moves_in_flight{policy_namespace="kafka",policy="prod"}
+        values: 2x20
+      - series: evenkeel_plan_remaining_bytes{policy_namespace="kafka",policy="prod"}
+        values: 900x20
+      - series: evenkeel_plan_progress_ratio{policy_namespace="kafka",policy="prod"}
+        values: 0.5x20
+      - series: evenkeel_moves_in_flight{policy_namespace="kafka",policy="fine"}
+        values: 2x20
+      - series: evenkeel_plan_remaining_bytes{policy_namespace="kafka",policy="fine"}
+        values: 900-1x20
+      - series: evenkeel_plan_progress_ratio{policy_namespace="kafka",policy="fine"}
+        values: 0.5x20
+    alert_rule_test:
+      - {alertname: EvenkeelPlanNotAdvancing, eval_time: 14m, exp_alerts: []}
+      - alertname: EvenkeelPlanNotAdvancing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "The moves of kafka/prod gain nothing."
+              description: "`evenkeel status` shows the moves and their throttles."
+  - name: Approval may take a day
+    interval: 4m
+    input_series:
+      - series: evenkeel_policy_reason{policy_namespace="kafka",policy="prod",reason="AwaitingApproval"}
+        values: 1x400
+      - series: evenkeel_policy_reason{policy_namespace="kafka",policy="fine",reason="Balanced"}
+        values: 1x400
+    alert_rule_test:
+      - {alertname: EvenkeelPlanAwaitsApproval, eval_time: 23h, exp_alerts: []}
+      - alertname: EvenkeelPlanAwaitsApproval
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: info, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "A plan of kafka/prod has waited a day for approval."
+              description: Read it with `evenkeel report`, and start it with `evenkeel approve`.
+  - name: Imbalance may last two days
+    interval: 4m
+    input_series:
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="prod",condition="Balanced"}
+        values: 0x750
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="fine",condition="Balanced"}
+        values: 1x750
+    alert_rule_test:
+      - {alertname: EvenkeelClusterUnbalanced, eval_time: 47h, exp_alerts: []}
+      - alertname: EvenkeelClusterUnbalanced
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {severity: info, policy_namespace: kafka, policy: prod}
+            exp_annotations:
+              summary: "kafka/prod has been out of balance for two days."
+              description: Its Ready condition says what it is waiting for.
