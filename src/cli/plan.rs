@@ -17,7 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     /// Plan for this snapshot, or - for standard input, and open no connection
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["bootstrap_server", "command_config"])]
+    #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
     /// How to show it
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]

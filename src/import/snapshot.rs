@@ -27,9 +27,10 @@ fn parse(text: &Text) -> Result<Snapshot, InputError> {
         return Err(text.error_at(1, NOT_A_SNAPSHOT));
     }
     let (snapshot, end) = parse_json(Json { text, start })?;
-    match text.body[end..].trim_start() {
-        "" => Ok(snapshot),
-        rest => Err(text.error_at(text.line_at(text.body.len() - rest.len()), "more follows the end of the snapshot")),
+    // A line such as kubectl's `pod "x" deleted` may follow, but more JSON means that some of it would go unread.
+    match text.body[end..].find(['{', '}', ']']) {
+        Some(at) => Err(text.error_at(text.line_at(end + at), "more JSON follows the end of the snapshot")),
+        None => Ok(snapshot),
     }
 }
 
@@ -97,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_snapshot_under_a_banner_is_sorted_and_has_no_spare_room() {
-        let snapshot = parse(&Text::sample(&format!("Defaulted container \"evenkeel\"\n\n{GOOD}"))).unwrap();
+        let snapshot = parse(&Text::sample(&format!("Defaulted container \"evenkeel\"\n\n{GOOD}pod deleted"))).unwrap();
         assert_eq!(snapshot.brokers[0].id, BrokerId(1));
         assert_eq!(snapshot.topics[0].partitions[0].isr(), [BrokerId(1)]);
         assert_eq!(snapshot.topics[0].partitions.capacity(), 2);
