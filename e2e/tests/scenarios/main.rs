@@ -11,6 +11,7 @@ mod page;
 mod scale;
 mod security;
 mod shipping;
+mod storage;
 mod terminal;
 mod vendors;
 mod versions;
@@ -32,5 +33,6 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(scale::scenarios());
     scenarios.extend(metrics::scenarios());
     scenarios.extend(shipping::scenarios());
+    scenarios.extend(storage::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }
