@@ -17,6 +17,7 @@ use super::{
 
 /// Each name is a condition's reason, and so part of the public contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Reason {
     Balanced,
     CannotImprove,

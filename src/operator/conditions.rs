@@ -78,4 +78,13 @@ mod tests {
         assert_eq!(time_when(Some(true)), Timestamp::UNIX_EPOCH);
         assert_ne!(time_when(None), Timestamp::UNIX_EPOCH);
     }
+
+    #[test]
+    fn the_manual_explains_every_reason_of_the_engine() {
+        let schema = schemars::schema_for!(crate::model::status::Reason);
+        for reason in schema.as_value()["enum"].as_array().unwrap() {
+            let row = format!("| `{}` |", reason.as_str().unwrap());
+            assert!(include_str!("../../docs/conditions.md").contains(&row), "docs/conditions.md lacks {reason}");
+        }
+    }
 }

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::{
-    calls::{KubeError, call_within, unless_gone},
+    calls::{KubeError, call_within},
     context::locked,
 };
 use crate::engine::ports::{Claim, WRITE_TIMEOUT};
@@ -36,6 +36,9 @@ pub struct LeaseLock {
     /// Locked for the whole of an attempt.
     known: tokio::sync::Mutex<Known>,
     renewed_at: Mutex<Option<Instant>>,
+    /// The renewal times of our last two writes, of which the newer may have been cut short. They tell our tenure from
+    /// a successor's under the same name.
+    stamps: Mutex<Vec<i64>>,
 }
 
 #[derive(Default)]
@@ -81,7 +84,14 @@ impl Known {
 
 impl LeaseLock {
     pub fn new(api: Api<Lease>, name: String, holder: String) -> Self {
-        Self { api, name, holder, known: tokio::sync::Mutex::default(), renewed_at: Mutex::default() }
+        Self {
+            api,
+            name,
+            holder,
+            known: tokio::sync::Mutex::default(),
+            renewed_at: Mutex::default(),
+            stamps: Mutex::default(),
+        }
     }
 
     pub fn holder(&self) -> &str {
@@ -130,6 +140,7 @@ impl LeaseLock {
         if spec.holder_identity.replace(self.holder.clone()).as_ref() != Some(&self.holder) {
             spec.acquire_time = Some(now.clone());
         }
+        self.stamp(&now);
         spec.renew_time = Some(now);
         spec.lease_duration_seconds = Some(DURATION.as_secs() as i32);
         let written = match exists {
@@ -141,6 +152,12 @@ impl LeaseLock {
         Ok(Claim::Held)
     }
 
+    fn stamp(&self, time: &MicroTime) {
+        let mut stamps = locked(&self.stamps);
+        stamps.insert(0, time.0.as_microsecond());
+        stamps.truncate(2);
+    }
+
     /// Stops trusting the Lease until it is next renewed.
     pub fn distrust(&self) {
         *locked(&self.renewed_at) = None;
@@ -150,14 +167,31 @@ impl LeaseLock {
     pub async fn release(&self) {
         let mut known = self.known.lock().await;
         self.distrust();
-        let Known::Ours(mut lease) = std::mem::take(&mut *known) else { return };
-        lease.spec = None;
-        let (what, params) = (format!("release the Lease {}", self.name), PostParams::default());
-        if let Err(error) =
-            unless_gone(call_within(CALL_DEADLINE, what, self.api.replace(&self.name, &params, &lease)).await)
-        {
+        *known = Known::Nothing;
+        let stamps = std::mem::take(&mut *locked(&self.stamps));
+        if stamps.is_empty() {
+            return;
+        }
+        let mut cleared = self.clear(&stamps).await;
+        if cleared.as_ref().is_err_and(KubeError::is_conflict) {
+            cleared = self.clear(&stamps).await;
+        }
+        if let Err(error) = cleared {
             warn!(%error, "the Lease is left to run out");
         }
+    }
+
+    async fn clear(&self, stamps: &[i64]) -> Result<(), KubeError> {
+        let (what, params) = (format!("release the Lease {}", self.name), PostParams::default());
+        let is_ours = |spec: &LeaseSpec| {
+            spec.holder_identity.as_ref() == Some(&self.holder)
+                && spec.renew_time.as_ref().is_some_and(|time| stamps.contains(&time.0.as_microsecond()))
+        };
+        let found = call_within(CALL_DEADLINE, &what, self.api.get_opt(&self.name)).await?;
+        let Some(lease) = found.filter(|lease| lease.spec.as_ref().is_some_and(is_ours)) else { return Ok(()) };
+        call_within(CALL_DEADLINE, &what, self.api.replace(&self.name, &params, &Lease { spec: None, ..lease }))
+            .await
+            .map(drop)
     }
 }
 

@@ -79,6 +79,8 @@ impl Partition {
 #[derive(Debug, Default)]
 pub struct Cluster {
     pub product: Product,
+    /// Ends its cluster id, to tell several apart.
+    pub name: String,
     pub brokers: BTreeMap<BrokerId, Broker>,
     pub topics: BTreeMap<String, Topic>,
     /// As if in every broker's properties file.

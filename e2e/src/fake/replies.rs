@@ -129,7 +129,11 @@ fn metadata(cluster: &Cluster, request: &MetadataRequest) -> MetadataResponse {
             .with_partitions(partitions.collect())
     });
     MetadataResponse::default()
-        .with_cluster_id(Some(text(if cluster.product == Product::Redpanda { "redpanda.fake" } else { "fake" })))
+        .with_cluster_id(Some(text(&format!(
+            "{}fake{}",
+            if cluster.product == Product::Redpanda { "redpanda." } else { "" },
+            cluster.name
+        ))))
         .with_controller_id(0.into())
         .with_brokers(brokers.collect())
         .with_topics(topics.collect())

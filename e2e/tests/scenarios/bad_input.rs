@@ -59,7 +59,8 @@ fn the_api_server_accepts_every_example(lab: &Lab) -> Result<()> {
     let namespace = lab.namespace()?;
     let files = yaml_files(&repository().join("examples"))?;
     ensure!(!files.is_empty(), "there are no examples");
-    for file in files {
+    // The lab has no copy of KEDA's CRD to judge that one by.
+    for file in files.into_iter().filter(|file| !file.ends_with("keda.yaml")) {
         let mut objects = Vec::new();
         for document in serde_yaml::Deserializer::from_str(&fs::read_to_string(&file)?) {
             let mut object = Value::deserialize(document).with_context(|| format!("reading {file:?}"))?;

@@ -6,9 +6,12 @@ mod balancing;
 mod commands;
 mod files;
 mod lab_itself;
+mod maintenance;
 mod metrics;
+mod operating;
 mod page;
 mod scale;
+mod scaling;
 mod security;
 mod shipping;
 mod storage;
@@ -34,5 +37,8 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(metrics::scenarios());
     scenarios.extend(shipping::scenarios());
     scenarios.extend(storage::scenarios());
+    scenarios.extend(operating::scenarios());
+    scenarios.extend(maintenance::scenarios());
+    scenarios.extend(scaling::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

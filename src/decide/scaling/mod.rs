@@ -111,9 +111,14 @@ impl Sight<'_> {
     fn unfinished_drain(&self, brokers: &Brokers) -> Option<Report> {
         let is_asked = brokers.is_subset(&self.settings.rules.drain);
         let blocked = brokers.iter().find_map(|broker| self.status.blocked_drains.get(broker));
+        // A broker's own rate can only be given back while it runs.
+        let is_throttled = brokers.iter().any(|&id| self.status.throttles.contains_key(&id) && self.snapshot.is_up(id));
         match (self.replicas_on(brokers), blocked) {
             _ if !is_asked => {
                 Some(Report::new(Standing::Working, "Draining", format!("starting to drain {}", named(brokers))))
+            }
+            (0, _) if is_throttled => {
+                Some(self.under_way("Draining", format!("a throttle is left on {}", named(brokers))))
             }
             (0, _) => brokers
                 .iter()

@@ -203,7 +203,7 @@ fn a_broker_that_may_hold_something_unseen_is_not_drained() {
             bytes_total: Bytes(0),
         });
     };
-    let cases: [(&str, Change); 6] = [
+    let cases: [(&str, Change); 7] = [
         ("Drained", |_| {}),
         ("CannotVerify", |world| world.snapshot.brokers[4].hidden_replicas = 1),
         ("CannotVerify", |world| world.snapshot.brokers[4].log_dirs.clear()),
@@ -212,6 +212,7 @@ fn a_broker_that_may_hold_something_unseen_is_not_drained() {
         }),
         ("OtherActor", |world| world.status.activity.reason = Reason::OtherActor),
         ("Draining", arriving),
+        ("Draining", |world| world.status.throttles = BTreeMap::from([(BrokerId(4), Rate(1.0))])),
     ];
     for (reason, change) in cases {
         let mut world = World::with([0, 1, 2]);

@@ -95,10 +95,7 @@ impl Maintenance {
 impl Verdict {
     pub fn record_hold(&self, holds: &mut Vec<Hold>) {
         let Ok(resource) = &self.of.resource else { return };
-        if self.report.standing != Standing::Ready
-            || resource.spec.action != Action::Drain
-            || resource.hold_for().is_zero()
-        {
+        if self.report.standing != Standing::Ready || resource.spec.action != Action::Drain {
             return;
         }
         let hold = Hold {
@@ -109,7 +106,7 @@ impl Verdict {
         };
         if !holds.contains(&hold) {
             holds.retain(|earlier| (&earlier.request, &earlier.brokers) != (&hold.request, &hold.brokers));
-            holds.push(hold);
+            holds.extend((hold.seconds > 0).then_some(hold));
         }
     }
 

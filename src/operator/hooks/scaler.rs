@@ -33,9 +33,13 @@ pub struct Verdict {
     may_act: bool,
 }
 
-fn unavailable(error: KubeError) -> Report {
+/// The step is tried again as it is, with no new wait for a second look.
+const CANNOT_SCALE: &str = "CannotScale";
+const WORKLOAD_UNAVAILABLE: &str = "WorkloadUnavailable";
+
+fn failure(reason: &str, error: KubeError) -> Report {
     let standing = if error.code == Some(403) { Standing::Stalled } else { Standing::Working };
-    Report::new(standing, "WorkloadUnavailable", error)
+    Report::new(standing, reason, error)
 }
 
 impl Scaling {
@@ -54,7 +58,7 @@ impl Scaling {
                 );
                 return Err(Report::new(Standing::Stalled, "ReplicasManagedElsewhere", message));
             }
-            let target = Target::read(context, &scaler).await.map_err(unavailable)?;
+            let target = Target::read(context, &scaler).await.map_err(|error| failure(WORKLOAD_UNAVAILABLE, error))?;
             Ok(Box::new((scaler, target)))
         };
         Self { metadata, status, found: found.await }
@@ -78,7 +82,8 @@ impl Scaling {
             wanted: resource.spec.replicas.filter(|_| target.rival.is_none()).unwrap_or(target.workload.replicas),
             limits: limits.min_replicas.unwrap_or(1)..=limits.max_replicas.unwrap_or(u32::MAX),
             draining: self.status.draining.iter().copied().collect(),
-            was_drained: find(&self.status.conditions, READY).is_some_and(|ready| ready.reason == DRAINED),
+            was_drained: find(&self.status.conditions, READY)
+                .is_some_and(|ready| [DRAINED, CANNOT_SCALE].contains(&&*ready.reason)),
         };
         let mut step = scaler.step(&target.workload, sight, fits);
         if let Some(rival) = &target.rival {
@@ -106,7 +111,8 @@ impl Verdict {
             // The scaler or its workload has changed since the look, so the step no longer holds.
             Err(error) if error.is_conflict() => return Ok(Some(Duration::from_millis(250))),
             Err(error) => {
-                self.step.report = unavailable(error);
+                self.step.report =
+                    failure(if self.step.resize.is_some() { CANNOT_SCALE } else { WORKLOAD_UNAVAILABLE }, error);
                 false
             }
         };
@@ -130,7 +136,7 @@ impl Verdict {
             _ if has_acted || status.draining != before.draining => Some(Duration::ZERO),
             // A second later, so that a topic that was being created has reached every broker's metadata.
             DRAINED => Some(Duration::from_secs(1)),
-            "WaitingForBrokers" | "WorkloadUnavailable" | "CannotVerify" => Some(POLL),
+            "WaitingForBrokers" | WORKLOAD_UNAVAILABLE | CANNOT_SCALE | "CannotVerify" => Some(POLL),
             _ => None,
         })
     }
@@ -149,7 +155,7 @@ impl Verdict {
             if (&now.uid, now.generation) == (&metadata.uid, metadata.generation) {
                 target.resize(size).await?;
             }
-        } else if self.may_act && !target.is_shared {
+        } else if self.may_act && target.is_exposed {
             // With the same value this only shares the field, so that taking it out of Git does not reset it to 1.
             return target.resize(target.workload.replicas).await.map(|()| false);
         } else {

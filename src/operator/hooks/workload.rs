@@ -30,12 +30,13 @@ const MOST_MEMBERS: u32 = 10_000;
 pub struct Target {
     api: Objects,
     object: DynamicObject,
+    kind: TargetKind,
     pub workload: Workload,
     pub selector: String,
     /// The GitOps tool that manages its size.
     pub rival: Option<String>,
-    /// We are among the managers of its size.
-    pub is_shared: bool,
+    /// A StatefulSet whose size we do not manage yet, and which would fall to 1 if its manager let go.
+    pub is_exposed: bool,
 }
 
 impl Target {
@@ -59,7 +60,8 @@ impl Target {
         let selector =
             selector.filter(|it| !it.is_empty()).unwrap_or_else(|| format!("strimzi.io/pool-name={}", target.name));
         let is_shared = size_managers(&object).any(|entry| entry.manager.as_deref() == Some(MANAGER));
-        Ok(Self { api, workload, selector, rival: rival(&object), is_shared, object })
+        let is_exposed = target.kind == TargetKind::StatefulSet && !is_shared;
+        Ok(Self { api, kind: target.kind, workload, selector, rival: rival(&object), is_exposed, object })
     }
 
     pub fn name(&self) -> String {
@@ -75,9 +77,12 @@ impl Target {
             "metadata": {"name": name, "namespace": metadata.namespace, "resourceVersion": metadata.resource_version},
             "spec": {"replicas": replicas},
         });
-        call(format!("scale {name}"), self.api.patch_scale(&name, &as_manager().force(), &Patch::Apply(scale)))
-            .await
-            .map(drop)
+        // Only an apply makes us a manager of a value that stays, and the API server takes none for a custom resource's scale.
+        let (params, patch) = match self.kind {
+            TargetKind::StatefulSet => (as_manager().force(), Patch::Apply(scale)),
+            TargetKind::KafkaNodePool => (as_manager(), Patch::Merge(scale)),
+        };
+        call(format!("scale {name}"), self.api.patch_scale(&name, &params, &patch)).await.map(drop)
     }
 }
 

@@ -176,8 +176,10 @@ impl Worker {
         let sight = Sight { snapshot: &turn.snapshot, status: &turn.status, settings: &settings };
         let verdicts = requests.judge(&sight);
         found.warnings.append(&mut requests.warnings);
-        let pause = if problem.is_some() { self.next_retry(&found.metadata) } else { IDLE.max(settings.interval) };
-        self.retry_after = if problem.is_some() { self.retry_after } else { RETRY_AFTER };
+        let retry = problem.is_some().then(|| self.next_retry(&found.metadata));
+        if retry.is_none() {
+            self.retry_after = RETRY_AFTER;
+        }
         let report = problem.map_or_else(|| status::report_of(&turn, spec_asks), |problem| problem.report);
         let status = BalancePolicyStatus {
             brokers_wanted: brokers_wanted(&turn.snapshot, &settings, self.setup.autoscaling.target_utilization()),
@@ -189,7 +191,7 @@ impl Worker {
         self.publish(&found, &status, &report).await?;
         let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
         self.store.protect_policy(!turn.status.settled).await?;
-        Ok(turn.status.next_turn.min(pause).min(requests_due.unwrap_or(Duration::MAX)))
+        Ok(retry.into_iter().chain(requests_due).fold(turn.status.next_turn, Duration::min))
     }
 
     async fn after_failure(

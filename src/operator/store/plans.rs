@@ -1,6 +1,10 @@
 //! A policy's `RebalancePlan`s, and the ConfigMaps that hold the moves of large ones.
 
-use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -33,6 +37,9 @@ use crate::{
 };
 
 const MAX_LABEL_BYTES: usize = 63;
+/// Each write of a status makes the API server check and store the whole plan, so a large one's progress is written less
+/// often: every 20 s or so for the largest. The policy's status has it on every look.
+const REST_PER_MOVE: Duration = Duration::from_millis(10);
 
 pub struct Plans {
     client: Client,
@@ -48,6 +55,8 @@ struct Known {
     metadata: ObjectMeta,
     record: PlanRecord,
     conditions: Vec<Condition>,
+    /// Until then, news of mere progress is kept here and not written.
+    rest_until: Instant,
 }
 
 impl Plans {
@@ -85,6 +94,7 @@ impl Plans {
         let known = Known {
             metadata: ObjectMeta { managed_fields: None, ..plan.metadata.clone() },
             record: plan.record(),
+            rest_until: Instant::now() + REST_PER_MOVE * plan.spec.moves.len() as u32,
             conditions: plan.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default(),
         };
         locked(&self.known).insert(plan.name_any(), known.clone());
@@ -144,6 +154,11 @@ impl Plans {
     /// A plan has our finalizer while it runs. One that is being deleted keeps it until [`Self::remove`].
     pub async fn save_status(&self, name: &PlanName, status: &PlanStatus) -> Result<(), StoreError> {
         let Some(known) = self.known(name).await? else { return Ok(()) };
+        if Instant::now() < known.rest_until && is_mere_progress(&known.record.status, status) {
+            let record = PlanRecord { status: status.clone(), ..known.record };
+            locked(&self.known).insert(name.to_string(), Known { record, ..known });
+            return Ok(());
+        }
         if status.phase.is_active() && !has_finalizer(&known.metadata) && !known.record.asked.delete {
             set_finalizer(&self.api, name, true).await?;
         }
@@ -163,6 +178,12 @@ impl Plans {
         unless_gone(call(format!("delete the plan {name}"), self.api.delete(name, &DeleteParams::background())).await)
             .map(drop)
     }
+}
+
+/// All that differs is worked out anew on every turn, and changes again while the plan has moves in flight.
+fn is_mere_progress(before: &PlanStatus, now: &PlanStatus) -> bool {
+    let PlanStatus { message, progress, signals, .. } = before.clone();
+    now.progress.moves_in_flight > 0 && *before == PlanStatus { message, progress, signals, ..now.clone() }
 }
 
 fn typed(object: DynamicObject) -> Result<RebalancePlan, StoreError> {

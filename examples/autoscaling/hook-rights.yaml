@@ -1,0 +1,22 @@
+# What hook.yaml and pre-stop.yaml need. Install it before the first hook runs.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: evenkeel-hook
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel-hook
+rules:
+  - apiGroups: [evenkeel.dev]
+    resources: [brokermaintenances]
+    verbs: [create, get, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-hook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: evenkeel-hook}
+subjects:
+  - {kind: ServiceAccount, name: evenkeel-hook}
