@@ -24,6 +24,7 @@ pub mod secured;
 pub mod stage;
 pub mod traffic;
 pub mod wait;
+pub mod witness;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

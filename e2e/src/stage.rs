@@ -37,6 +37,7 @@ pub fn policy(name: &str, kafka: &Kafka, changes: Value) -> Value {
             "networkIn": {"ignoreBelow": "16Ki"},
             "networkOut": {"ignoreBelow": "16Ki"},
         },
+        "brokers": {"steadyFor": "2s"},
         "gates": {"stableFor": "2s"},
     });
     merge(&mut spec, changes);
@@ -48,7 +49,8 @@ pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "evenkeel.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn merge(target: &mut Value, patch: Value) {
+/// Applies a JSON merge patch.
+pub fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {
         (Value::Object(target), Value::Object(patch)) => {
             for (key, value) in patch {
@@ -103,7 +105,11 @@ impl Stage {
     /// A [`policy`] that reads this stage's Prometheus, unless `changes` has `"prometheus": null`.
     pub fn policy_manifest(&self, name: &str, changes: Value) -> Value {
         let prometheus = json!({"url": self.prometheus.url(), "window": format!("{}s", WINDOW.as_secs())});
-        let mut manifest = policy(name, &self.kafka, json!({"prometheus": prometheus}));
+        // Brokers that share a busy machine answer late whatever is being copied, and their percentiles remember it
+        // for minutes.
+        let off = json!({"enabled": false});
+        let gates = json!({"produceLatency": off, "fetchLatency": off, "requestQueueTime": off});
+        let mut manifest = policy(name, &self.kafka, json!({"prometheus": prometheus, "gates": gates}));
         merge(&mut manifest["spec"], changes);
         manifest
     }
@@ -127,6 +133,15 @@ impl Stage {
 
     pub fn wait_until_policy_says(&self, pattern: &str) -> Result<Object> {
         self.namespace.wait_until_says(Kind::POLICY, POLICY, pattern)
+    }
+
+    /// Waits for an event in the namespace with this reason, and returns its message.
+    pub fn wait_for_event(&self, reason: &str) -> Result<String> {
+        wait_until(&format!("there is an event {reason}"), || {
+            let events = self.namespace.list(Kind::EVENT)?;
+            let event = events.iter().rfind(|event| event["reason"] == reason).context("there is none")?;
+            Ok(event["message"].as_str().unwrap_or_default().to_owned())
+        })
     }
 
     /// Oldest first.

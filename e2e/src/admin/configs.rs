@@ -78,6 +78,12 @@ impl Admin {
         Ok(own(resource, self.configs(resource)?).collect())
     }
 
+    /// One config that is set on the resource itself, as this broker knows it.
+    pub fn override_at(&self, broker: BrokerId, resource: &Resource, key: &str) -> Result<Option<String>> {
+        let mut found = own(resource, self.describe(broker, resource, Some(&[key]))?);
+        Ok(found.find(|(it, _)| it == key).map(|(_, value)| value))
+    }
+
     /// Every throttle that is set on a topic, a running broker or the cluster: compare it before and after.
     pub fn throttles(&self) -> Result<Throttles> {
         let topics = self.metadata()?.topics().into_iter().map(Resource::Topic);
@@ -107,8 +113,8 @@ impl Admin {
         let brokers = if let Resource::Broker(id) = resource { vec![*id] } else { self.running_brokers() };
         wait_until(&format!("{resource:?} has {key}={value}"), || {
             brokers.iter().try_for_each(|broker| {
-                let found = own(resource, self.describe(*broker, resource, Some(&[key]))?).find(|(it, _)| it == key);
-                ensure!(found.as_ref().is_some_and(|(_, it)| it == value), "broker {broker} says {found:?}");
+                let found = self.override_at(*broker, resource, key)?;
+                ensure!(found.as_deref() == Some(value), "broker {broker} says {found:?}");
                 Ok(())
             })
         })

@@ -10,9 +10,7 @@ use evenkeel_e2e::prometheus::WINDOW;
 use evenkeel_e2e::stage::check_at_rest;
 use evenkeel_e2e::wait::give_up;
 
-const TOPIC: &str = "orders";
-/// Long enough for three looks at the lab's interval.
-const A_FEW_LOOKS: std::time::Duration = seconds(7);
+use crate::rebalance::{A_FEW_LOOKS, TOPIC};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![

@@ -1,0 +1,95 @@
+//! The figures of docs/benchmarks.md that need real brokers. They are only worth taking on a quiet machine.
+
+use std::time::{Duration, Instant};
+
+use evenkeel_e2e::admin::Throttles;
+use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::stage::check_at_rest;
+
+use crate::rebalance::{TOPIC, throttle};
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        scenario!(producers_feel_a_move_less_than_an_unthrottled_one).slow(),
+        scenario!(a_scale_out_ends_near_its_physical_limit).slow(),
+    ]
+}
+
+/// Prints the producer's latencies during `work`, and returns their 99th percentile.
+fn felt_during(traffic: &Traffic, what: &str, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    traffic.take_latencies();
+    let start = Instant::now();
+    work()?;
+    let (took, latencies) = (start.elapsed(), traffic.take_latencies());
+    ensure!(latencies.len() >= 1000, "{} records are too few for a percentile", latencies.len());
+    let [median, p99, worst] = [50, 99, 100].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
+    println!("{what}: {took:.1?}, {} records, p50 {median:.0?}, p99 {p99:.0?}, worst {worst:.0?}", latencies.len());
+    Ok(p99)
+}
+
+fn wait_for_layout(admin: &Admin, layout: &Layout) -> Result<()> {
+    wait_up_to(seconds(300), "every move has ended", || {
+        ensure!(admin.layout()? == *layout, "some have not");
+        Ok(())
+    })
+}
+
+fn move_unthrottled(admin: &Admin, layout: &Layout) -> Result<()> {
+    layout.iter().try_for_each(|((topic, partition), replicas)| admin.reassign(topic, *partition, replicas))?;
+    wait_for_layout(admin, layout)?;
+    layout.keys().try_for_each(|(topic, partition)| admin.elect_preferred(topic, *partition))
+}
+
+fn producers_feel_a_move_less_than_an_unthrottled_one(lab: &Lab) -> Result<()> {
+    let stage = lab.stage(4)?;
+    let (admin, traffic) = (stage.admin(), stage.traffic_on(TOPIC, &[128 * MIB; 12])?);
+    traffic.set_rates(TOPIC, [64 * KIB; 12]);
+    stage.settle_metrics()?;
+    let before = admin.layout()?;
+    println!();
+    felt_during(&traffic, "at rest", || holds_for(seconds(10), "nothing moves", || admin.metadata()?.check_in_sync()))?;
+
+    let operator = stage.operator()?;
+    // The default throttle and the default gates.
+    stage.apply_policy(json!({"mode": "Manual", "brokers": {"drain": [2]}, "gates": null}))?;
+    let plan = stage.wait_for_plan()?;
+    let mut after = before.clone();
+    after.extend(plan.targets()?);
+    stage.patch_policy(json!({"approvedPlan": plan.name()}))?;
+    let gentle = felt_during(&traffic, "under Evenkeel", || wait_for_layout(admin, &after))?;
+    wait_until("Kafka is at rest", || check_at_rest(admin, &Throttles::new()))?;
+    drop(operator);
+
+    move_unthrottled(admin, &before)?;
+    stage.settle_metrics()?;
+    let rough = felt_during(&traffic, "unthrottled", || move_unthrottled(admin, &after))?;
+    ensure!(gentle < rough, "the throttle spared producers nothing");
+    traffic.verify().map(drop)
+}
+
+fn a_scale_out_ends_near_its_physical_limit(lab: &Lab) -> Result<()> {
+    const RATE: u64 = 4 * MIB;
+    let stage = lab.stage(4)?;
+    let sizes: Vec<_> = (0..48).map(|partition| (2 + partition % 7 * 3) * MIB).collect();
+    let (admin, traffic) = (stage.admin(), stage.traffic_on(TOPIC, &sizes)?);
+    traffic.set_rates(TOPIC, [2 * KIB; 48]);
+    let _operator = stage.operator()?;
+    stage.apply_policy(json!({"mode": "Manual", "prometheus": null}))?;
+    stage.patch_policy(throttle(RATE))?;
+    let plan = stage.wait_for_plan()?;
+    let mut after = admin.layout()?;
+    after.extend(plan.targets()?);
+    // What is written later is left out, and the throttle is taken as wholly spare: both make the limit stricter.
+    let due = admin.sizes(0)?.into_iter().filter(|(partition, _)| after[partition].contains(&3));
+    let bytes: u64 = due.map(|(_, bytes)| bytes).sum();
+
+    stage.patch_policy(json!({"approvedPlan": plan.name()}))?;
+    let start = Instant::now();
+    wait_for_layout(admin, &after)?;
+    let (took, limit) = (start.elapsed().as_secs_f64(), bytes as f64 / RATE as f64);
+    let (moves, ratio) = (plan.targets()?.len(), took / limit);
+    print!("{moves} moves, {} MiB in {took:.1} s, limit {limit:.1} s, ratio {ratio:.2}, ", bytes / MIB);
+    ensure!((0.9..1.3).contains(&ratio), "it was not throttled, or its throttle went unused");
+    wait_until("Kafka is at rest", || check_at_rest(admin, &Throttles::new()))?;
+    traffic.verify().map(drop)
+}
