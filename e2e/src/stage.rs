@@ -37,7 +37,8 @@ pub fn policy(name: &str, kafka: &Kafka, changes: Value) -> Value {
             "networkIn": {"ignoreBelow": "16Ki"},
             "networkOut": {"ignoreBelow": "16Ki"},
         },
-        "brokers": {"steadyFor": "2s"},
+        // The brokers share a disk with whatever else is on the machine.
+        "brokers": {"steadyFor": "2s", "limits": {"diskPercent": 100}},
         "gates": {"stableFor": "2s"},
     });
     merge(&mut spec, changes);

@@ -86,6 +86,10 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             }),
             blind.map(|why| Activity::new(Reason::WaitingForMetrics, format!("traffic is not balanced: {why}"))),
             limit,
+            // Work is planned before a turn's plan closes, so what that plan held up has not been looked at yet.
+            agenda.first().filter(|_| journal.memory.last_plan_ended_at == Some(self.situation.now)).map(|work| {
+                Activity::new(Reason::CoolingDown, format!("{}; a plan has only just ended", work.trigger))
+            }),
         ];
         candidates.into_iter().flatten().next().unwrap_or_else(|| {
             let scope =
