@@ -11,10 +11,11 @@ use crate::{
     engine::ports::{Cluster, Metrics},
     model::{
         checkup::{Finding, Verdict},
+        ids::counted,
         settings::GateSource,
         signals::Reading,
     },
-    report::{count, json, text},
+    report::{json, text},
 };
 
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     })?;
     match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
         0 => Ok(()),
-        failed => Err(Failure::Failed(format!("{} failed", count(failed as u64, "check")))),
+        failed => Err(Failure::Failed(format!("{} failed", counted(failed, "check")))),
     }
 }
 

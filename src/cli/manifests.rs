@@ -13,8 +13,10 @@ use crate::{
         text::{self, Text},
         yaml::{self, Document},
     },
-    model::{ids::some_of, settings::Settings},
-    report::count,
+    model::{
+        ids::{counted, some_of},
+        settings::Settings,
+    },
 };
 
 const API_VERSION: &str = "evenkeel.dev/v1alpha1";
@@ -46,7 +48,7 @@ pub fn validate(options: &ValidateOptions) -> Result<(), Failure> {
     match (valid, mistakes) {
         (0, 0) => Err(Failure::Input(format!("these files hold no resource of {API_VERSION}"))),
         (_, 0) => Ok(()),
-        _ => Err(Failure::Input(format!("found {}", count(mistakes, "mistake")))),
+        _ => Err(Failure::Input(format!("found {}", counted(mistakes, "mistake")))),
     }
 }
 

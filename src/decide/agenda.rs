@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Situation, remember::track};
 use crate::model::{
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, counted, some_of},
     journal::Memory,
     load::{Assessment, GoalLoad},
     plan::{Horizon, Kind},
@@ -115,7 +115,7 @@ fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
     let triggered = recent.goals.iter().filter(|load| load.triggered && (moves_freely || load.goal.follows_leaders()));
     let displaced = (recent.displaced > 0)
-        .then(|| format!("{} partitions are not led by their preferred leader", recent.displaced));
+        .then(|| format!("the preferred leader does not lead {}", counted(recent.displaced, "partition")));
     let causes: Vec<_> = triggered.map(skewed).chain(displaced).collect();
     (!causes.is_empty()).then(|| work(Kind::Leadership, causes.join("; "), BTreeSet::new()))
 }
@@ -123,8 +123,9 @@ fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
 fn balance(lasting: &Assessment) -> Option<Work> {
     let over = lasting.over_limit.iter().filter(|(_, goal)| *goal != Goal::Disk);
     let over = Some(some_of(over.map(|(broker, goal)| format!("broker {broker} is past its {goal} limit"))));
-    let misplaced = (lasting.misplaced > 0)
-        .then(|| format!("{} partitions break a rack, placement or replication-factor rule", lasting.misplaced));
+    let misplaced = (lasting.misplaced > 0).then(|| {
+        format!("a rack, placement or replication-factor rule is broken by {}", counted(lasting.misplaced, "partition"))
+    });
     let triggered = lasting.goals.iter().filter(|load| load.triggered).map(skewed);
     let causes: Vec<_> = over.filter(|text| !text.is_empty()).into_iter().chain(misplaced).chain(triggered).collect();
     (!causes.is_empty()).then(|| work(Kind::Balance, causes.join("; "), BTreeSet::new()))

@@ -20,7 +20,7 @@ use crate::{
     model::{
         check::{Violation, check},
         clearance::Clearance,
-        ids::{BrokerId, some_of},
+        ids::{BrokerId, counted, some_of},
         journal::Direction,
         load::Assessment,
         plan::{Kind, Plan, PlanRequest},
@@ -238,9 +238,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             brokers: work.brokers.clone(),
         };
         let record = self.ports.store.create_plan(&plan, &origin).await?;
-        let (moves, bytes) = (plan.moves.len(), plan.cost.bytes_to_copy);
-        let message =
-            format!("{} plan {} has {moves} moves and copies {bytes}: {}", plan.kind, record.name, work.trigger);
+        let (moves, bytes) = (counted(plan.moves.len(), "move"), plan.cost.bytes_to_copy);
+        let message = format!("{} plan {} has {moves} and copies {bytes}: {}", plan.kind, record.name, work.trigger);
         self.notices.push(Notice::normal("Planned", message));
         self.bench.plan = Some((record.name.clone(), Direction::Forward, plan.into()));
         self.records.push(record);

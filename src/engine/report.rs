@@ -11,7 +11,7 @@ use crate::{
     decide::{Situation, agenda::Work},
     executor::progress,
     model::{
-        ids::some_of,
+        ids::{counted, some_of},
         journal::Leg,
         load::Skip,
         progress::Phase,
@@ -66,11 +66,9 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let acts = settings.mode != Mode::Observe;
         let blind = traffic_unknown.filter(|_| journal.memory.traffic_unknown_since.is_some());
         let candidates = [
-            when(journal.has_loose_ends(snapshot), Reason::Settling, &|| {
-                format!(
-                    "{} moves of an earlier plan are still in flight, or their throttles in place",
-                    journal.flights.len()
-                )
+            when(journal.has_loose_ends(snapshot), Reason::Settling, &|| match journal.flights.len() {
+                0 => "the throttles of an earlier plan are being removed".into(),
+                moves => format!("waiting for {} of an earlier plan to end", counted(moves, "move")),
             }),
             when(settings.suspend, Reason::Suspended, &|| "the policy is suspended, so nothing new starts".into()),
             snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),

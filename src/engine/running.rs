@@ -18,7 +18,7 @@ use crate::{
     },
     executor::progress,
     model::{
-        ids::PlanName,
+        ids::{PlanName, counted},
         journal::{Direction, Errand, Run},
         load::Assessment,
         plan::{Kind, Plan},
@@ -97,7 +97,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             (Some(_), _) if owes_throttles => (Phase::Running, settling(&name)),
             (Some(at), _) => match verdict::unsettled(&self.situation, &plan, at, &self.signals).filter(|_| verifies) {
                 Some(why) => {
-                    (Phase::Verifying, Activity::new(Reason::Verifying, format!("plan {name} has moved all; {why}")))
+                    (Phase::Verifying, Activity::new(Reason::Verifying, format!("plan {name} has no move left; {why}")))
                 }
                 None => return self.end_run(None, recent).await.map(|()| None),
             },
@@ -158,8 +158,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let results =
             plan.as_ref().filter(|_| run.direction == Direction::Forward).map(|plan| verdict::results(plan, measured));
         let Progress { moves_done, moves_total, moves_dropped, bytes_done, .. } = progress;
-        let mut message =
-            format!("{moves_done} of {moves_total} moves done, {moves_dropped} dropped, {bytes_done} copied");
+        let moves = counted(moves_total, "move");
+        let mut message = format!("{moves_done} of {moves} done, {moves_dropped} dropped, {bytes_done} copied");
         let phase = match (interruption.filter(|_| run.landed_at.is_none()), run.direction) {
             (Some(why), _) => {
                 message = format!("stopped with {message}: {why}");
@@ -190,14 +190,15 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
 }
 
 fn settling(name: &PlanName) -> Activity {
-    Activity::new(Reason::Settling, format!("plan {name} has moved all; its throttles are being removed"))
+    Activity::new(Reason::Settling, format!("plan {name} has no move left; its throttles are being removed"))
 }
 
 fn executing(name: &PlanName, plan: &Plan, direction: Direction, progress: &Progress) -> Activity {
     let Progress { moves_done, moves_total, bytes_done, bytes_total, .. } = progress;
     let left = progress.seconds_left.filter(|&seconds| seconds > 0).map(std::time::Duration::from_secs);
     let left = left.map_or(String::new(), |left| format!(", about {} left", span(left)));
-    let done = format!("{moves_done} of {moves_total} moves, {bytes_done} of {bytes_total}{left}");
+    let copied = if bytes_total.0 > 0 { format!(", {bytes_done} of {bytes_total}") } else { String::new() };
+    let done = format!("{moves_done} of {}{copied}{left}", counted(moves_total, "move"));
     match direction {
         Direction::Forward => Activity::new(Reason::Executing, format!("running {} plan {name}: {done}", plan.kind)),
         Direction::Back => Activity::new(Reason::RollingBack, format!("rolling back plan {name}: {done}")),

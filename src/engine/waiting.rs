@@ -11,6 +11,7 @@ use crate::{
         review::{self, is_approved_by_person, needs_no_approval},
     },
     model::{
+        ids::counted,
         journal::Direction,
         load::Assessment,
         progress::{Phase, Progress, Stage},
@@ -49,7 +50,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let Some(record) = candidate.filter(|_| self.custody.journal.run.is_none()) else { return Ok(None) };
         let Some(plan) = self.load(&record.name, Direction::Forward).await? else { return Ok(None) };
         let (name, kind) = (&record.name, record.kind);
-        let summary = format!("{kind} plan {name} ({} moves, {} to copy)", plan.moves.len(), plan.cost.bytes_to_copy);
+        let moves = counted(plan.moves.len(), "move");
+        let summary = format!("{kind} plan {name} ({moves}, {} to copy)", plan.cost.bytes_to_copy);
         let by_person = self.may_start() && is_approved_by_person(&record, settings);
         let unattended = self.duty == Duty::Operate && needs_no_approval(kind, settings);
         let clearance = self.clearance(Some(&plan));

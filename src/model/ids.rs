@@ -90,6 +90,12 @@ impl fmt::Display for PartitionId {
     }
 }
 
+/// "1 move", "2 moves".
+pub fn counted(number: impl fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 /// Lists the first few items and counts the rest, so that a message stays short on any cluster.
 pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 5;

@@ -7,7 +7,7 @@ use std::{
 
 use super::Report;
 use crate::model::{
-    ids::BrokerId,
+    ids::{BrokerId, counted},
     plan::{BrokerOutcome, Cost, GoalOutcome, Move, Plan, Purpose},
     progress::{PlanRecord, Progress, Stage},
     signals::{Signal, SignalState},
@@ -50,11 +50,6 @@ impl Table {
     }
 }
 
-/// "1 move", "2 moves".
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub fn title(report: Report) -> String {
     match report.record {
         Some(record) => format!("{} plan {}", record.kind, record.name),
@@ -65,11 +60,11 @@ pub fn title(report: Report) -> String {
 /// The plan in one line.
 pub fn headline(plan: &Plan) -> String {
     let Cost { bytes_to_copy, lower_bound_bytes, replicas_to_copy, .. } = plan.cost;
-    let moves = count(plan.moves.len() as u64, "move");
+    let moves = counted(plan.moves.len(), "move");
     let work = match (bytes_to_copy.0, replicas_to_copy) {
         _ if plan.moves.is_empty() => "Nothing to move.".to_owned(),
         (0, 0) => format!("{moves}: copies nothing."),
-        (0, replicas) => format!("{moves}: copies {} of no known size.", count(replicas, "replica")),
+        (0, replicas) => format!("{moves}: copies {} of no known size.", counted(replicas, "replica")),
         _ => format!("{moves}: copies {bytes_to_copy}; no plan can copy less than {lower_bound_bytes}."),
     };
     let unmet: Vec<_> = plan.goals.iter().filter(|goal| !goal.met).map(|goal| goal.goal.to_string()).collect();
@@ -118,7 +113,7 @@ pub fn progress(progress: &Progress) -> String {
     if progress.bytes_total.0 > 0 {
         parts.push(format!("{} of {}", progress.bytes_done, progress.bytes_total));
     }
-    parts.push(format!("{} of {}", progress.moves_done, count(progress.moves_total, "move")));
+    parts.push(format!("{} of {}", progress.moves_done, counted(progress.moves_total, "move")));
     let others = [(progress.moves_in_flight, "in flight"), (progress.moves_dropped, "dropped")];
     parts.extend(others.into_iter().filter(|(moves, _)| *moves > 0).map(|(moves, what)| format!("{moves} {what}")));
     let left = progress.seconds_left.filter(|&seconds| seconds > 0);
@@ -187,7 +182,7 @@ pub fn loads(plan: &Plan, most: usize) -> Table {
 
 fn left_out(total: usize, most: usize, noun: &str) -> Option<String> {
     let more = total.checked_sub(most).filter(|&more| more > 0)?;
-    Some(format!("{} not shown; --output json has all.", count(more as u64, noun)))
+    Some(format!("{} not shown; --output json has all.", counted(more, noun)))
 }
 
 pub fn replicas(brokers: &[BrokerId]) -> String {

@@ -20,4 +20,4 @@ pub struct Report<'a> {
     pub record: Option<&'a PlanRecord>,
 }
 
-pub use content::{count, headline, progress};
+pub use content::{headline, progress};

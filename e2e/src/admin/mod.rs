@@ -9,6 +9,8 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kafka_protocol::messages::create_topics_request::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
@@ -156,6 +158,13 @@ impl Admin {
         }
         let brokers = reply.brokers.iter().map(|it| (it.node_id.0, it.rack.as_ref().map(ToString::to_string)));
         Ok(Metadata { brokers: brokers.collect(), controller: reply.controller_id.0, partitions })
+    }
+
+    /// As Kafka's tools print it.
+    pub fn topic_id(&self, name: &str) -> Result<String> {
+        let reply = self.ask(self.first_broker()?, &MetadataRequest::default().with_topics(None))?;
+        let topic = reply.topics.iter().find(|topic| topic.name == Some(topic_name(name)));
+        Ok(BASE64_URL_SAFE_NO_PAD.encode(topic.with_context(|| format!("there is no topic {name}"))?.topic_id))
     }
 
     pub fn layout(&self) -> Result<Layout> {

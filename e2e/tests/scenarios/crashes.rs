@@ -88,10 +88,7 @@ fn a_source_a_destination_and_the_controller_are_killed(lab: &Lab) -> Result<()>
         stage.wait_until_policy_says(&names(victim))?;
         kafka.start(victim)?;
         rebalance.check_copies_are(&running)?;
-        wait_until("the copy has kept its progress, and goes on", || {
-            ensure!(rebalance.bytes_on(*destination)? >= copied, "it has shrunk");
-            Ok(())
-        })?;
+        ensure!(rebalance.bytes_on(*destination)? >= copied, "the copy has lost its progress");
     }
 
     kafka.kill(CONTROLLER)?;

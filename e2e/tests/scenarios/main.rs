@@ -21,6 +21,7 @@ mod security;
 mod shipping;
 mod storage;
 mod terminal;
+mod upgrades;
 mod vendors;
 mod versions;
 
@@ -33,6 +34,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(bad_input::scenarios());
     scenarios.extend(balancing::scenarios());
     scenarios.extend(crashes::scenarios());
+    scenarios.extend(upgrades::scenarios());
     scenarios.extend(interference::scenarios());
     scenarios.extend(clients::scenarios());
     scenarios.extend(measurements::scenarios());

@@ -37,6 +37,8 @@ impl Rebalance {
         let stage = lab.stage(4)?;
         let traffic = stage.traffic_on(TOPIC, sizes)?;
         traffic.set_rates(TOPIC, sizes.iter().map(|_| 2 * KIB));
+        // The burst of filling would make every partition look too busy to copy.
+        stage.prometheus.forget()?;
         Ok(Self { witness: Witness::start(stage.admin()), traffic, stage })
     }
 

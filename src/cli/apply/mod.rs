@@ -15,12 +15,12 @@ use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal};
 use crate::{
     engine::{self, Duty, Look, ports::Store},
     model::{
-        ids::some_of,
+        ids::{counted, some_of},
         progress::{Phase, PlanRecord},
         settings::{Mode, Settings},
         snapshot::Snapshot,
     },
-    report::{self, Report, count, text},
+    report::{self, Report, text},
 };
 
 /// Before the question. `evenkeel plan` lists every move.
@@ -117,7 +117,7 @@ async fn propose(options: &Options, driver: &Driver, look: &Look) -> Result<bool
     if let Some(reason) = &look.snapshot.advise_only {
         return Err(Failure::Failed(format!("nothing may be moved on this cluster: {reason}")));
     }
-    agree(options, &format!("Run {}?", count(plan.moves.len() as u64, "move")))?;
+    agree(options, &format!("Run {}?", counted(plan.moves.len(), "move")))?;
     let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), look);
     driver.store().create_plan(&plan, &origin).await.map_err(Failure::because)?;
     terminal::say(format!("Progress is kept in {}.", driver.store().path().display()));
@@ -147,7 +147,7 @@ fn conclude(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
         }
         0 if asked.rollback => Ok(()),
         0 => check_drained(snapshot, driver.settings()),
-        dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", count(dropped, "move")))),
+        dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", counted(dropped, "move")))),
     }
 }
 

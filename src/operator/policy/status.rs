@@ -9,7 +9,7 @@ use crate::{
     decide::scaling::{Report, Standing},
     engine::{Turn, ports::MetricsError},
     model::{
-        ids::some_of,
+        ids::{counted, some_of},
         load::{GoalLoad, Skip},
         plan::Kind,
         rules::Goal,
@@ -105,10 +105,13 @@ fn with_balance<'a>(
         assessment.over_limit.iter().map(|(broker, goal)| format!("{goal}: broker {broker} is past its limit")),
     );
     if assessment.misplaced > 0 {
-        faults.push(format!("{} partitions break a rack, placement or replication-factor rule", assessment.misplaced));
+        faults.push(format!(
+            "a rack, placement or replication-factor rule is broken by {}",
+            counted(assessment.misplaced, "partition")
+        ));
     }
     if assessment.displaced > 0 {
-        faults.push(format!("{} partitions are not led by their preferred leader", assessment.displaced));
+        faults.push(format!("the preferred leader does not lead {}", counted(assessment.displaced, "partition")));
     }
     if faults.is_empty() {
         faults.extend(status.work.map(|kind| format!("{kind} work is due or running")));

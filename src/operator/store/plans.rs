@@ -24,7 +24,7 @@ use crate::{
     },
     engine::ports::StoreError,
     model::{
-        ids::PlanName,
+        ids::{PlanName, counted},
         plan::Plan,
         progress::{Origin, Phase, PlanRecord, PlanStatus, Progress},
         units::span,
@@ -226,12 +226,16 @@ fn shown(status: &PlanStatus, known: &Known) -> RebalancePlanStatus {
 /// For a printer column, as in `42% of 1.02 TiB, 5m left`.
 pub fn summary(phase: Phase, progress: &Progress) -> String {
     let whole = match progress.bytes_total.0 {
-        0 => format!("{} moves", progress.moves_total),
+        0 => counted(progress.moves_total, "move"),
         _ => progress.bytes_total.to_string(),
     };
     match progress.seconds_left.filter(|_| phase.is_active()) {
         _ if progress.moves_total == 0 => "0%".into(),
         Some(seconds) => format!("{}% of {whole}, {} left", progress.percent(), span(Duration::from_secs(seconds))),
+        // Dropped moves count as dealt with, so a percentage would pass a failed plan off as a finished one.
+        None if progress.moves_dropped > 0 => {
+            format!("{} done, {} dropped", counted(progress.moves_done, "move"), progress.moves_dropped)
+        }
         None => format!("{}% of {whole}", progress.percent()),
     }
 }
