@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
@@ -73,6 +73,13 @@ pub struct Row {
     pub value: f64,
 }
 
+impl Row {
+    /// Whether it can be a size or a rate.
+    pub fn is_amount(&self) -> bool {
+        self.value.is_finite() && self.value >= 0.0
+    }
+}
+
 /// One series with its samples, each a time in seconds and a value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Samples {
@@ -121,25 +128,45 @@ impl Point<'_> {
     }
 }
 
-pub fn rows(body: &[u8]) -> Result<Vec<Row>, BadAnswer> {
-    #[derive(Deserialize)]
-    struct Instant<'a> {
-        metric: Labels,
-        #[serde(borrow)]
-        value: Point<'a>,
-    }
-
+/// Hands over one row at a time, since an answer may have one for each partition.
+pub fn each_row(body: &[u8], take: &mut dyn FnMut(Row)) -> Result<(), BadAnswer> {
     let data = open(body)?;
+    let result = data.result.get();
     match data.result_type.as_str() {
         "vector" => {
-            let series: Vec<Instant> = parse(data.result.get().as_bytes())?;
-            Ok(series.into_iter().map(|one| Row { value: one.value.value(), labels: one.metric }).collect())
+            let read = serde_json::Deserializer::from_str(result).deserialize_seq(Vector(take));
+            read.map_err(|error| not_prometheus(result.as_bytes(), &error))
         }
         "scalar" => {
-            let point: Point = parse(data.result.get().as_bytes())?;
-            Ok(vec![Row { labels: Labels::default(), value: point.value() }])
+            let point: Point = parse(result.as_bytes())?;
+            take(Row { labels: Labels::default(), value: point.value() });
+            Ok(())
         }
         other => Err(BadAnswer::WrongType(excerpt(other))),
+    }
+}
+
+struct Vector<'a>(&'a mut dyn FnMut(Row));
+
+impl<'de> Visitor<'de> for Vector<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of series")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
+        #[derive(Deserialize)]
+        struct Instant<'a> {
+            metric: Labels,
+            #[serde(borrow)]
+            value: Point<'a>,
+        }
+
+        while let Some(Instant { metric, value }) = list.next_element()? {
+            self.0(Row { labels: metric, value: value.value() });
+        }
+        Ok(())
     }
 }
 
@@ -171,18 +198,20 @@ fn open(body: &[u8]) -> Result<Data<'_>, BadAnswer> {
     envelope.data.ok_or_else(|| BadAnswer::NotPrometheus("the answer has no data".into()))
 }
 
-/// The body is never quoted, since it may come from a server that the policy's author cannot otherwise read.
 fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, BadAnswer> {
-    serde_json::from_slice(json).map_err(|error| {
-        let what = match json.trim_ascii_start().first() {
-            None => "the body is empty",
-            Some(b'<') => "the body is HTML",
-            Some(_) if error.is_eof() => "the body is cut off",
-            Some(_) if error.is_data() => "the JSON has another shape",
-            Some(_) => "the body is not JSON",
-        };
-        BadAnswer::NotPrometheus(what.into())
-    })
+    serde_json::from_slice(json).map_err(|error| not_prometheus(json, &error))
+}
+
+/// The body is never quoted, since it may come from a server that the policy's author cannot otherwise read.
+fn not_prometheus(json: &[u8], error: &serde_json::Error) -> BadAnswer {
+    let what = match json.trim_ascii_start().first() {
+        None => "the body is empty",
+        Some(b'<') => "the body is HTML",
+        Some(_) if error.is_eof() => "the body is cut off",
+        Some(_) if error.is_data() => "the JSON has another shape",
+        Some(_) => "the body is not JSON",
+    };
+    BadAnswer::NotPrometheus(what.into())
 }
 
 /// A server's text, made short and printable.
@@ -198,6 +227,11 @@ pub fn excerpt(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn rows(body: &[u8]) -> Result<Vec<Row>, BadAnswer> {
+        let mut rows = Vec::new();
+        each_row(body, &mut |row| rows.push(row)).map(|()| rows)
+    }
 
     fn answer(extra: &str) -> Result<Vec<Row>, BadAnswer> {
         let data = r#"{"resultType":"vector","result":[{"metric":{"pod":"a"},"value":[1.5,"7"]}]}"#;

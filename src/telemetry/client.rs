@@ -77,14 +77,24 @@ impl Client {
 
     /// `at` is in seconds since 1970.
     pub async fn rows(&self, query: &str, at: i64) -> Result<Vec<Row>, MetricsError> {
-        self.ask(query, at, answer::rows).await
+        let mut rows = Vec::new();
+        self.each_row(query, at, |row| rows.push(row)).await.map(|()| rows)
+    }
+
+    pub async fn each_row(&self, query: &str, at: i64, mut take: impl FnMut(Row)) -> Result<(), MetricsError> {
+        self.ask(query, at, move |body| answer::each_row(body, &mut take)).await
     }
 
     pub async fn samples(&self, query: &str, at: i64) -> Result<Vec<Samples>, MetricsError> {
         self.ask(query, at, answer::samples).await
     }
 
-    async fn ask<T>(&self, query: &str, at: i64, read: fn(&[u8]) -> Result<T, BadAnswer>) -> Result<T, MetricsError> {
+    async fn ask<T>(
+        &self,
+        query: &str,
+        at: i64,
+        read: impl FnOnce(&[u8]) -> Result<T, BadAnswer>,
+    ) -> Result<T, MetricsError> {
         tracing::debug!(query, at, "asking Prometheus");
         let (status, body) = tokio::time::timeout(self.timeout, self.fetch(query, at))
             .await

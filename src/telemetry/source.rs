@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
-    answer::Row,
+    answer::{Row, excerpt},
     client::Client,
     dialect::{Flow, Names},
     mapping::Mapping,
@@ -61,7 +61,7 @@ impl Source {
 
     /// The rows that hold a usable amount.
     pub async fn amounts(&self, query: &str, at: i64) -> Result<impl Iterator<Item = Row> + use<>, MetricsError> {
-        Ok(self.client.rows(query, at).await?.into_iter().filter(|row| row.value.is_finite() && row.value >= 0.0))
+        Ok(self.client.rows(query, at).await?.into_iter().filter(Row::is_amount))
     }
 
     /// A rate for each broker and each value of `labels`. Taking the largest counts an HA pair's copies once.
@@ -79,18 +79,19 @@ impl Source {
     pub async fn topic_rates(&self, flow: &Flow, seconds: u64, at: i64) -> Result<ByTopic<ByBroker>, MetricsError> {
         let label = self.names.topic_label;
         let query = self.rate_by(label, flow, seconds);
-        let mut rates = ByTopic::<ByBroker>::default();
-        for row in self.client.rows(&query, at).await? {
-            let Some((topic, broker)) = row.labels.get(label).zip(self.mapping.broker_of(&row.labels)) else {
-                let key = &self.mapping.key;
-                return Err(MetricsError::Unusable(format!("{query} must keep the labels {label} and {key}")));
-            };
-            if !(row.value.is_finite() && row.value >= 0.0) {
-                return Err(MetricsError::Unusable(format!("{query} gave {} for {}", row.value, row.labels)));
-            }
-            rates.entry(topic).insert(broker, row.value);
-        }
-        Ok(rates)
+        let (mut rates, mut unusable) = (ByTopic::<ByBroker>::default(), None);
+        let take = |row: Row| match row.labels.get(label).zip(self.mapping.broker_of(&row.labels)) {
+            Some((topic, broker)) if row.is_amount() => drop(rates.entry(topic).insert(broker, row.value)),
+            _ => unusable = Some(row),
+        };
+        self.client.each_row(&query, at, take).await?;
+        unusable.map_or(Ok(rates), |Row { labels, value }| {
+            Err(MetricsError::Unusable(format!(
+                "{} gave {value} for {labels}. It must give a rate with the labels {label} and {}",
+                excerpt(&query),
+                self.mapping.key
+            )))
+        })
     }
 
     pub async fn growth(&self, seconds: u64, at: i64) -> Result<Growth, MetricsError> {
@@ -134,11 +135,11 @@ impl Source {
     async fn by_partition(&self, query: Option<String>, at: i64) -> Result<ByPartition, MetricsError> {
         let mut values = ByPartition::default();
         let Some(query) = query else { return Ok(values) };
-        for row in self.amounts(&query, at).await? {
-            if let Some((topic, partition)) = self.partition_of(&row) {
+        let take = |row: Row| {
+            if let Some((topic, partition)) = self.partition_of(&row).filter(|_| row.is_amount()) {
                 values.entry(topic).insert(partition, row.value);
             }
-        }
-        Ok(values)
+        };
+        self.client.each_row(&query, at, take).await.map(|()| values)
     }
 }
