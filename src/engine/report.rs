@@ -171,6 +171,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         }
         let patience = match reason {
             Reason::Executing | Reason::RollingBack => shortest,
+            // Work that waited behind a plan, such as a drain behind a demotion, is planned on the next turn.
+            _ if journal.memory.last_plan_ended_at == Some(now) => shortest,
             _ if health.has_fault() => WHILE_HELD,
             Reason::Verifying
             | Reason::ClusterUnhealthy
