@@ -17,7 +17,7 @@ use kube::{
     api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta},
     runtime::{
         WatchStreamExt,
-        watcher::{Config, Event, watcher},
+        watcher::{Config, Error as WatchError, Event, watcher},
     },
 };
 use serde::de::DeserializeOwned;
@@ -241,17 +241,22 @@ where
         Some(Seen { policy, object: object.meta().clone() })
     };
     let path = api.resource_url().to_owned();
+    let mut last_error = None;
     let events = watcher(api, config).default_backoff().filter_map(move |event| {
+        // An outage is told once. A watch that has merely expired is routine.
+        let is_expired = matches!(&event, Err(WatchError::WatchError(status)) if status.code == 410);
+        let error = event.as_ref().err().filter(|_| !is_expired).map(ToString::to_string);
+        if let Some(error) = error.as_ref().filter(|&error| last_error.as_ref() != Some(error)) {
+            warn!(error, path, "a watch failed, and is tried again");
+        }
+        last_error = error;
         std::future::ready(match event {
             Ok(Event::Apply(object)) => seen(object).map(Event::Apply),
             Ok(Event::InitApply(object)) => seen(object).map(Event::InitApply),
             Ok(Event::Delete(object)) => seen(object).map(Event::Delete),
             Ok(Event::Init) => Some(Event::Init),
             Ok(Event::InitDone) => Some(Event::InitDone),
-            Err(error) => {
-                warn!(%error, path, "a watch failed, and is tried again");
-                None
-            }
+            Err(_) => None,
         })
     });
     events.boxed()

@@ -8,6 +8,9 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::resource;
 use serde::Deserialize;
 
+/// Other projects' resources, whose CRDs the lab does not have. Any other unknown kind in an example is a mistake.
+const FOREIGN_GROUPS: [&str; 1] = ["keda.sh"];
+
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(an_unknown_field_in_a_file_is_an_error_with_its_line),
@@ -59,15 +62,19 @@ fn the_api_server_accepts_every_example(lab: &Lab) -> Result<()> {
     let namespace = lab.namespace()?;
     let files = yaml_files(&repository().join("examples"))?;
     ensure!(!files.is_empty(), "there are no examples");
-    // The lab has no copy of KEDA's CRD to judge that one by.
-    for file in files.into_iter().filter(|file| !file.ends_with("keda.yaml")) {
+    for file in files {
         let mut objects = Vec::new();
         for document in serde_yaml::Deserializer::from_str(&fs::read_to_string(&file)?) {
             let mut object = Value::deserialize(document).with_context(|| format!("reading {file:?}"))?;
             if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
                 metadata.remove("namespace");
             }
-            objects.extend((!object.is_null()).then(|| object.to_string()));
+            let group = object["apiVersion"].as_str().and_then(|version| version.split('/').next());
+            let is_foreign = group.is_some_and(|group| FOREIGN_GROUPS.contains(&group));
+            objects.extend((!object.is_null() && !is_foreign).then(|| object.to_string()));
+        }
+        if objects.is_empty() {
+            continue;
         }
         let arguments = ["create", "--dry-run=server", "--validate=strict", "--filename=-"];
         namespace

@@ -8,7 +8,7 @@ use evenkeel_e2e::stage::{POLICY, check_at_rest, merge};
 use evenkeel_e2e::witness::{Witness, copies};
 use jiff::{Timestamp, ToSpan};
 
-use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, FULL_SPEED, Rebalance, TOPIC, throttle};
+use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, CRAWL, FULL_SPEED, Rebalance, TOPIC, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -35,11 +35,11 @@ fn consumer_lag_lowers_the_throttle_and_then_holds_the_plan(lab: &Lab) -> Result
     let _operator = stage.operator()?;
     let gates = json!({"holdAfter": "4s", "consumerLag": {"groups": ["^bill"], "max": 1000}});
     rebalance.crawl(1, json!({"gates": gates, "topics": {"exclude": ["clicks", "^__"]}}))?;
-    let (plan, rate) = (stage.wait_for_plan()?, rebalance.rate_of(3)?);
+    let plan = stage.wait_for_plan()?;
 
     group.pause();
     wait_until("the throttle is lowered", || {
-        ensure!(rebalance.rate_of(3)? < rate, "it is as it was");
+        ensure!(rebalance.rate_of(3)? < CRAWL, "it is as it was");
         Ok(())
     })?;
     stage.wait_until_policy_says("GateBreached.*billing")?;
@@ -61,7 +61,7 @@ fn consumer_lag_lowers_the_throttle_and_then_holds_the_plan(lab: &Lab) -> Result
 fn a_breached_query_rolls_a_plan_back_until_it_is_resumed(lab: &Lab) -> Result<()> {
     let rebalance = Rebalance::prepare(lab, &[4 * MIB; 8])?;
     let (stage, admin) = (&rebalance.stage, rebalance.admin());
-    let before = admin.metadata()?.layout();
+    let before = admin.layout()?;
     let _operator = stage.operator()?;
     // The plan itself breaches it, once two moves have ended and a third has begun.
     let query = format!(r#"kafka_server_replicamanager_partitioncount{{pod="{}"}}"#, stage.kafka.pod(3));
