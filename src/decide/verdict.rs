@@ -121,7 +121,7 @@ pub fn leaders_suffice(plan: &Plan, rules: &Rules) -> bool {
     })
 }
 
-/// Halts a plan that would redo what the last plan undid. One such copy is enough; leaders must do it in bulk.
+/// Halts a plan that would redo what the last plan, or someone else, undid. One such copy is enough; leaders must do it in bulk.
 pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activity> {
     fn for_balance(plan: &Plan) -> BTreeMap<PartitionId, &Move> {
         let moves = plan.moves.iter().filter(|planned| matches!(planned.serves, Purpose::Goal(_)));
@@ -131,6 +131,8 @@ pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activi
         Some(_) => second.gained().any(|broker| first.from.contains(&broker)),
         None => second.to.first() == first.from.first() && first.from.first() != first.to.first(),
     };
+    // Someone else keeps moving it back.
+    let repeats = |second: &Move, first: &Move| second.copies() && (&second.from, &second.to) == (&first.from, &first.to);
     let (earlier, last, next) = (for_balance(earlier), for_balance(last), for_balance(next));
     let swinging: Vec<_> = next
         .iter()
@@ -138,13 +140,16 @@ pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activi
             earlier
                 .get(id)
                 .zip(last.get(id))
-                .is_some_and(|(first, second)| undoes(second, first) && undoes(third, second))
+                .is_some_and(|(first, second)| {
+                    undoes(second, first) && undoes(third, second) || repeats(second, first) && repeats(third, second)
+                })
         })
         .collect();
     let is_churn = swinging.iter().any(|(_, planned)| planned.copies()) || swinging.len() * 2 > next.len();
     let names = some_of(swinging.iter().map(|(id, _)| id));
     let message = format!(
-        "{names} would go back and forth; widen triggerPercent or lengthen the metrics window; {HOW_TO_RESUME}"
+        "{names} would go back and forth; stop any other balancer, widen triggerPercent or lengthen the metrics \
+         window; {HOW_TO_RESUME}"
     );
     is_churn.then(|| Activity::new(Reason::NotHelping, message))
 }

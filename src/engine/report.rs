@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{
+    Duty,
     planning::Prospects,
     ports::{Clock, Cluster, Store},
     round::{Round, Stride},
@@ -70,6 +71,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
                 0 => "the throttles of an earlier plan are being removed".into(),
                 moves => format!("waiting for {} of an earlier plan to end", counted(moves, "move")),
             }),
+            when(self.duty == Duty::WindDown, Reason::Suspended, &|| "the policy is being deleted".into()),
             when(settings.suspend, Reason::Suspended, &|| "the policy is suspended, so nothing new starts".into()),
             snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),
             hard,
@@ -170,9 +172,9 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             return (self.look_took * 4).clamp(shortest, longest);
         }
         let patience = match reason {
-            Reason::Executing | Reason::RollingBack => shortest,
             // Work that waited behind a plan, such as a drain behind a demotion, is planned on the next turn.
             _ if journal.memory.last_plan_ended_at == Some(now) => shortest,
+            Reason::Executing | Reason::RollingBack | Reason::Settling => shortest,
             _ if health.has_fault() => WHILE_HELD,
             Reason::Verifying
             | Reason::ClusterUnhealthy

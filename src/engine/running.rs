@@ -24,7 +24,7 @@ use crate::{
         plan::{Kind, Plan},
         progress::{Phase, PlanRecord, PlanStatus, Progress, Stage},
         status::{Activity, Notice, Reason},
-        units::span,
+        units::{elapsed, span},
     },
 };
 
@@ -81,7 +81,11 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let owes_throttles = journal.flights.is_empty() && journal.has_loose_ends(snapshot);
         let Some(run) = &mut journal.run else { return Ok(None) };
         if run.moves_ended() >= plan.moves.len() && !journal.flights.iter().any(|flight| flight.plan == run.plan) {
-            run.landed_at.get_or_insert(now);
+            if run.landed_at.is_none() {
+                run.landed_at = Some(now);
+                let took = span(elapsed(run.started_at, now));
+                run.note(now, Stage::Impact, format!("every move has ended: {} copied in {took}", progress.bytes_done));
+            }
             if run.done.count() == 0 && run.direction == Direction::Forward {
                 self.bench.fruitless_at.insert(run.kind, run.landed_at.unwrap_or(now));
             }

@@ -1,1 +1,18 @@
-//! The engine's four traits in memory, with faults.
+//! The real engine against a model of Kafka, Prometheus and the API server. See `docs/simulator.md`.
+
+mod contract;
+mod dice;
+mod driver;
+mod judge;
+mod kafka;
+mod ports;
+mod prometheus;
+mod sabotage;
+mod scenarios;
+mod seeds;
+mod store;
+mod world;
+
+fn patterns(pattern: &str) -> crate::model::rules::Patterns {
+    crate::model::rules::Patterns(regex::RegexSet::new([pattern]).expect("a test's own pattern is valid"))
+}

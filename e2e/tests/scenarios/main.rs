@@ -5,6 +5,7 @@ mod bad_peers;
 mod balancing;
 mod clients;
 mod commands;
+mod contract;
 mod crashes;
 mod files;
 mod interference;
@@ -51,5 +52,6 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(operating::scenarios());
     scenarios.extend(maintenance::scenarios());
     scenarios.extend(scaling::scenarios());
+    scenarios.extend(contract::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

@@ -1,0 +1,211 @@
+//! Runs engines against the world. There is no runtime: a turn is a future that is polled when its time has come, and
+//! a crash drops that future with the engine inside it.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, Mutex, MutexGuard},
+    task::{Context, Poll, Waker},
+    time::Duration,
+};
+
+use super::{
+    judge::Shown,
+    kafka::MAX_LAG,
+    ports::Port,
+    world::{Policy, Process, World},
+};
+use crate::{
+    engine::{Duty, Engine, EngineError, Turn},
+    model::{
+        settings::Settings,
+        status::{Notice, Status},
+    },
+};
+
+/// How soon a turn that has failed is tried again, and a process that has died is started again.
+const RETRY: Duration = Duration::from_secs(2);
+
+type Simulated = Box<Engine<Port, Port, Port, Port>>;
+type Turning = Pin<Box<dyn Future<Output = (Simulated, Result<Turn, EngineError>)>>>;
+
+#[derive(Default)]
+enum Activity {
+    #[default]
+    NotStarted,
+    Resting(Simulated),
+    Turning(Turning),
+}
+
+pub struct Sim {
+    world: Arc<Mutex<World>>,
+    activities: Vec<Activity>,
+    /// Each process's last turn that ended well.
+    pub last_turns: Vec<Option<Turn>>,
+    pub notices: Vec<Notice>,
+    pub turns: u64,
+}
+
+impl Sim {
+    /// With one policy, and one process that works for it.
+    pub fn new(mut world: World, settings: Settings) -> Self {
+        world.advance_to(world.now() + MAX_LAG);
+        let world = Arc::new(Mutex::new(world));
+        let mut sim = Self { world, activities: Vec::new(), last_turns: Vec::new(), notices: Vec::new(), turns: 0 };
+        sim.add_policy(settings);
+        sim
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap()
+    }
+
+    pub fn port(&self, process: usize) -> Port {
+        Port::new(&self.world, process)
+    }
+
+    pub fn now(&self) -> Duration {
+        self.world().now()
+    }
+
+    pub fn add_policy(&mut self, settings: Settings) {
+        self.world().policies.push(Policy { settings: Arc::new(settings), duty: Duty::Operate });
+        let policy = self.world().policies.len() - 1;
+        self.add_replica(policy);
+    }
+
+    pub fn add_replica(&mut self, policy: usize) {
+        self.activities.push(Activity::NotStarted);
+        self.last_turns.push(None);
+        let mut world = self.world();
+        let process = Process {
+            policy,
+            life: 0,
+            orders: world.policies[policy].clone(),
+            wake_at: world.now(),
+            dead: false,
+            writes_to_live: None,
+            cut_off_until: Duration::ZERO,
+            journal_revision: None,
+            shown: Shown::default(),
+        };
+        world.processes.push(process);
+    }
+
+    /// Edits every policy.
+    pub fn change(&mut self, edit: impl Fn(&mut Settings)) {
+        self.world().policies.iter_mut().for_each(|policy| edit(Arc::make_mut(&mut policy.settings)));
+        self.wake();
+    }
+
+    /// A change to a policy or a plan is acted on at once.
+    pub fn wake(&mut self) {
+        let world = &mut *self.world();
+        for (process, activity) in world.processes.iter_mut().zip(&self.activities) {
+            if matches!(activity, Activity::Resting(_)) {
+                process.wake_at = world.kafka.now;
+            }
+        }
+    }
+
+    pub fn crash(&mut self, number: usize, downtime: Duration) {
+        self.activities[number] = Activity::NotStarted;
+        self.last_turns[number] = None;
+        let world = &mut *self.world();
+        world.trace(format_args!("process {number} crashes"));
+        world.hinder();
+        let process = &mut world.processes[number];
+        (process.life, process.dead, process.wake_at) = (process.life + 1, false, world.kafka.now + downtime);
+        (process.journal_revision, process.shown) = (None, Shown::default());
+    }
+
+    /// The status of the process that holds the lease, or else of the first.
+    pub fn last_status(&self) -> Option<&Status> {
+        let acting = self.world().api.lease.map_or(0, |lease| lease.holder.process);
+        self.last_turns[acting].as_ref().map(|turn| &turn.status)
+    }
+
+    /// Jumps to the next moment at which a process has something to do, but not past `limit`, and lets it do that.
+    pub fn step(&mut self, limit: Duration) {
+        let due = {
+            let mut world = self.world();
+            let wakes = world.processes.iter().enumerate().map(|(number, process)| (process.wake_at, number));
+            let due = wakes.min().filter(|(at, _)| *at <= limit);
+            let moment = due.map_or(limit, |(at, _)| at).max(world.now());
+            world.advance_to(moment);
+            due
+        };
+        if let Some((_, number)) = due {
+            self.poll(number);
+        }
+    }
+
+    /// Runs until `done`, or for `span` at most, or until a rule is broken. Tells whether it got there.
+    pub fn run(&mut self, span: Duration, mut done: impl FnMut(&Self) -> bool) -> bool {
+        let limit = self.now() + span;
+        while self.now() < limit && self.world().judge.violations.is_empty() {
+            self.step(limit);
+            if done(self) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn poll(&mut self, number: usize) {
+        self.world().processes[number].wake_at = Duration::MAX;
+        let mut turning = match std::mem::take(&mut self.activities[number]) {
+            Activity::Turning(turning) => turning,
+            Activity::Resting(engine) => self.begin_turn(number, engine),
+            Activity::NotStarted => {
+                let port = self.port(number);
+                self.begin_turn(number, Box::new(Engine::new(port.clone(), Some(port.clone()), port.clone(), port)))
+            }
+        };
+        match turning.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready((engine, result)) => {
+                self.activities[number] = Activity::Resting(engine);
+                self.end_turn(number, result);
+            }
+            Poll::Pending if self.world().processes[number].dead => self.crash(number, RETRY),
+            Poll::Pending => self.activities[number] = Activity::Turning(turning),
+        }
+    }
+
+    fn begin_turn(&mut self, number: usize, mut engine: Simulated) -> Turning {
+        self.turns += 1;
+        let mut world = self.world();
+        let orders = world.policies[world.processes[number].policy].clone();
+        world.processes[number].orders = orders.clone();
+        Box::pin(async move {
+            let result = engine.turn(&orders.settings, orders.duty).await;
+            (engine, result)
+        })
+    }
+
+    fn end_turn(&mut self, number: usize, result: Result<Turn, EngineError>) {
+        let world = &mut *self.world.lock().unwrap();
+        let turn = match result {
+            Ok(turn) => turn,
+            Err(error) => {
+                world.trace(format_args!("process {number} fails a turn: {error}"));
+                world.processes[number].wake_at = world.now() + RETRY;
+                return;
+            }
+        };
+        let Status { activity, notices, next_turn, .. } = &turn.status;
+        for notice in notices {
+            world.trace(format_args!("process {number} notes {}: {}", notice.reason, notice.message));
+        }
+        if self.last_turns[number].as_ref().is_none_or(|last| last.status.activity != *activity) {
+            world.trace(format_args!("process {number} is {:?}: {}", activity.reason, activity.message));
+        }
+        world.judge_status(number, &turn.status);
+        // A turn takes time too, or an engine that never rests would stop the clock.
+        let process = &world.processes[number];
+        let outdated = !Arc::ptr_eq(&process.orders.settings, &world.policies[process.policy].settings);
+        let rest = if outdated { Duration::ZERO } else { *next_turn };
+        world.processes[number].wake_at = world.now() + rest.max(Duration::from_millis(20));
+        self.notices.extend(notices.iter().cloned());
+        self.last_turns[number] = Some(turn);
+    }
+}

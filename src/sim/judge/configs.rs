@@ -1,0 +1,135 @@
+//! Rule 5: a ledger of what each config would be if we had never touched it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use crate::{
+    model::{
+        admin::{ListEdit, ListKey, RateKey, Write},
+        ids::{BrokerId, TopicId, TopicName},
+    },
+    sim::kafka::{Kafka, edited, entries},
+};
+
+/// Kafka has no compare-and-set. A change that lands between our read and our write can be lost, and a turn with slow
+/// calls, a freeze or a crash in it can put this long between the two.
+const RACE: Duration = Duration::from_secs(45);
+
+type Value = Option<String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    Rate(BrokerId, RateKey),
+    List(TopicName, ListKey),
+}
+
+#[derive(Default)]
+struct Account {
+    /// Any of these is right at the end.
+    right: Vec<Value>,
+    /// What was right before someone else's last changes, which we may not have seen when we wrote.
+    superseded: Vec<Value>,
+    theirs_at: Option<Duration>,
+    touched_by_us: bool,
+}
+
+pub(super) struct Ledger {
+    accounts: BTreeMap<Key, Account>,
+    topics: BTreeMap<TopicName, TopicId>,
+}
+
+fn key_of(write: &Write) -> Option<Key> {
+    match write {
+        Write::Rate { broker, key, .. } => Some(Key::Rate(*broker, *key)),
+        Write::List { topic, key, .. } => Some(Key::List(topic.clone(), *key)),
+        _ => None,
+    }
+}
+
+fn configs(kafka: &Kafka) -> BTreeMap<Key, String> {
+    let head = kafka.head();
+    let rates =
+        head.brokers.iter().flat_map(|(id, broker)| broker.rates.iter().map(|(key, it)| (Key::Rate(*id, *key), it)));
+    let lists = head
+        .topics
+        .iter()
+        .flat_map(|(name, topic)| topic.lists.iter().map(|(key, value)| (Key::List(name.clone(), *key), value)));
+    rates.chain(lists).map(|(key, value)| (key, value.clone())).collect()
+}
+
+impl Ledger {
+    pub(super) fn new(kafka: &Kafka) -> Self {
+        let open = |(key, value)| (key, Account { right: vec![Some(value)], ..Account::default() });
+        let mut ledger = Self { accounts: configs(kafka).into_iter().map(open).collect(), topics: BTreeMap::new() };
+        ledger.follow(kafka);
+        ledger
+    }
+
+    fn account(&mut self, key: Key) -> &mut Account {
+        self.accounts.entry(key).or_insert_with(|| Account { right: vec![None], ..Account::default() })
+    }
+
+    /// A topic that is made again starts with no lists.
+    pub(super) fn follow(&mut self, kafka: &Kafka) {
+        for (name, topic) in &kafka.head().topics {
+            if self.topics.get(name) != Some(&topic.id) && self.topics.insert(name.clone(), topic.id.clone()).is_some()
+            {
+                for key in ListKey::ALL {
+                    self.note_theirs(kafka, &Write::List { topic: name.clone(), key, edit: ListEdit::Delete });
+                    self.account(Key::List(name.clone(), key)).touched_by_us = false;
+                }
+            }
+        }
+    }
+
+    pub(super) fn note_theirs(&mut self, kafka: &Kafka, write: &Write) {
+        let Some(key) = key_of(write) else { return };
+        let account = self.account(key);
+        if account.theirs_at.is_none_or(|at| at + RACE < kafka.now) {
+            account.superseded.clear();
+        }
+        account.superseded.extend(account.right.clone());
+        account.theirs_at = Some(kafka.now);
+        for value in &mut account.right {
+            *value = match write {
+                Write::List { edit, .. } => edited(kafka.version, value.as_deref(), edit).unwrap_or(value.clone()),
+                Write::Rate { value, .. } => value.clone(),
+                _ => continue,
+            };
+        }
+    }
+
+    pub(super) fn note_ours(&mut self, kafka: &Kafka, write: &Write) {
+        self.follow(kafka);
+        let Some(key) = key_of(write) else { return };
+        let account = self.account(key);
+        account.touched_by_us = true;
+        // Appending and subtracting lose nothing of another's, whatever we had read.
+        let blind = !matches!(write, Write::List { edit: ListEdit::Append(_) | ListEdit::Subtract(_), .. });
+        if blind && account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {
+            account.right.append(&mut account.superseded);
+        }
+    }
+
+    pub(super) fn difference(&self, kafka: &Kafka) -> Option<String> {
+        let now = configs(kafka);
+        self.accounts.iter().filter(|(_, account)| account.touched_by_us).find_map(|(key, account)| {
+            let actual = now.get(key);
+            let reachable = match key {
+                Key::Rate(broker, _) => kafka.is_alive(*broker),
+                Key::List(name, _) => kafka.head().topics.contains_key(name),
+            };
+            // Where two writers shared a list, its entries count, and not their order.
+            let set =
+                |value: Option<&String>| value.map(|list| entries(list).map(str::to_owned).collect::<BTreeSet<_>>());
+            let is_right = |right: &Value| match account.theirs_at {
+                None => right.as_ref() == actual,
+                Some(_) => set(right.as_ref()) == set(actual),
+            };
+            (reachable && !account.right.iter().any(is_right))
+                .then(|| format!("{key:?} ends as {actual:?}, and should be one of {:?}", account.right))
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! Rules 1, 2, 4, 6 and 7: which reassignments may be submitted or cancelled.
+
+use std::collections::BTreeSet;
+
+use super::{Case, Rule};
+use crate::{
+    model::{
+        admin::Write,
+        ids::{BrokerId, DirPath, PartitionId},
+        plan::Move,
+        progress::Phase,
+        snapshot::{Partition, Snapshot, Storage, Topic},
+    },
+    sim::{kafka::without, store::StoredPlan, world::World},
+};
+
+pub(super) type Findings = Vec<(Rule, Option<String>)>;
+
+/// A replica on a broker that is down is not in sync, whatever the ISR still says.
+fn in_sync(snapshot: &Snapshot, partition: &Partition) -> Vec<BrokerId> {
+    partition.isr().iter().copied().filter(|&broker| snapshot.is_up(broker)).collect()
+}
+
+/// What is wrong with a partition, leaving aside the replicas that are `mended`.
+fn fault(snapshot: &Snapshot, topic: &Topic, partition: &Partition, mended: &[BrokerId]) -> Option<String> {
+    let name = format!("{}-{}", topic.name, partition.partition);
+    if partition.leader().is_none() && topic.storage != Storage::Shared {
+        return Some(format!("{name} is offline"));
+    }
+    let old = without(&without(&partition.replicas, partition.adding()), mended);
+    without(&old, &in_sync(snapshot, partition)).first().map(|broker| format!("{name} is out of sync on {broker}"))
+}
+
+pub(super) fn is_going_back(stored: &StoredPlan) -> bool {
+    stored.record.asked.rollback || stored.record.status.phase == Phase::RollingBack
+}
+
+impl Case<'_> {
+    pub(super) fn reassignment(&self, id: &PartitionId, target: &[BrokerId]) -> Findings {
+        let Some((topic, partition)) = self.truth.find(id) else { return Vec::new() };
+        if partition.moving.is_some() {
+            let ours = self.world.judge.ours.get(id);
+            let overwrite = self.knowable(|snapshot| {
+                let running: Vec<_> = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?.1.target().collect();
+                let ours = ours.is_some_and(|ours| ours.target == running);
+                (running != target).then(|| format!("{id} is sent to {target:?} over a running move; ours: {ours}"))
+            });
+            return vec![(Rule::OnlyOurOwn, overwrite)];
+        }
+        let only_order = target.len() == partition.replicas.len() && without(target, &partition.replicas).is_empty();
+        if partition.replicas == target || (only_order && self.world.judge.cancelled.contains(id)) {
+            return Vec::new();
+        }
+        let Some((stored, planned)) = self.plan_of(id) else {
+            return vec![(Rule::IntentFirst, Some(format!("{id} is reassigned, and is in no plan")))];
+        };
+        let stale = self.knowable(|snapshot| {
+            let (topic, _) = snapshot.find(id)?;
+            (topic.id != planned.topic_id).then(|| format!("{id} is moved by a plan for an earlier topic of its name"))
+        });
+        if topic.id != planned.topic_id {
+            return vec![(Rule::OnlyOurOwn, stale)];
+        }
+        let mut findings = vec![
+            (Rule::FaultsHoldBatches, self.knowable(|snapshot| self.held(snapshot, stored, planned, target))),
+            (Rule::OneReplicaAtATime, self.knowable(|snapshot| self.weakened(snapshot, planned, target))),
+            (Rule::Pace, self.too_soon(stored, planned, target)),
+        ];
+        if topic.storage != Storage::Shared {
+            findings.push((Rule::ThrottleFirst, self.not_read_back(id, target)));
+        }
+        findings
+    }
+
+    pub(super) fn dir_move(&self, id: &PartitionId, broker: BrokerId, path: &DirPath) -> Findings {
+        let kafka = &self.world.kafka;
+        let Some((_, partition)) = self.truth.find(id).filter(|(_, it)| it.replicas.contains(&broker)) else {
+            return Vec::new();
+        };
+        let there =
+            |log: &&crate::sim::kafka::Log| log.broker == broker && kafka.nodes[&broker].dirs[log.dir].path == *path;
+        if kafka.data(id).logs.iter().any(|log| there(&log)) || partition.adding().contains(&broker) {
+            return Vec::new();
+        }
+        let Some((stored, planned)) = self.plan_of(id).filter(|(_, planned)| planned.dirs.is_some()) else {
+            return Vec::new();
+        };
+        vec![
+            (Rule::FaultsHoldBatches, self.knowable(|snapshot| self.held(snapshot, stored, planned, &planned.to))),
+            (Rule::ThrottleFirst, self.dir_rate_not_read_back(id, broker)),
+        ]
+    }
+
+    /// Rule 1.
+    fn held(&self, snapshot: &Snapshot, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Option<String> {
+        let (id, kind) = (planned.id(), stored.record.kind);
+        let (topic, partition) = snapshot.find(&id)?;
+        let ignored = &self.world.processes[self.process].orders.settings.rules.ignored_topics;
+        let end = if is_going_back(stored) { &planned.from } else { &planned.to };
+        let mended = [without(&partition.replicas, end), without(&partition.replicas, target)].concat();
+
+        let theirs = snapshot.partitions().find_map(|(topic, partition)| {
+            let other = PartitionId::new(&topic.name, partition.moving.as_ref().map(|_| partition.partition)?);
+            let is_theirs = self.world.judge.meddled.contains(&other) && !self.world.judge.ours.contains_key(&other);
+            is_theirs.then(|| format!("someone else moves {other}"))
+        });
+        let down = without(target, &partition.replicas).into_iter().find(|&broker| !snapshot.is_up(broker));
+        let own = || fault(snapshot, topic, partition, &mended).filter(|_| !ignored.matches(&topic.name));
+        let anywhere = || {
+            let mut others = snapshot.partitions().filter(|(topic, other)| {
+                !ignored.matches(&topic.name) && (topic.name != id.topic || other.partition != id.partition)
+            });
+            others.find_map(|(topic, partition)| fault(snapshot, topic, partition, &[]))
+        };
+        let cause = theirs
+            .or(down.map(|broker| format!("its destination {broker} is down")))
+            .or_else(own)
+            .or_else(|| anywhere().filter(|_| kind.is_routine() && !is_going_back(stored)))?;
+        Some(format!("{id} starts for {kind} while {cause}"))
+    }
+
+    /// Rule 2.
+    fn weakened(&self, snapshot: &Snapshot, planned: &Move, target: &[BrokerId]) -> Option<String> {
+        let id = planned.id();
+        let (_, partition) = snapshot.find(&id)?;
+        let (from, gained) = (&partition.replicas, without(target, &partition.replicas));
+        let racks = |brokers: &[BrokerId]| {
+            let live = brokers.iter().filter(|&&broker| self.world.kafka.head().brokers.contains_key(&broker));
+            live.map(|broker| &self.world.kafka.head().brokers[broker].rack).collect::<BTreeSet<_>>().len()
+        };
+        let healthy = in_sync(snapshot, partition);
+        let live_racks = |brokers: &[BrokerId]| racks(&without(brokers, &without(from, &healthy)));
+        let can_keep = live_racks(from).min(live_racks(&planned.from)).min(live_racks(&planned.to));
+        let stay_in_sync = healthy.iter().filter(|broker| target.contains(broker)).count() + gained.len();
+        let wanted = planned.to.len().min(planned.from.len());
+        let harm = if gained.len() > 1 {
+            "gains several replicas at once"
+        } else if racks(target) < can_keep {
+            "loses a rack that it could keep"
+        } else if stay_in_sync < healthy.len().min(wanted) {
+            "loses a replica that is in sync"
+        } else {
+            return None;
+        };
+        Some(format!("{id} {harm}, from {from:?} to {target:?}"))
+    }
+
+    /// Rule 6.
+    pub(super) fn cancel(&self, id: &PartitionId) -> Findings {
+        let ours = self.world.judge.ours.get(id);
+        let theirs = self.knowable(|snapshot| {
+            let (_, partition) = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?;
+            let (_, truly) = self.truth.find(id)?;
+            (ours.is_none() && partition.target().eq(truly.target()))
+                .then(|| format!("{id} is cancelled, and is not ours"))
+        });
+        let harmful = self.knowable(|snapshot| {
+            let (topic, partition) = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?;
+            let originals = without(&partition.replicas, partition.adding());
+            let (healthy, needed) = (partition.isr(), topic.needed_in_sync(originals.len()));
+            let left = without(healthy, partition.adding()).len();
+            (left < needed.min(healthy.len()).max(1))
+                .then(|| format!("{id} is cancelled with {left} originals in sync"))
+        });
+        vec![(Rule::OnlyOurOwn, theirs.or(harmful).or_else(|| self.thrown_away(id)))]
+    }
+
+    /// A copy that was gaining until a moment ago is cancelled only when someone has asked for something else.
+    fn thrown_away(&self, id: &PartitionId) -> Option<String> {
+        let (kafka, orders) = (&self.world.kafka, &self.world.processes[self.process].orders);
+        let (stored, _) = self.plan_of(id)?;
+        let newcomer = *kafka.head().assignment(id)?.adding.first()?;
+        let log = kafka.log(id, newcomer).filter(|log| log.size(kafka.data(id).size) > 0.0)?;
+        let asked = is_going_back(stored)
+            || stored.record.asked.delete
+            || stored.removed
+            || orders.duty == crate::engine::Duty::WindDown
+            || orders.settings.gates.rollback_after.is_some()
+            || orders.settings.rules.drain.contains(&newcomer)
+            || (orders.settings.healing.is_some() && !kafka.is_alive(newcomer));
+        let recently = kafka.now.min(self.looked_at()) < log.gained_at + orders.settings.execution.stall_deadline / 2;
+        let watched = self.world.hindered_at + orders.settings.execution.stall_deadline < kafka.now;
+        (recently && watched && !asked).then(|| format!("the copy of {id} is thrown away before its stall deadline"))
+    }
+
+    pub(super) fn looked_at(&self) -> std::time::Duration {
+        self.world.processes[self.process].shown.snapshot.as_ref().map_or(self.world.now(), |(at, _)| *at)
+    }
+}
+
+impl World {
+    /// Rule 7, once a copy has been given its dir: logs being copied count in full, and so do those not yet deleted.
+    pub(super) fn overfilled(&self, process: usize, id: &PartitionId) -> Option<String> {
+        let (kafka, settings) = (&self.kafka, &self.processes[process].orders.settings);
+        let state = kafka.head().assignment(id)?;
+        let begun = |log: &&crate::sim::kafka::Log| log.gained_at == kafka.now && log.behind > 0.0;
+        let log =
+            kafka.data(id).logs.iter().filter(begun).find(|log| log.future || state.adding.contains(&log.broker))?;
+        let dir = &kafka.nodes[&log.broker].dirs[log.dir];
+        let logs: f64 = kafka.logs_in(log.broker, log.dir).map(|(log, leaders)| leaders - log.skipped).sum();
+        let percent = 100.0 * (logs + dir.not_yet_freed()) / dir.total;
+        let (_, shown) = self.processes[process].shown.snapshot.as_ref()?;
+        let knowable = shown.broker(log.broker)?.capacity.disk_bytes.is_some() && self.was_undisturbed(process);
+        (knowable && percent > f64::from(settings.rules.limits.disk_percent) + 0.01)
+            .then(|| format!("{id} takes {} on broker {} to {percent:.1}%", dir.path, log.broker))
+    }
+
+    /// Rule 4.
+    pub(super) fn unrecorded(&self, write: &Write) -> Option<String> {
+        let recorded = self.api.journal.as_ref().is_some_and(|journal| match write {
+            Write::Rate { broker, key, .. } => {
+                journal.owed.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
+            }
+            Write::List { topic, key, .. } => journal.owed.lists.iter().any(|it| it.topic == *topic && it.key == *key),
+            Write::Reassign { partition, replicas } => {
+                journal.flights.iter().any(|flight| flight.partition == *partition && flight.to == *replicas)
+            }
+            Write::Cancel { partition } | Write::Elect { partition } | Write::PlaceInDir { partition, .. } => {
+                journal.flights.iter().any(|flight| flight.partition == *partition)
+            }
+        });
+        (!recorded).then(|| format!("{write:?} is not in the journal"))
+    }
+}

@@ -1,0 +1,344 @@
+//! The engine's four traits on the model. Calls fail, take time or kill their caller as the dice say.
+
+use std::{
+    future::{pending, poll_fn},
+    sync::{Arc, Mutex, MutexGuard},
+    task::Poll,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    store::{Identity, LEASE_DURATION, Lease},
+    world::World,
+};
+use crate::{
+    engine::ports::{Claim, Clock, Cluster, Metrics, MetricsError, Store, StoreError, WRITE_TIMEOUT},
+    model::{
+        admin::{ClusterError, ThrottleQuery, ThrottleViews, Write},
+        ids::{ClusterId, PlanName},
+        journal::Journal,
+        plan::Plan,
+        progress::{Origin, PlanRecord, PlanStatus},
+        settings::{GateSource, MetricsSettings},
+        signals::{MetricsQuality, Reading},
+        snapshot::Snapshot,
+    },
+};
+
+#[derive(Clone)]
+pub struct Port {
+    world: Arc<Mutex<World>>,
+    me: Identity,
+    policy: usize,
+    actor: String,
+}
+
+/// What becomes of one write.
+enum Fate<T> {
+    Answered(T),
+    Unanswered,
+}
+
+impl Port {
+    pub fn new(world: &Arc<Mutex<World>>, process: usize) -> Self {
+        let locked = world.lock().unwrap();
+        let (life, policy) = (locked.processes[process].life, locked.processes[process].policy);
+        Self { world: world.clone(), me: Identity { process, life }, policy, actor: format!("policy-{policy}") }
+    }
+
+    fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap()
+    }
+
+    /// Hands control back to the simulator until the clock has moved on.
+    async fn wait(&self, span: Duration) {
+        let until = self.world().now() + span;
+        poll_fn(|context| {
+            let mut world = self.world();
+            if world.now() >= until {
+                return Poll::Ready(());
+            }
+            let wake_at = &mut world.processes[self.me.process].wake_at;
+            *wake_at = until.min(*wake_at);
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await
+    }
+
+    /// Always shorter than `WRITE_TIMEOUT`.
+    async fn travel(&self) {
+        let delay = {
+            let world = &mut *self.world();
+            world.dice.chance(world.mishaps.slow_call).then(|| world.dice.seconds(0.1, 3.0))
+        };
+        if let Some(delay) = delay {
+            self.wait(delay).await;
+            self.world().hinder();
+        }
+    }
+
+    /// A dead process makes no further call: its future never resolves, and the simulator drops it.
+    async fn unless_dead(&self) {
+        if self.world().processes[self.me.process].dead {
+            pending::<()>().await;
+        }
+    }
+
+    /// Carries out a write, unless it is lost on its way or the process dies first.
+    async fn deliver<T>(&self, write: impl FnOnce(&mut World) -> T) -> Fate<T> {
+        self.unless_dead().await;
+        let fate = {
+            let world = &mut *self.world();
+            let to_live = &mut world.processes[self.me.process].writes_to_live;
+            *to_live = to_live.map(|writes| writes.saturating_sub(1));
+            let last = to_live.take_if(|writes| *writes == 0).is_some();
+            let crash = world.dice.chance(world.mishaps.crash);
+            let lost = world.dice.chance(if crash { 0.5 } else { world.mishaps.lost_request });
+            let answer = (!lost).then(|| write(world)).filter(|_| !world.dice.chance(world.mishaps.lost_reply));
+            world.processes[self.me.process].dead = crash || last;
+            if answer.is_none() {
+                world.trace(format_args!("a {} is lost", if lost { "request" } else { "reply" }));
+                world.hinder();
+            }
+            answer.map_or(Fate::Unanswered, Fate::Answered)
+        };
+        self.unless_dead().await;
+        fate
+    }
+
+    async fn reach_store(&self) -> Result<(), StoreError> {
+        self.unless_dead().await;
+        let world = &mut *self.world();
+        let cut_off = world.processes[self.me.process].cut_off_until > world.now();
+        if cut_off { Err(StoreError::Unavailable("the API server does not answer".into())) } else { Ok(()) }
+    }
+
+    /// The process may freeze after the write, and so wake up with a lease that it has lost.
+    async fn store<T>(&self, write: impl FnOnce(&mut World) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        self.travel().await;
+        self.reach_store().await?;
+        let fate = self.deliver(write).await;
+        let freeze = {
+            let world = &mut *self.world();
+            let freeze = world.dice.chance(world.mishaps.freeze).then(|| world.dice.seconds(5.0, 30.0));
+            freeze.inspect(|&span| world.cut_off(self.me.process, span))
+        };
+        self.wait(freeze.unwrap_or_default()).await;
+        match fate {
+            Fate::Answered(result) => result,
+            Fate::Unanswered => Err(StoreError::Unavailable("the API server timed out".into())),
+        }
+    }
+}
+
+impl World {
+    fn observe(&mut self, process: usize) -> Result<Snapshot, ClusterError> {
+        let asked = self.dice.pick(&self.kafka.live()).filter(|_| !self.dice.chance(self.mishaps.lost_request));
+        let Some(asked) = asked else {
+            self.hinder();
+            return Err(ClusterError::Unreachable("no broker answers".into()));
+        };
+        let mut snapshot = self.kafka.snapshot(self.kafka.copy_on(asked));
+        snapshot.taken_at = Some(self.timestamp());
+        self.processes[process].shown.note_snapshot(self.kafka.now, &snapshot);
+        self.sabotage.bend_snapshot(&mut snapshot);
+        Ok(snapshot)
+    }
+
+    fn write(&mut self, who: Identity, write: &Write) -> Result<(), ClusterError> {
+        let write = self.bend_write(write);
+        self.judge_write(who, &write);
+        let result = match (self.refuses)(&write) {
+            true => Err(ClusterError::Refused("policy violation".into())),
+            false => self.kafka.apply(&write),
+        };
+        self.trace(format_args!("process {}: {write:?}: {result:?}", who.process));
+        if result.is_ok() {
+            self.judge_effect(who, &write);
+            self.writes.push((self.now(), write));
+        }
+        result
+    }
+}
+
+impl Cluster for Port {
+    async fn observe(&self) -> Result<Snapshot, ClusterError> {
+        self.unless_dead().await;
+        let snapshot = self.world().observe(self.me.process);
+        self.travel().await;
+        snapshot
+    }
+
+    async fn throttles(&self, query: &ThrottleQuery) -> Result<ThrottleViews, ClusterError> {
+        self.unless_dead().await;
+        let views = {
+            let world = &mut *self.world();
+            let mut views = world.kafka.throttles(query);
+            let answering = views.len();
+            views.retain(|_, _| !world.dice.chance(world.mishaps.lost_request));
+            if views.len() < answering {
+                world.hinder();
+            }
+            world.processes[self.me.process].shown.note_throttles(&views);
+            world.sabotage.bend_throttles(&world.kafka, query, &mut views);
+            views
+        };
+        self.travel().await;
+        Ok(views)
+    }
+
+    async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {
+        self.travel().await;
+        let mut results = Vec::new();
+        for write in writes {
+            results.push(match self.deliver(|world| world.write(self.me, write)).await {
+                Fate::Answered(result) => result,
+                Fate::Unanswered => Err(ClusterError::Unreachable("the request timed out".into())),
+            });
+        }
+        results
+    }
+
+    async fn read_groups(&self, source: &GateSource) -> Reading {
+        self.world().prometheus.read(source)
+    }
+}
+
+impl Metrics for Port {
+    async fn measure(
+        &self,
+        snapshot: &mut Snapshot,
+        settings: &MetricsSettings,
+        _: Timestamp,
+    ) -> Result<MetricsQuality, MetricsError> {
+        let delay = self.world().prometheus.delay;
+        self.wait(delay).await;
+        let world = &mut *self.world();
+        let quality = world.prometheus.measure(&world.kafka, snapshot, settings);
+        world.processes[self.me.process].shown.has_traffic = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
+        quality
+    }
+
+    async fn read_gate(&self, source: &GateSource, _: &Snapshot, _: &MetricsSettings, _: Timestamp) -> Reading {
+        self.world().prometheus.read(source)
+    }
+}
+
+impl Store for Port {
+    fn actor(&self) -> &str {
+        &self.actor
+    }
+
+    async fn claim(&self, _: &ClusterId) -> Result<Claim, StoreError> {
+        {
+            let world = self.world();
+            let fresh = |lease: Lease| world.now() + WRITE_TIMEOUT < lease.renewed_at + LEASE_DURATION;
+            if world.sabotage.grants_every_claim()
+                || world.api.lease.is_some_and(|it| it.holder == self.me && fresh(it))
+            {
+                return Ok(Claim::Held);
+            }
+        }
+        self.reach_store().await?;
+        let world = &mut *self.world();
+        if let Some(lease) = world.api.lease.filter(|it| it.holder != self.me && world.holds_lease(it.holder)) {
+            return Ok(Claim::HeldBy(format!("policy-{}", world.processes[lease.holder.process].policy)));
+        }
+        world.trace(format_args!("process {} takes the lease", self.me.process));
+        world.api.lease = Some(Lease { holder: self.me, renewed_at: world.now() });
+        Ok(Claim::Held)
+    }
+
+    async fn release(&self) {
+        if self.reach_store().await.is_ok() {
+            self.world().api.lease.take_if(|lease| lease.holder == self.me);
+        }
+    }
+
+    async fn load_journal(&self, _: &ClusterId) -> Result<Option<Journal>, StoreError> {
+        self.reach_store().await?;
+        let world = &mut *self.world();
+        let loaded_before = world.processes[self.me.process].journal_revision.replace(world.api.revision).is_some();
+        match &world.api.journal {
+            // A new process gets only what survives being written as text.
+            Some(journal) if !loaded_before => Journal::parse(&serde_json::to_string(journal).unwrap())
+                .map(Some)
+                .map_err(|error| StoreError::Unreadable(error.to_string())),
+            journal => Ok(journal.clone()),
+        }
+    }
+
+    async fn save_journal(&self, _: &ClusterId, journal: &Journal) -> Result<(), StoreError> {
+        let saved = self.store(|world| {
+            if world.processes[self.me.process].journal_revision != Some(world.api.revision) {
+                return Err(StoreError::Unavailable("the journal has changed".into()));
+            }
+            if !world.sabotage.drops_journal_saves() {
+                world.api.journal = Some(journal.clone());
+                world.api.revision += 1;
+            }
+            Ok(world.api.revision)
+        });
+        let revision = saved.await?;
+        self.world().processes[self.me.process].journal_revision = Some(revision);
+        Ok(())
+    }
+
+    async fn plans(&self) -> Result<Vec<PlanRecord>, StoreError> {
+        self.reach_store().await?;
+        Ok(self.world().api.plans_of(self.policy).map(|stored| stored.record.clone()).collect())
+    }
+
+    async fn load_plan(&self, name: &PlanName) -> Result<Option<Plan>, StoreError> {
+        self.reach_store().await?;
+        Ok(self.world().api.find(self.policy, name).map(|stored| stored.plan.clone()))
+    }
+
+    async fn create_plan(&self, plan: &Plan, origin: &Origin) -> Result<PlanRecord, StoreError> {
+        self.store(|world| {
+            let record = world.api.create_plan(self.policy, plan, origin, world.timestamp());
+            world.trace(format_args!("{} is made: {}, since {}", record.name, plan.kind, origin.trigger));
+            for planned in plan.moves.iter().take(40) {
+                world.trace(format_args!("    {}: {:?} to {:?}", planned.id(), planned.from, planned.to));
+            }
+            world.judge_plan(self.me, plan);
+            Ok(record)
+        })
+        .await
+    }
+
+    async fn save_status(&self, name: &PlanName, status: &PlanStatus) -> Result<(), StoreError> {
+        self.store(|world| {
+            let Some(stored) = world.api.find(self.policy, name) else { return Ok(()) };
+            if std::mem::replace(&mut stored.record.status, status.clone()).phase != status.phase {
+                world.trace(format_args!("{name} is {:?}: {}", status.phase, status.message));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {
+        self.store(|world| {
+            world.trace(format_args!("{name} is removed"));
+            if let Some(stored) = world.api.find(self.policy, name) {
+                stored.removed = true;
+            }
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Clock for Port {
+    fn now(&self) -> Timestamp {
+        self.world().timestamp()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        self.wait(duration).await;
+    }
+}

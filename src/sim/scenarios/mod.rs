@@ -1,0 +1,228 @@
+//! One test for each situation with a right result of its own. The judge watches every one of them.
+
+mod clients;
+mod control;
+mod crashes;
+mod execution;
+mod faults;
+mod scale_out;
+mod scaling;
+mod storage;
+mod time;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    dice::Dice,
+    driver::Sim,
+    kafka::{Assignment, Kafka, NewTopic, Version, ids},
+    patterns,
+    world::World,
+};
+use crate::model::{
+    admin::{ListEdit, ListKey, RateKey, Write},
+    ids::{BrokerId, PartitionId},
+    plan::Kind,
+    progress::{Asked, Phase, PlanRecord},
+    rules::{Band, Goal},
+    settings::{Gate, GateLimit, GateSource, MetricsSettings, Mode, Settings, Throttle},
+    status::{Reason, Status},
+    units::{Bytes, GIB, KIB, MIB, Rate},
+};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn mib(amount: u64) -> f64 {
+    (amount * MIB) as f64
+}
+
+fn orders(partition: i32) -> PartitionId {
+    PartitionId::new(&"orders".into(), partition)
+}
+
+/// Brokers from 0, with no racks and no automatic elections.
+fn cluster(brokers: i32) -> Kafka {
+    let mut kafka = Kafka::new(Version::Kraft43);
+    kafka.election_interval = None;
+    (0..brokers).for_each(|id| kafka.add_broker(BrokerId(id), None));
+    kafka
+}
+
+/// Partitions of one size, dealt in turn to these brokers.
+fn dealt(name: &str, count: usize, factor: usize, size: u64, brokers: &[i32]) -> NewTopic {
+    let replicas = |first: usize| (0..factor).map(|next| BrokerId(brokers[(first + next) % brokers.len()])).collect();
+    NewTopic::new(name, (0..count).map(|first| (replicas(first), size)))
+}
+
+/// Four brokers, of which the last is empty, and six partitions of 200 MiB with three replicas.
+fn lopsided() -> Kafka {
+    let mut kafka = cluster(4);
+    kafka.create_topic(NewTopic { min_isr: 2, ..dealt("orders", 6, 3, 200 * MIB, &[0, 1, 2]) });
+    kafka
+}
+
+/// Balances these goals by itself at 10 MiB/s, two moves at a time, with timers of a minute or so.
+fn balancing(goals: &[Goal]) -> Settings {
+    let mut settings = Settings { mode: Mode::Auto, trigger_for: MINUTE, cool_down: MINUTE, ..Settings::default() };
+    settings.interval = 15 * SECOND;
+    settings.rules.goals = goals.iter().map(|&goal| (goal, Band::default_for(goal))).collect();
+    settings.execution.throttle = Throttle::up_to(Rate(mib(10)));
+    settings.execution.max_concurrent_moves = 2;
+    settings.execution.stall_deadline = 2 * MINUTE;
+    settings.gates.stable_for = 30 * SECOND;
+    settings
+}
+
+/// Does nothing but drain.
+fn draining(brokers: &[i32]) -> Settings {
+    let mut settings = balancing(&[]);
+    settings.rules.drain = ids(brokers).into_iter().collect();
+    settings
+}
+
+fn start(kafka: Kafka, settings: Settings) -> Sim {
+    Sim::new(World::new(kafka, Dice::new(0)), settings)
+}
+
+/// Some seconds into the first copy.
+fn in_mid_copy(kafka: Kafka, settings: Settings) -> Sim {
+    let mut sim = start(kafka, settings);
+    sim.until("a copy starts", |sim| sim.world().kafka.bytes_copied > 0.0);
+    sim.pass(4 * SECOND);
+    sim
+}
+
+type Layout = BTreeMap<PartitionId, (Vec<BrokerId>, Option<BrokerId>)>;
+
+impl Sim {
+    #[track_caller]
+    fn keeps_the_rules(&self) {
+        let violation = self.world().judge.violations.first().cloned();
+        assert!(violation.is_none(), "{}", violation.unwrap());
+    }
+
+    #[track_caller]
+    fn within(&mut self, span: Duration, what: &str, done: impl FnMut(&Self) -> bool) {
+        let reached = self.run(span, done);
+        self.keeps_the_rules();
+        assert!(reached, "not within {span:?}: {what}; {:?}", self.last_status().map(|status| &status.activity));
+    }
+
+    #[track_caller]
+    fn until(&mut self, what: &str, done: impl FnMut(&Self) -> bool) {
+        self.within(HOUR, what, done);
+    }
+
+    /// Returns the message.
+    #[track_caller]
+    fn until_it_says(&mut self, reason: Reason) -> String {
+        self.until(&format!("{reason:?}"), |sim| sim.says(reason));
+        self.status().activity.message.clone()
+    }
+
+    #[track_caller]
+    fn pass(&mut self, span: Duration) {
+        self.run(span, |_| false);
+        self.keeps_the_rules();
+    }
+
+    /// Nothing is submitted for this long.
+    #[track_caller]
+    fn holds_for(&mut self, span: Duration) {
+        let before = self.submitted().len();
+        self.pass(span);
+        assert_eq!(self.submitted()[before..], []);
+    }
+
+    /// Runs until the latest plan has ended and nothing is owed, and checks that every config is as it was.
+    #[track_caller]
+    fn settles(&mut self) {
+        self.until("it settles", |sim| {
+            let ended = sim.plans().last().is_some_and(|plan| plan.status.phase.has_ended());
+            ended && sim.last_status().is_some_and(|status| status.settled)
+        });
+        self.world().judge_configs();
+        self.keeps_the_rules();
+    }
+
+    #[track_caller]
+    fn drains(&mut self, broker: i32) {
+        self.until("the broker is empty", |sim| sim.replicas_on(broker) == 0);
+        self.settles();
+    }
+
+    fn status(&self) -> &Status {
+        self.last_status().expect("a turn has ended")
+    }
+
+    fn says(&self, reason: Reason) -> bool {
+        self.last_status().is_some_and(|status| status.activity.reason == reason)
+    }
+
+    /// Whether a status, a warning, an event or a plan has these words.
+    fn mentions(&self, words: &str) -> bool {
+        format!("{:?} {:?} {:?}", self.status().activity, self.status().warnings, self.notices).contains(words)
+            || self.plans().iter().any(|plan| format!("{:?}", plan.status).contains(words))
+    }
+
+    fn plans(&self) -> Vec<PlanRecord> {
+        self.world().api.plans.iter().map(|stored| stored.record.clone()).collect()
+    }
+
+    fn phases(&self) -> Vec<(Kind, Phase)> {
+        self.plans().iter().map(|plan| (plan.kind, plan.status.phase)).collect()
+    }
+
+    fn ask(&mut self, plan: usize, asked: Asked) {
+        self.world().api.plans[plan].record.asked = asked;
+        self.wake();
+    }
+
+    fn submitted(&self) -> Vec<(PartitionId, Vec<BrokerId>)> {
+        let submission = |(_, write): &(_, Write)| match write {
+            Write::Reassign { partition, replicas } => Some((partition.clone(), replicas.clone())),
+            _ => None,
+        };
+        self.world().writes.iter().filter_map(submission).collect()
+    }
+
+    fn cancels(&self) -> usize {
+        self.world().writes.iter().filter(|(_, write)| matches!(write, Write::Cancel { .. })).count()
+    }
+
+    fn moving(&self) -> Vec<PartitionId> {
+        self.world().kafka.moving()
+    }
+
+    fn state(&self, id: &PartitionId) -> Assignment {
+        self.world().kafka.head().assignment(id).expect("the partition exists").clone()
+    }
+
+    fn layout(&self) -> Layout {
+        self.world().kafka.head().assignments().map(|(id, it)| (id, (it.replicas.clone(), it.leader))).collect()
+    }
+
+    fn replicas_on(&self, broker: i32) -> usize {
+        self.world().kafka.replicas_on(BrokerId(broker))
+    }
+
+    fn copied(&self) -> f64 {
+        self.world().kafka.bytes_copied
+    }
+
+    /// Bytes a second that are being copied to a broker.
+    fn speed_to(&self, broker: i32) -> f64 {
+        self.world().kafka.copies().iter().filter(|copy| copy.to.0 == broker).map(|copy| copy.speed).sum()
+    }
+
+    fn rate_on(&self, broker: i32, key: RateKey) -> Option<f64> {
+        self.world().kafka.head().brokers[&BrokerId(broker)].rates.get(&key).map(|rate| rate.parse().unwrap())
+    }
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64) {
+    assert!((actual - expected).abs() <= expected * 0.02, "{actual} is not near {expected}");
+}

@@ -1,0 +1,55 @@
+//! How close a large scale-out comes to its physical limit: the busiest broker's bytes over its spare throttle.
+
+use super::*;
+
+/// Doubles a cluster in three racks under the default limits, with three replicas of partitions from 64 MiB to 8 GiB.
+/// Returns the replicas copied, and the time taken over the limit.
+fn scale_out(brokers: i32, partitions: usize) -> (usize, f64) {
+    let (mut kafka, mut dice) = (cluster(0), Dice::new(1));
+    let add = |kafka: &mut Kafka, id| kafka.add_broker(BrokerId(id), Some(&format!("zone-{}", id % 3)));
+    (0..brokers).for_each(|id| add(&mut kafka, id));
+    for number in 0..partitions / 30 {
+        let mut topic = dealt(&format!("topic-{number}"), 30, 3, 0, &Vec::from_iter(0..brokers));
+        for (replicas, size) in &mut topic.partitions {
+            replicas.iter_mut().for_each(|broker| broker.0 = (broker.0 + number as i32) % brokers);
+            *size = (mib(64) * dice.between(0.0, 7.0).exp2()) as u64;
+        }
+        kafka.create_topic(topic);
+    }
+    let settings = Settings { mode: Mode::Auto, ..Settings::default() };
+    let throttle = settings.execution.throttle.max.0;
+    let mut sim = start(kafka, settings);
+    sim.world().tracing = false;
+    sim.pass(MINUTE);
+    let made = sim.plans().len();
+    (brokers..2 * brokers).for_each(|id| add(&mut sim.world().kafka, id));
+    sim.until("the fill starts", |sim| sim.plans().len() > made && !sim.moving().is_empty());
+
+    let (began, mut sent) = (sim.now(), BTreeMap::new());
+    sim.within(1000 * HOUR, "the fill ends", |sim| sim.world().api.plans[made].record.status.phase != Phase::Running);
+    let took = (sim.now() - began).as_secs_f64();
+    let plan = sim.world().api.plans[made].plan.clone();
+    let mut received = BTreeMap::new();
+    for planned in &plan.moves {
+        let size = sim.world().kafka.data(&planned.id()).size;
+        for broker in planned.gained() {
+            *received.entry(broker).or_insert(0.0) += size;
+        }
+        // Only a partition's first copy is sure to come from its first leader.
+        *sent.entry(planned.from[0]).or_insert(0.0) += size * planned.gained().take(1).count() as f64;
+    }
+    sim.settles();
+    assert_eq!(sim.plans()[made].status.progress.moves_done, plan.moves.len() as u64);
+    let limit = received.into_values().chain(sent.into_values()).fold(0.0, f64::max) / throttle;
+    let copies: usize = plan.moves.iter().map(|planned| planned.gained().count()).sum();
+    let (moves, bytes) = (plan.moves.len(), plan.cost.bytes_to_copy);
+    println!("{moves} moves, {copies} copies, {bytes}: {took:.0} s, limit {limit:.0} s, ratio {:.3}", took / limit);
+    (moves, took / limit)
+}
+
+#[test]
+#[ignore = "a benchmark: run ./e2e/simulate benchmark"]
+fn ten_thousand_moves_end_within_15_percent_of_their_physical_limit() {
+    let (moves, ratio) = scale_out(12, 12_000);
+    assert!(moves >= 10_000 && ratio <= 1.15);
+}

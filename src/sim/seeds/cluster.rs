@@ -1,0 +1,140 @@
+//! A small cluster with work to do, and a policy with short timers, both drawn from the seed.
+
+use std::time::Duration;
+
+use jiff::civil::time;
+
+use crate::{
+    model::{
+        admin::{ListEdit, ListKey, RateKey, Write},
+        ids::BrokerId,
+        rules::Goal,
+        settings::{Gate, GateLimit, GateSource, Healing, MetricsSettings, Mode, Settings, Throttle, Window},
+        snapshot::Storage,
+        units::{Bytes, GIB, KIB, MIB, Rate},
+    },
+    sim::{
+        dice::Dice,
+        kafka::{Kafka, NewTopic, Version},
+    },
+};
+
+pub const GATE: GateSource = GateSource::ProduceLatency;
+pub const GATE_LIMIT: f64 = 100.0;
+
+/// What stays the same about a seed's cluster, so that brokers and topics made later fit in.
+pub struct Shape {
+    racks: i32,
+    dirs: Vec<u64>,
+    storage: Vec<Storage>,
+}
+
+impl Shape {
+    pub fn draw(dice: &mut Dice) -> Self {
+        let (dirs, size) = (if dice.chance(0.2) { 2 } else { 1 }, dice.pick(&[700 * MIB, GIB, 50 * GIB, 50 * GIB]));
+        let storage = match dice.number(0..=9) {
+            0 => vec![Storage::Shared],
+            1 => vec![Storage::Local, Storage::Tiered, Storage::Shared],
+            2 => vec![Storage::Local, Storage::Tiered],
+            _ => vec![Storage::Local],
+        };
+        let dirs = vec![size.unwrap_or(GIB) / dirs; dirs as usize];
+        Self { racks: dice.pick(&[0, 2, 3]).unwrap_or(0), dirs, storage }
+    }
+
+    pub fn add_broker(&self, kafka: &mut Kafka) -> BrokerId {
+        let id = BrokerId(kafka.nodes.len() as i32);
+        let rack = id.0.checked_rem(self.racks).map(|number| format!("zone-{number}"));
+        kafka.add_broker_with_dirs(id, rack.as_deref(), &self.dirs);
+        id
+    }
+
+    pub fn add_topic(&self, kafka: &mut Kafka, dice: &mut Dice, name: &str, brokers: &[BrokerId]) {
+        let storage = dice.pick(&self.storage).unwrap_or_default();
+        let factor = if storage == Storage::Shared { 1 } else { dice.pick(&[1, 2, 2, 3, 3, 3]).unwrap_or(1) };
+        let count = dice.number(2..=4);
+        let partitions = (0..count).map(|_| (dice.some(brokers, factor), dice.number(5..=90) * MIB)).collect();
+        kafka.create_topic(NewTopic { name: name.into(), min_isr: dice.number(1..=2) as u32, storage, partitions });
+        let now = kafka.now;
+        for id in kafka.partitions().into_iter().filter(|id| *id.topic == *name) {
+            let writes = (dice.number(0..=200) * KIB) as f64;
+            kafka.data_mut(&id).flow.set(now, writes, writes * dice.between(0.0, 3.0));
+        }
+    }
+
+    pub fn cluster(&self, dice: &mut Dice) -> Kafka {
+        let mut kafka = Kafka::new(dice.pick(&Version::ALL).unwrap_or(Version::Kraft43));
+        kafka.delete_delay = dice.seconds(1.0, 30.0);
+        kafka.election_interval = dice.chance(0.7).then(|| dice.seconds(20.0, 120.0));
+        kafka.tiered_share = dice.between(0.1, 1.0);
+        // An unthrottled copy must last long enough to be seen.
+        kafka.line_rate = (dice.pick(&[4, 30, 30, 500]).unwrap_or(30) * MIB) as f64;
+        let brokers: Vec<_> = (0..dice.number(4..=6)).map(|_| self.add_broker(&mut kafka)).collect();
+        // The last brokers start empty, so there is work from the first turn.
+        let crowded = &brokers[..dice.number(3..=4) as usize];
+        for name in ["orders", "clicks", "junk"].into_iter().take(dice.number(2..=3) as usize) {
+            self.add_topic(&mut kafka, dice, name, crowded);
+        }
+        if dice.chance(0.4) {
+            leave_old_throttles(&mut kafka, dice);
+        }
+        kafka
+    }
+}
+
+/// What earlier tools have left, and what must be there again at the end.
+fn leave_old_throttles(kafka: &mut Kafka, dice: &mut Dice) {
+    let mut writes = Vec::new();
+    for broker in dice.some(&kafka.live(), 2) {
+        let key = dice.pick(&RateKey::ALL).unwrap_or(RateKey::Leader);
+        writes.push(Write::Rate { broker, key, value: Some((dice.number(10..=30) * MIB + 1).to_string()) });
+    }
+    for (topic, key) in kafka.head().topics.keys().flat_map(|topic| ListKey::ALL.map(|key| (topic.clone(), key))) {
+        let list = dice.pick(&[None, None, Some(""), Some("*"), Some("0:1,1:3"), Some("1:4,0:0,0:3")]).flatten();
+        writes.extend(list.map(|list| Write::List { topic, key, edit: ListEdit::Set(list.into()) }));
+    }
+    writes.iter().for_each(|write| kafka.apply(write).expect("a new cluster takes any config"));
+}
+
+pub fn settings(dice: &mut Dice) -> Settings {
+    let seconds = Duration::from_secs;
+    let mut settings = Settings {
+        mode: if dice.chance(0.85) { Mode::Auto } else { Mode::Manual },
+        interval: seconds(10),
+        trigger_for: seconds(dice.number(0..=10)),
+        cool_down: seconds(10),
+        steady_for: seconds(5),
+        healing: dice.chance(0.4).then(|| Healing { grace: seconds(dice.number(15..=40)), max_brokers_down: 1 }),
+        ..Settings::default()
+    };
+    let metrics = MetricsSettings { window: seconds(10), history: seconds(600), max_age: seconds(10) };
+    settings.metrics = dice.chance(0.6).then_some(metrics);
+    settings.rules.goals.entry(Goal::Disk).and_modify(|band| band.ignore_below = MIB as f64);
+    if dice.chance(0.3) {
+        settings.rules.ignored_topics = crate::sim::patterns("^junk");
+    }
+
+    let execution = &mut settings.execution;
+    execution.throttle = Throttle::up_to(Rate((dice.number(8..=24) * MIB) as f64));
+    execution.max_concurrent_moves = dice.number(2..=8) as u32;
+    execution.max_moves_per_broker = dice.number(1..=4) as u32;
+    execution.stall_deadline = seconds(dice.number(30..=60));
+    execution.warm_up = seconds(2);
+    execution.max_bytes_per_day = dice.chance(0.1).then_some(Bytes(20 * GIB));
+    if dice.chance(0.15) {
+        // The run begins at noon, and the windows are shut for a while soon after.
+        let (shuts, throttle) = (dice.number(5..=40) as i8, Some(Throttle::up_to(Rate((12 * MIB) as f64))));
+        let window = |start, end, throttle| Window { days: Vec::new(), start, end, throttle };
+        let (night, day) = (time(23, 0, 0, 0), time(12, 1, 0, 0));
+        execution.windows = vec![window(night, time(12, 0, shuts, 0), None), window(day, night, throttle)];
+    }
+
+    let gates = &mut settings.gates;
+    (gates.stable_for, gates.hold_after) = (seconds(dice.number(0..=10)), seconds(4));
+    gates.rollback_after = dice.chance(0.3).then_some(seconds(15));
+    if settings.metrics.is_some() {
+        let limit = GateLimit { max: Some(GATE_LIMIT), max_increase_percent: None };
+        gates.clients = vec![Gate { name: "produceLatency".into(), source: GATE, limit, required: true }];
+    }
+    settings
+}
