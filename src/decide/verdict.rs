@@ -132,17 +132,15 @@ pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activi
         None => second.to.first() == first.from.first() && first.from.first() != first.to.first(),
     };
     // Someone else keeps moving it back.
-    let repeats = |second: &Move, first: &Move| second.copies() && (&second.from, &second.to) == (&first.from, &first.to);
+    let repeats =
+        |second: &Move, first: &Move| second.copies() && (&second.from, &second.to) == (&first.from, &first.to);
     let (earlier, last, next) = (for_balance(earlier), for_balance(last), for_balance(next));
     let swinging: Vec<_> = next
         .iter()
         .filter(|&(id, third)| {
-            earlier
-                .get(id)
-                .zip(last.get(id))
-                .is_some_and(|(first, second)| {
-                    undoes(second, first) && undoes(third, second) || repeats(second, first) && repeats(third, second)
-                })
+            earlier.get(id).zip(last.get(id)).is_some_and(|(first, second)| {
+                undoes(second, first) && undoes(third, second) || repeats(second, first) && repeats(third, second)
+            })
         })
         .collect();
     let is_churn = swinging.iter().any(|(_, planned)| planned.copies()) || swinging.len() * 2 > next.len();

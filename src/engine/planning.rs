@@ -93,7 +93,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         for work in agenda {
             if !self.may_plan(work.kind) {
                 // This is said only if the plan in its way ends on this very turn.
-                prospects.merge(Prospects::because(Reason::Settling, format!("{}; that is looked at next", work.trigger)));
+                prospects
+                    .merge(Prospects::because(Reason::Settling, format!("{}; that is looked at next", work.trigger)));
                 continue;
             }
             if let Some(wait) = self.reason_to_wait(work, &clearance) {

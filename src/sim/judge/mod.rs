@@ -200,7 +200,7 @@ impl World {
             Write::PlaceInDir { partition, .. } => self.flag(Rule::DiskLimit, self.overfilled(who.process, partition)),
             Write::Cancel { partition } => {
                 self.judge.ours.remove(partition);
-self.judge.cancelled.insert(partition.clone());
+                self.judge.cancelled.insert(partition.clone());
             }
             Write::Rate { .. } | Write::List { .. } | Write::Elect { .. } => {}
         }

@@ -114,7 +114,7 @@ fn shared_storage_at_40_80_and_120_mib_is_even_within_30_seconds() {
 fn moves_to_even_out(goals: &[Goal]) -> usize {
     let metrics = MetricsSettings { window: 12 * SECOND, ..MetricsSettings::default() };
     let timers = Settings { interval: 2 * SECOND, trigger_for: 10 * SECOND, ..Settings::default() };
-let timers = Settings { rules: balancing(goals).rules, ..timers };
+    let timers = Settings { rules: balancing(goals).rules, ..timers };
     let mut sim = start(shared(), Settings { mode: Mode::Auto, metrics: Some(metrics), ..timers });
     sim.holds_for(130 * SECOND);
     let began = sim.now();
