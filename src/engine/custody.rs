@@ -11,7 +11,7 @@ use super::{
 use crate::{
     executor::{self, Effects, ledger, ledger::Needs},
     model::{
-        admin::Write,
+        admin::{ThrottleViews, Write},
         ids::ClusterId,
         journal::{JOURNAL_VERSION, Journal},
         snapshot::{Snapshot, Topic},
@@ -110,25 +110,27 @@ impl<C: Cluster, S: Store, K: Clock> Ports<C, S, K> {
         Ok(true)
     }
 
-    /// Sets the throttles that are needed, gives back the rest, and sends what else is due. Returns whether it wrote.
+    /// Sets the throttles that are needed, gives back the rest, and sends what else is due. Returns whether it wrote,
+    /// and what the brokers last showed.
     pub async fn tend_throttles(
         &self,
         custody: &mut Custody,
         needs: &Needs,
         snapshot: &Snapshot,
         effects: &mut Effects,
-    ) -> Result<bool, EngineError> {
+    ) -> Result<(bool, ThrottleViews), EngineError> {
         let query = ledger::query(&custody.journal.owed, needs, snapshot);
         if query.is_empty() {
-            return Ok(self.commit(custody, effects).await?);
+            return Ok((self.commit(custody, effects).await?, ThrottleViews::new()));
         }
-        let views = self.cluster.throttles(&query).await?;
+        let mut views = self.cluster.throttles(&query).await?;
         ledger::reconcile(&mut custody.journal.owed, needs, &views, snapshot, self.clock.now(), effects);
         let wrote = self.commit(custody, effects).await?;
         if wrote && custody.journal.flights.iter().any(|flight| !flight.is_airborne()) {
-            ledger::read_back(&mut custody.journal.owed, &self.cluster.throttles(&query).await?, snapshot);
+            views = self.cluster.throttles(&query).await?;
+            ledger::read_back(&mut custody.journal.owed, &views, snapshot);
         }
-        Ok(wrote)
+        Ok((wrote, views))
     }
 
     /// Awaits `call`, and looks after the throttles whenever it is slow.

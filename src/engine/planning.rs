@@ -112,7 +112,9 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             let balance_is_ready = agenda.iter().any(|work| work.kind == Kind::Balance && is_ready(work));
             // Planning can take seconds, which other policies' tasks must not wait for.
             let (plan, found) = tokio::task::block_in_place(|| self.search(work, recent, balance_is_ready));
-            self.bench.barren.insert(work.kind, Barren { question, at: now, prospects: found.clone() });
+            // What is known of blocked drains is kept, but must not stand in for a plan that could not be stored.
+            let at = if plan.is_some() { Timestamp::MIN } else { now };
+            self.bench.barren.insert(work.kind, Barren { question, at, prospects: found.clone() });
             prospects.merge(found);
             let memory = &mut self.custody.journal.memory;
             match work.kind {

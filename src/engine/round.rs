@@ -200,9 +200,10 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             effects.writes.clear();
         }
         let mut wrote = self.ports.commit(self.custody, &mut effects).await?;
-        wrote |= self.ports.tend_throttles(self.custody, &needs, snapshot, &mut effects).await?;
+        let (tended, views) = self.ports.tend_throttles(self.custody, &needs, snapshot, &mut effects).await?;
+        wrote |= tended;
         if is_current() {
-            executor::launch(&mut self.custody.journal, &scene, &mut effects);
+            executor::launch(&mut self.custody.journal, &scene, &views, &mut effects);
             wrote |= self.ports.commit(self.custody, &mut effects).await?;
         }
         self.notices.append(&mut effects.notices);

@@ -8,22 +8,23 @@ use super::{
     rates,
 };
 use crate::model::{
-    admin::{ClusterError, ListEdit, Write},
+    admin::{ClusterError, ListEdit, ThrottleViews, Write},
     ids::PartitionId,
     journal::{DaySpend, Flight, Journal, Leg},
 };
 
-pub fn launch(journal: &mut Journal, scene: &Scene, effects: &mut Effects) {
+/// `views` is what brokers have shown of their throttles on this turn.
+pub fn launch(journal: &mut Journal, scene: &Scene, views: &ThrottleViews, effects: &mut Effects) {
     let Journal { flights, owed, memory, .. } = journal;
     for flight in flights.iter_mut() {
         let Some((_, state)) = scene.snapshot.find(&flight.partition) else { continue };
         let partition = flight.partition.clone();
         let is_throttled = || {
             let mut live_sides = rates::sides(flight).into_iter().filter(|&(broker, _)| scene.snapshot.is_up(broker));
-            live_sides.all(|side| ledger::has_rate(owed, side))
+            live_sides.all(|side| ledger::has_rate(owed, views, side))
                 && rates::entries(flight)
                     .into_iter()
-                    .all(|(key, broker)| ledger::has_entry(owed, &partition, key, broker))
+                    .all(|entry| ledger::has_entry(owed, views, scene.snapshot, &partition, entry))
         };
         if flight.leg == Leg::Accepted {
             // A broker forgets the choice of a dir when it restarts.
@@ -85,7 +86,7 @@ pub fn acknowledge(
     }
     let partition = match (write, &answer) {
         (Write::Rate { .. } | Write::List { .. }, Ok(())) => {
-            ledger::acknowledge(&mut journal.owed, write);
+            ledger::acknowledge(&mut journal.owed, write, now);
             return None;
         }
         (Write::Rate { .. } | Write::List { .. }, Err(error @ ClusterError::Refused(_))) => {

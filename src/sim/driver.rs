@@ -39,7 +39,7 @@ enum Activity {
 pub struct Sim {
     world: Arc<Mutex<World>>,
     activities: Vec<Activity>,
-    /// Each process's last turn that ended well.
+    /// Each process's last turn, if it ended well.
     pub last_turns: Vec<Option<Turn>>,
     pub notices: Vec<Notice>,
     pub turns: u64,
@@ -86,6 +86,7 @@ impl Sim {
             writes_to_live: None,
             cut_off_until: Duration::ZERO,
             journal_revision: None,
+            source: None,
             shown: Shown::default(),
         };
         world.processes.push(process);
@@ -115,7 +116,7 @@ impl Sim {
         world.hinder();
         let process = &mut world.processes[number];
         (process.life, process.dead, process.wake_at) = (process.life + 1, false, world.kafka.now + downtime);
-        (process.journal_revision, process.shown) = (None, Shown::default());
+        (process.journal_revision, process.source, process.shown) = Default::default();
     }
 
     /// The status of the process that holds the lease, or else of the first.
@@ -189,6 +190,7 @@ impl Sim {
             Err(error) => {
                 world.trace(format_args!("process {number} fails a turn: {error}"));
                 world.processes[number].wake_at = world.now() + RETRY;
+                self.last_turns[number] = None;
                 return;
             }
         };

@@ -136,8 +136,11 @@ impl Port {
 
 impl World {
     fn observe(&mut self, process: usize) -> Result<Snapshot, ClusterError> {
-        let asked = self.dice.pick(&self.kafka.live()).filter(|_| !self.dice.chance(self.mishaps.lost_request));
-        let Some(asked) = asked else {
+        // The client keeps to one broker until that lets it down, and the next may be further behind.
+        let source = self.processes[process].source.filter(|&broker| self.kafka.is_alive(broker));
+        let source = source.or_else(|| self.dice.pick(&self.kafka.live()));
+        self.processes[process].source = source.filter(|_| !self.dice.chance(self.mishaps.lost_request));
+        let Some(asked) = self.processes[process].source else {
             self.hinder();
             return Err(ClusterError::Unreachable("no broker answers".into()));
         };

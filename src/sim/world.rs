@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::Duty,
-    model::{admin::Write, settings::Settings, units::after},
+    model::{admin::Write, ids::BrokerId, settings::Settings, units::after},
 };
 
 /// Noon on Monday, 2 March 2026, in UTC.
@@ -54,6 +54,8 @@ pub struct Process {
     /// It cannot reach the API server before this.
     pub cut_off_until: Duration,
     pub journal_revision: Option<u64>,
+    /// The broker that it asks for metadata.
+    pub source: Option<BrokerId>,
     pub shown: Shown,
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Effects, ListNeed, Needs, UNSEEN_WRITE_WAIT, release};
+use super::{Effects, ListNeed, Needs, SHOWS_WITHIN, UNSEEN_WRITE_WAIT, note_seen, release};
 use crate::model::{
     admin::{ListEdit, ListKey, ThrottleViews, Write},
     ids::{BrokerId, TopicName},
@@ -66,6 +66,10 @@ impl<'a> Copies<'a> {
     }
 }
 
+pub fn is_shown(loan: &ListLoan, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
+    Copies::of(views, &loan.topic, loan.key).at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry))
+}
+
 pub fn read_back(loan: &mut ListLoan, views: &ThrottleViews, snapshot: &Snapshot) {
     let copies = Copies::of(views, &loan.topic, loan.key);
     for entry in loan.entries.iter_mut().filter(|entry| entry.state == LoanState::Written) {
@@ -112,6 +116,10 @@ pub fn reconcile(
         read_back(loan, views, snapshot);
         let need = needs.lists.get(&(loan.topic.clone(), loan.key)).unwrap_or(&nothing);
         let copies = Copies::of(views, &loan.topic, loan.key);
+        if copies.all().any(|shown| shown.is_none()) {
+            // Someone has wiped it, and what was there before is not ours to bring back.
+            loan.before = None;
+        }
         let may_repeat = elapsed(loan.written_at, now) >= REPEAT_AFTER;
         let mut list = List { loan, copies, snapshot, now, may_repeat, effects };
         list.keep(need);
@@ -189,7 +197,7 @@ impl List<'_> {
             }
             let still_shown = self.copies.all().any(|shown| names(shown, entry));
             if names(own, entry) {
-                entry.state = LoanState::Returning { since: self.now, seen: true };
+                note_seen(&mut entry.state);
             }
             if still_shown && (first_time || self.may_repeat) {
                 subtract.push(item(entry));
@@ -204,7 +212,8 @@ impl List<'_> {
 
     /// With our entries gone, puts back the very text that was there. Returns whether the loan is closed.
     fn close(&mut self) -> bool {
-        let Some(shown) = self.copies.agreed().filter(|_| self.loan.entries.is_empty()) else { return false };
+        let is_clear = |&shown: &Shown| !self.loan.entries.iter().any(|entry| names(shown, entry));
+        let Some(shown) = self.copies.agreed().filter(is_clear) else { return false };
         let before = self.loan.before.as_deref();
         let left: BTreeSet<_> = items(shown).collect();
         let edit = match (shown, before) {
@@ -215,7 +224,7 @@ impl List<'_> {
         };
         match edit {
             Some(edit) => self.write(edit),
-            None => return self.may_repeat,
+            None => return self.loan.entries.is_empty() && elapsed(self.loan.written_at, self.now) >= SHOWS_WITHIN,
         }
         false
     }

@@ -22,6 +22,8 @@ use crate::model::{
     units::elapsed,
 };
 
+/// How long a broker may take to show a write. Until then, what it shows may be an earlier write of the same value.
+const SHOWS_WITHIN: Duration = Duration::from_secs(4);
 /// How long a write that was never seen may take to show.
 const UNSEEN_WRITE_WAIT: Duration = Duration::from_secs(30);
 
@@ -81,7 +83,7 @@ pub fn read_back(owed: &mut Owed, views: &ThrottleViews, snapshot: &Snapshot) {
 }
 
 /// Notes that Kafka has accepted a write.
-pub fn acknowledge(owed: &mut Owed, write: &Write) {
+pub fn acknowledge(owed: &mut Owed, write: &Write, now: Timestamp) {
     let confirm = |state: &mut LoanState| {
         if *state == LoanState::Asked {
             *state = LoanState::Written;
@@ -94,6 +96,7 @@ pub fn acknowledge(owed: &mut Owed, write: &Write) {
         }
         Write::List { topic, key, edit } => {
             for loan in owed.lists.iter_mut().filter(|loan| loan.topic == *topic && loan.key == *key) {
+                loan.written_at = now;
                 match edit {
                     ListEdit::Append(_) | ListEdit::Set(_) => {
                         loan.entries.iter_mut().for_each(|entry| confirm(&mut entry.state));
@@ -107,14 +110,29 @@ pub fn acknowledge(owed: &mut Owed, write: &Write) {
     }
 }
 
-pub fn has_rate(owed: &Owed, side: Side) -> bool {
-    owed.rates.iter().any(|loan| (loan.broker, loan.key) == side && loan.state == LoanState::Seen)
+/// Whether our write has been read back, and the latest `views` still show it.
+pub fn has_rate(owed: &Owed, views: &ThrottleViews, side: Side) -> bool {
+    let mut seen = owed.rates.iter().filter(|loan| (loan.broker, loan.key) == side && loan.state == LoanState::Seen);
+    seen.any(|loan| rates::is_shown(loan, views))
 }
 
-pub fn has_entry(owed: &Owed, partition: &PartitionId, key: ListKey, broker: BrokerId) -> bool {
-    let loans = owed.lists.iter().filter(|loan| loan.topic == partition.topic && loan.key == key);
-    let mut entries = loans.flat_map(|loan| &loan.entries);
-    entries.any(|e| (e.partition, e.broker, e.state) == (partition.partition, broker, LoanState::Seen))
+pub fn has_entry(
+    owed: &Owed,
+    views: &ThrottleViews,
+    snapshot: &Snapshot,
+    partition: &PartitionId,
+    (key, broker): (ListKey, BrokerId),
+) -> bool {
+    owed.lists.iter().filter(|loan| loan.topic == partition.topic && loan.key == key).any(|loan| {
+        let entry = loan.entries.iter().find(|e| (e.partition, e.broker) == (partition.partition, broker));
+        entry.is_some_and(|entry| entry.state == LoanState::Seen && lists::is_shown(loan, entry, views, snapshot))
+    })
+}
+
+fn note_seen(state: &mut LoanState) {
+    if let LoanState::Returning { seen, .. } = state {
+        *seen = true;
+    }
 }
 
 /// Marks a loan as no longer needed. Returns whether the absence of our write would now prove it gone.
@@ -124,5 +142,5 @@ fn release(state: &mut LoanState, now: Timestamp) -> bool {
         other => (now, other == LoanState::Seen),
     };
     *state = LoanState::Returning { since, seen };
-    seen || elapsed(since, now) >= UNSEEN_WRITE_WAIT
+    elapsed(since, now) >= if seen { SHOWS_WITHIN } else { UNSEEN_WRITE_WAIT }
 }

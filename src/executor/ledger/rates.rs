@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Effects, Needs, release};
+use super::{Effects, Needs, note_seen, release};
 use crate::model::{
     admin::{ThrottleViews, Write},
     journal::{LoanState, RateLoan},
@@ -20,9 +20,12 @@ fn shows_newest(loan: &RateLoan, shown: Option<&String>) -> bool {
     loan.written.last().is_some_and(|newest| is_rate(shown, newest))
 }
 
+pub fn is_shown(loan: &RateLoan, views: &ThrottleViews) -> bool {
+    shows_newest(loan, views.get(&loan.broker).and_then(|view| view.rates.get(&loan.key)))
+}
+
 pub fn read_back(loan: &mut RateLoan, views: &ThrottleViews) {
-    let shown = views.get(&loan.broker).and_then(|view| view.rates.get(&loan.key));
-    if loan.state == LoanState::Written && shows_newest(loan, shown) {
+    if loan.state == LoanState::Written && is_shown(loan, views) {
         loan.state = LoanState::Seen;
     }
 }
@@ -89,7 +92,7 @@ fn give_back(loan: &mut RateLoan, shown: Option<&String>, now: Timestamp, effect
         return absence_is_proof;
     }
     if shows_newest(loan, shown) {
-        loan.state = LoanState::Returning { since: now, seen: true };
+        note_seen(&mut loan.state);
     }
     effects.writes.push(Write::Rate { broker: loan.broker, key: loan.key, value: loan.before.clone() });
     false

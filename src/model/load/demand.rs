@@ -64,14 +64,18 @@ pub struct Demand {
     pub read: f64,
     /// On shared storage nothing is replicated, so that only the leader has traffic.
     pub shared: bool,
+    tiered: bool,
 }
 
 impl Demand {
     pub fn of(topic: &Topic, partition: &Partition, horizon: Horizon) -> Self {
         let (written, read) = traffic(partition, horizon).unwrap_or_default();
-        let size = copy_size(topic, partition).unwrap_or_default().0 as f64;
+        // A new replica on tiered storage may start with less than the others, and soon holds as much as they do.
+        let tiered = topic.storage == Storage::Tiered;
+        let largest = partition.logs.iter().map(|log| log.size_bytes).max().filter(|_| tiered);
+        let size = largest.max(copy_size(topic, partition)).unwrap_or_default().0 as f64;
         let served = partition.logs.iter().map(|log| log.bytes_out_per_sec.0).fold(0.0, f64::max);
-        Self { fresh: Footprint { size, served }, written, read, shared: topic.storage == Storage::Shared }
+        Self { fresh: Footprint { size, served }, written, read, shared: topic.storage == Storage::Shared, tiered }
     }
 
     /// Of the replica that `broker` has, or would have.
@@ -82,7 +86,7 @@ impl Demand {
         let Some(log) = partition.log_on(broker) else { return Footprint { served: 0.0, ..self.fresh } };
         let size = match log.size_bytes.0 as f64 {
             _ if self.shared => 0.0,
-            own if partition.isr().contains(&broker) => own,
+            own if partition.isr().contains(&broker) && !self.tiered => own,
             own => own.max(self.fresh.size),
         };
         Footprint { size, served: log.bytes_out_per_sec.0 }

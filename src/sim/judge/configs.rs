@@ -108,8 +108,9 @@ impl Ledger {
         account.touched_by_us = true;
         // Appending and subtracting lose nothing of another's, whatever we had read.
         let blind = !matches!(write, Write::List { edit: ListEdit::Append(_) | ListEdit::Subtract(_), .. });
-        if blind && account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {
-            account.right.append(&mut account.superseded);
+        if account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {
+            // They can hide a wipe of an empty list, though.
+            account.right.extend(account.superseded.extract_if(.., |value| blind || value.as_deref() == Some("")));
         }
     }
 

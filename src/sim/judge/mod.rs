@@ -24,7 +24,9 @@ use super::{
 use crate::model::{
     admin::{ThrottleViews, Write},
     ids::{BrokerId, PartitionId},
+    journal::Direction,
     plan::{Move, Plan, Purpose},
+    progress::Phase,
     snapshot::Snapshot,
     status::{Reason, Status},
 };
@@ -88,6 +90,8 @@ struct Ours {
     target: Vec<BrokerId>,
     /// Since when a side of its copy has had no throttle.
     unthrottled_since: Option<Duration>,
+    /// The least that its copy has been behind with all its brokers up, and when.
+    closest: (f64, Duration),
 }
 
 pub struct Judge {
@@ -143,13 +147,19 @@ impl<'a> Case<'a> {
             .then_some(message)
     }
 
-    /// The plan for which a partition is being written to: the one that runs, or else the latest that could.
+    /// The plan for which, by the journal, a partition is being written to.
     fn plan_of(&self, id: &PartitionId) -> Option<(&'a StoredPlan, &'a Move)> {
-        let plans = self.world.api.plans.iter().filter_map(|stored| Some((stored, stored.move_of(id)?)));
-        plans.max_by_key(|(stored, _)| {
-            let record = &stored.record;
-            (record.status.phase.is_active(), !record.status.phase.has_ended() || record.asked.rollback)
-        })
+        let api = &self.world.api;
+        let flight = api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)?;
+        let stored = api.plans.iter().find(|stored| stored.record.name == flight.plan)?;
+        Some((stored, stored.move_of(id)?))
+    }
+
+    fn is_going_back(&self, stored: &StoredPlan) -> bool {
+        let run = self.world.api.journal.as_ref().and_then(|journal| journal.run.as_ref());
+        run.is_some_and(|run| run.plan == stored.record.name && run.direction == Direction::Back)
+            || matches!(stored.record.status.phase, Phase::RollingBack | Phase::RolledBack)
+            || stored.record.asked.rollback && stored.record.status.phase.has_ended()
     }
 }
 
@@ -193,8 +203,10 @@ impl World {
         self.judge.ledger.note_ours(&self.kafka, write);
         match write {
             Write::Reassign { partition, replicas } => {
-                let ours = Ours { target: replicas.clone(), unthrottled_since: None };
-                self.judge.ours.insert(partition.clone(), ours);
+                let ours = Ours { target: replicas.clone(), unthrottled_since: None, closest: (f64::MAX, self.now()) };
+                if self.kafka.head().assignment(partition).is_some_and(|state| state.is_moving()) {
+                    self.judge.ours.insert(partition.clone(), ours);
+                }
                 self.flag(Rule::DiskLimit, self.overfilled(who.process, partition));
             }
             Write::PlaceInDir { partition, .. } => self.flag(Rule::DiskLimit, self.overfilled(who.process, partition)),
@@ -210,6 +222,14 @@ impl World {
     pub fn judge_moment(&mut self) {
         let head = self.kafka.head();
         self.judge.ours.retain(|id, _| head.assignment(id).is_some_and(|state| state.is_moving()));
+        for (id, ours) in &mut self.judge.ours {
+            let logs = self.kafka.data(id).logs.iter();
+            let behind = logs.filter(|log| head.assignment(id).is_some_and(|it| it.adding.contains(&log.broker)));
+            let behind: f64 = behind.map(|log| log.behind).sum();
+            if behind < ours.closest.0 && ours.target.iter().all(|&broker| self.kafka.is_alive(broker)) {
+                ours.closest = (behind, self.kafka.now);
+            }
+        }
         self.judge.ledger.follow(&self.kafka);
         self.watch_gates();
         let bare = self.left_unthrottled();

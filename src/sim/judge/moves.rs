@@ -1,6 +1,6 @@
 //! Rules 1, 2, 4, 6 and 7: which reassignments may be submitted or cancelled.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{Case, Rule};
 use crate::{
@@ -8,10 +8,13 @@ use crate::{
         admin::Write,
         ids::{BrokerId, DirPath, PartitionId},
         plan::Move,
-        progress::Phase,
         snapshot::{Partition, Snapshot, Storage, Topic},
     },
-    sim::{kafka::without, store::StoredPlan, world::World},
+    sim::{
+        kafka::{Log, without},
+        store::StoredPlan,
+        world::World,
+    },
 };
 
 pub(super) type Findings = Vec<(Rule, Option<String>)>;
@@ -31,10 +34,6 @@ fn fault(snapshot: &Snapshot, topic: &Topic, partition: &Partition, mended: &[Br
     without(&old, &in_sync(snapshot, partition)).first().map(|broker| format!("{name} is out of sync on {broker}"))
 }
 
-pub(super) fn is_going_back(stored: &StoredPlan) -> bool {
-    stored.record.asked.rollback || stored.record.status.phase == Phase::RollingBack
-}
-
 impl Case<'_> {
     pub(super) fn reassignment(&self, id: &PartitionId, target: &[BrokerId]) -> Findings {
         let Some((topic, partition)) = self.truth.find(id) else { return Vec::new() };
@@ -46,6 +45,12 @@ impl Case<'_> {
                 (running != target).then(|| format!("{id} is sent to {target:?} over a running move; ours: {ours}"))
             });
             return vec![(Rule::OnlyOurOwn, overwrite)];
+        }
+        // No client can see a move of someone else's that began and ended within the lag of its metadata.
+        let shown = self.world.processes[self.process].shown.snapshot.as_ref().and_then(|(_, shown)| shown.find(id));
+        let misled = shown.is_some_and(|(_, shown)| shown.replicas != partition.replicas);
+        if misled && self.world.judge.meddled.contains(id) && !self.world.was_undisturbed(self.process) {
+            return Vec::new();
         }
         let only_order = target.len() == partition.replicas.len() && without(target, &partition.replicas).is_empty();
         if partition.replicas == target || (only_order && self.world.judge.cancelled.contains(id)) {
@@ -77,8 +82,7 @@ impl Case<'_> {
         let Some((_, partition)) = self.truth.find(id).filter(|(_, it)| it.replicas.contains(&broker)) else {
             return Vec::new();
         };
-        let there =
-            |log: &&crate::sim::kafka::Log| log.broker == broker && kafka.nodes[&broker].dirs[log.dir].path == *path;
+        let there = |log: &&Log| log.broker == broker && kafka.nodes[&broker].dirs[log.dir].path == *path;
         if kafka.data(id).logs.iter().any(|log| there(&log)) || partition.adding().contains(&broker) {
             return Vec::new();
         }
@@ -96,7 +100,7 @@ impl Case<'_> {
         let (id, kind) = (planned.id(), stored.record.kind);
         let (topic, partition) = snapshot.find(&id)?;
         let ignored = &self.world.processes[self.process].orders.settings.rules.ignored_topics;
-        let end = if is_going_back(stored) { &planned.from } else { &planned.to };
+        let end = if self.is_going_back(stored) { &planned.from } else { &planned.to };
         let mended = [without(&partition.replicas, end), without(&partition.replicas, target)].concat();
 
         let theirs = snapshot.partitions().find_map(|(topic, partition)| {
@@ -115,7 +119,7 @@ impl Case<'_> {
         let cause = theirs
             .or(down.map(|broker| format!("its destination {broker} is down")))
             .or_else(own)
-            .or_else(|| anywhere().filter(|_| kind.is_routine() && !is_going_back(stored)))?;
+            .or_else(|| anywhere().filter(|_| kind.is_routine() && !self.is_going_back(stored)))?;
         Some(format!("{id} starts for {kind} while {cause}"))
     }
 
@@ -165,25 +169,21 @@ impl Case<'_> {
         vec![(Rule::OnlyOurOwn, theirs.or(harmful).or_else(|| self.thrown_away(id)))]
     }
 
-    /// A copy that was gaining until a moment ago is cancelled only when someone has asked for something else.
+    /// Before its stall deadline, a copy is cancelled only when someone has asked for something else.
     fn thrown_away(&self, id: &PartitionId) -> Option<String> {
-        let (kafka, orders) = (&self.world.kafka, &self.world.processes[self.process].orders);
-        let (stored, _) = self.plan_of(id)?;
-        let newcomer = *kafka.head().assignment(id)?.adding.first()?;
-        let log = kafka.log(id, newcomer).filter(|log| log.size(kafka.data(id).size) > 0.0)?;
-        let asked = is_going_back(stored)
-            || stored.record.asked.delete
-            || stored.removed
-            || orders.duty == crate::engine::Duty::WindDown
-            || orders.settings.gates.rollback_after.is_some()
-            || orders.settings.rules.drain.contains(&newcomer)
-            || (orders.settings.healing.is_some() && !kafka.is_alive(newcomer));
-        let recently = kafka.now.min(self.looked_at()) < log.gained_at + orders.settings.execution.stall_deadline / 2;
-        let watched = self.world.hindered_at + orders.settings.execution.stall_deadline < kafka.now;
-        (recently && watched && !asked).then(|| format!("the copy of {id} is thrown away before its stall deadline"))
+        const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
+        let (kafka, settings) = (&self.world.kafka, &self.world.processes[self.process].orders.settings);
+        let ((stored, _), ours) = (self.plan_of(id)?, self.world.judge.ours.get(id)?);
+        let lost = settings.healing.is_some() && ours.target.iter().any(|&broker| !kafka.is_alive(broker));
+        let deadline = settings.execution.stall_deadline;
+        let early = self.looked_at() + BETWEEN_LOOKS < ours.closest.1 + deadline;
+        // A cancel that was decided on may reach Kafka much later.
+        let watched = self.world.hindered_at + deadline < kafka.now;
+        (early && watched && !lost && !self.is_going_back(stored))
+            .then(|| format!("the copy of {id} is thrown away before its stall deadline"))
     }
 
-    pub(super) fn looked_at(&self) -> std::time::Duration {
+    pub(super) fn looked_at(&self) -> Duration {
         self.world.processes[self.process].shown.snapshot.as_ref().map_or(self.world.now(), |(at, _)| *at)
     }
 }
@@ -193,7 +193,7 @@ impl World {
     pub(super) fn overfilled(&self, process: usize, id: &PartitionId) -> Option<String> {
         let (kafka, settings) = (&self.kafka, &self.processes[process].orders.settings);
         let state = kafka.head().assignment(id)?;
-        let begun = |log: &&crate::sim::kafka::Log| log.gained_at == kafka.now && log.behind > 0.0;
+        let begun = |log: &&Log| log.made_at == kafka.now && log.behind > 0.0;
         let log =
             kafka.data(id).logs.iter().filter(begun).find(|log| log.future || state.adding.contains(&log.broker))?;
         let dir = &kafka.nodes[&log.broker].dirs[log.dir];

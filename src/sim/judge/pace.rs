@@ -1,16 +1,16 @@
 //! What the policy asks beyond safety: approval, `suspend`, windows, client gates and the number of moves at a time.
 
-use std::time::Duration;
+use Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Case, moves::is_going_back};
+use super::Case;
 use crate::{
     engine::Duty,
     model::{
         ids::BrokerId,
         plan::{Kind, Move},
-        settings::{Execution, Mode},
+        settings::{Execution, Gate, Mode},
         signals::Reading,
         snapshot::Storage,
         units::after,
@@ -39,7 +39,7 @@ impl Case<'_> {
         let (settings, execution) = (&orders.settings, &orders.settings.execution);
         let gained = without(target, &self.truth.find(&id)?.1.replicas);
         let copies = !gained.is_empty() && planned.storage != Storage::Shared;
-        let forward = !is_going_back(stored);
+        let forward = !self.is_going_back(stored);
 
         let approved = settings.mode == Mode::Auto
             || stored.record.asked.approve
@@ -74,7 +74,7 @@ impl Case<'_> {
 }
 
 impl World {
-    fn is_breached(&self, gate: &crate::model::settings::Gate) -> bool {
+    fn is_breached(&self, gate: &Gate) -> bool {
         matches!(self.prometheus.read(&gate.source), Reading::Value { value, .. } if Some(value) > gate.limit.max)
     }
 

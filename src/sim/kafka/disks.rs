@@ -40,8 +40,7 @@ pub struct Log {
     pub behind: f64,
     /// Bytes that it never fetches, since they are in the remote tier.
     pub skipped: f64,
-    /// When it was made, or last came closer to its leader.
-    pub gained_at: Duration,
+    pub made_at: Duration,
 }
 
 impl Log {
@@ -93,7 +92,7 @@ impl Kafka {
                 let to_copy = if storage == Storage::Tiered { size * self.tiered_share } else { size };
                 let (behind, skipped) = if in_sync { (0.0, 0.0) } else { (to_copy, size - to_copy) };
                 let dir = self.dir_for(id, broker);
-                let log = Log { broker, dir, future: false, behind, skipped, gained_at: self.now };
+                let log = Log { broker, dir, future: false, behind, skipped, made_at: self.now };
                 self.data_mut(id).logs.push(log);
             }
         }
@@ -132,7 +131,7 @@ impl Kafka {
         }
         let abandoned: Vec<_> = logs.extract_if(.., |log| log.broker == broker && log.future).collect();
         if current.dir != dir {
-            logs.push(Log { dir, future: true, behind: size - current.skipped, gained_at: now, ..current });
+            logs.push(Log { dir, future: true, behind: size - current.skipped, made_at: now, ..current });
         }
         abandoned.iter().for_each(|log| self.free_later(log, size));
         self.update(id, |_| ());

@@ -135,7 +135,7 @@ impl Kafka {
             let data = self.data_mut(&id);
             data.size += data.flow.writes() * seconds;
         }
-        let (now, mut caught_up) = (self.now, Vec::new());
+        let mut caught_up = Vec::new();
         for id in self.busy.clone() {
             let Some(state) = self.head().assignment(&id).cloned() else { continue };
             let data = self.data_mut(&id);
@@ -149,11 +149,8 @@ impl Kafka {
                     copied += owed.min(speed * seconds);
                 }
                 log.behind = (owed - speed * seconds).clamp(0.0, data.size);
-                if speed > writes {
-                    log.gained_at = now;
-                    if log.behind < 1.0 {
-                        caught_up.push((id.clone(), log.broker, log.future));
-                    }
+                if speed > writes && log.behind < 1.0 {
+                    caught_up.push((id.clone(), log.broker, log.future));
                 }
             }
             self.bytes_copied += copied;

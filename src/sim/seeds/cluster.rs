@@ -118,7 +118,7 @@ pub fn settings(dice: &mut Dice) -> Settings {
     execution.throttle = Throttle::up_to(Rate((dice.number(8..=24) * MIB) as f64));
     execution.max_concurrent_moves = dice.number(2..=8) as u32;
     execution.max_moves_per_broker = dice.number(1..=4) as u32;
-    execution.stall_deadline = seconds(dice.number(30..=60));
+    execution.stall_deadline = seconds(dice.number(16..=40));
     execution.warm_up = seconds(2);
     execution.max_bytes_per_day = dice.chance(0.1).then_some(Bytes(20 * GIB));
     if dice.chance(0.15) {

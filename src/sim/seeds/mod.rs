@@ -88,11 +88,18 @@ fn rage(sim: &mut Sim, storm: &mut Storm) -> u64 {
         let count = dice.number(1..=6) as usize;
         (dice.some(&faults::ALL, count), dice.between(6.0, 30.0), dice.seconds(40.0, 100.0))
     };
-    let (mut next_fault, mut faults) = (sim.world().dice.seconds(3.0, 25.0), 0);
+    let (mut next_fault, mut faults) = (sim.world().dice.seconds(3.0, 12.0), 0);
     while sim.now() < end && sim.world().judge.violations.is_empty() {
         let next = storm.sequels.iter().map(|(at, _)| *at).fold(next_fault.min(end), Duration::min);
         sim.run(next.saturating_sub(sim.now()), |sim| approve_waiting_plans(sim, 0.3));
         if sim.now() >= next_fault {
+            // A fault does most harm in the middle of a move, so most wait a little for one.
+            if storm.sequels.is_empty() && sim.world().dice.chance(0.7) {
+                sim.run(Duration::from_secs(15), |sim| {
+                    approve_waiting_plans(sim, 0.3) || !sim.world().kafka.moving().is_empty()
+                });
+            }
+
             let fault = sim.world().dice.pick(&kinds);
             fault.into_iter().for_each(|fault| storm.strike(sim, fault));
             next_fault = sim.now() + sim.world().dice.seconds(0.0, gap);
