@@ -160,7 +160,7 @@ impl World {
         };
         self.trace(format_args!("process {}: {write:?}: {result:?}", who.process));
         if result.is_ok() {
-            self.judge_effect(who, &write);
+            self.judge_effect(who.process, &write);
             self.writes.push((self.now(), write));
         }
         result

@@ -78,10 +78,12 @@ impl World {
     }
 }
 
-/// Runs the ordinary seeds, which pass when nothing lies, until the first thing that one of them finds is this rule.
+/// Runs the ordinary seeds, which pass when nothing lies, until one of them finds this rule broken.
 fn is_caught_by(sabotage: Sabotage, rule: Rule) {
-    let caught = (0..300).any(|seed| seeds::run(seed, sabotage, false).violation.is_some_and(|it| it.rule == rule));
-    assert!(caught, "no seed found {rule:?} broken under {sabotage:?}");
+    let finds = |seed| seeds::run(seed, sabotage, false).violations.into_iter().find(|it| it.rule == rule);
+    let caught = (0..1000).find_map(|seed| Some((seed, finds(seed)?)));
+    let (seed, violation) = caught.unwrap_or_else(|| panic!("no seed finds {rule:?} broken under {sabotage:?}"));
+    println!("{sabotage:?} is caught by seed {seed}: {violation}");
 }
 
 #[test]

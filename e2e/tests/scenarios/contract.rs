@@ -12,17 +12,18 @@ use evenkeel_e2e::process::run;
 const TEST: &str = "sim::contract::rigs::a_real_cluster_keeps_the_contract";
 
 pub fn scenarios() -> Vec<Scenario> {
-    let older = |version: &'static str, quorum, model: &'static str| {
+    let other = |version: &'static str, quorum, model: &'static str| {
         let spec = KafkaSpec::new(4).version(version).quorum(quorum).exporter(Exporter::Off);
         let name = format!("{}_{version}_behaves_like_its_model", format!("{quorum:?}").to_lowercase());
         Scenario::new(module_path!(), &name, move |lab| behaves_like(&*lab.own_kafka(spec)?, model)).slow()
     };
     vec![
         scenario!(real_brokers_behave_like_the_model),
-        older("3.9.1", Quorum::Combined, "Kraft39"),
-        older("3.7.2", Quorum::Combined, "Kraft37"),
-        older("3.9.1", Quorum::ZooKeeper, "ZooKeeper39"),
-        older("2.8.2", Quorum::ZooKeeper, "ZooKeeper28"),
+        other("4.4.0", Quorum::Combined, "Kraft43"),
+        other("3.9.1", Quorum::Combined, "Kraft39"),
+        other("3.3.2", Quorum::Combined, "Kraft37"),
+        other("3.9.1", Quorum::ZooKeeper, "ZooKeeper39"),
+        other("2.8.2", Quorum::ZooKeeper, "ZooKeeper28"),
     ]
 }
 

@@ -199,7 +199,7 @@ impl World {
     }
 
     /// Just after Kafka has accepted it.
-    pub fn judge_effect(&mut self, who: Identity, write: &Write) {
+    pub fn judge_effect(&mut self, process: usize, write: &Write) {
         self.judge.ledger.note_ours(&self.kafka, write);
         match write {
             Write::Reassign { partition, replicas } => {
@@ -207,9 +207,9 @@ impl World {
                 if self.kafka.head().assignment(partition).is_some_and(|state| state.is_moving()) {
                     self.judge.ours.insert(partition.clone(), ours);
                 }
-                self.flag(Rule::DiskLimit, self.overfilled(who.process, partition));
+                self.flag(Rule::DiskLimit, self.overfilled(process, partition));
             }
-            Write::PlaceInDir { partition, .. } => self.flag(Rule::DiskLimit, self.overfilled(who.process, partition)),
+            Write::PlaceInDir { partition, .. } => self.flag(Rule::DiskLimit, self.overfilled(process, partition)),
             Write::Cancel { partition } => {
                 self.judge.ours.remove(partition);
                 self.judge.cancelled.insert(partition.clone());

@@ -1,6 +1,6 @@
 //! What the policy asks beyond safety: approval, `suspend`, windows, client gates and the number of moves at a time.
 
-use Duration;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 

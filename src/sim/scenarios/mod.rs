@@ -9,6 +9,7 @@ mod scale_out;
 mod scaling;
 mod storage;
 mod time;
+mod upgrade;
 
 use std::{collections::BTreeMap, time::Duration};
 

@@ -26,6 +26,8 @@ pub const GATE_LIMIT: f64 = 100.0;
 pub struct Shape {
     racks: i32,
     dirs: Vec<u64>,
+    /// By how much the disks of the brokers that start empty are smaller.
+    shrink: u64,
     storage: Vec<Storage>,
 }
 
@@ -39,13 +41,14 @@ impl Shape {
             _ => vec![Storage::Local],
         };
         let dirs = vec![size.unwrap_or(GIB) / dirs; dirs as usize];
-        Self { racks: dice.pick(&[0, 2, 3]).unwrap_or(0), dirs, storage }
+        Self { racks: dice.pick(&[0, 2, 3]).unwrap_or(0), shrink: dice.pick(&[1, 4]).unwrap_or(1), dirs, storage }
     }
 
     pub fn add_broker(&self, kafka: &mut Kafka) -> BrokerId {
         let id = BrokerId(kafka.nodes.len() as i32);
         let rack = id.0.checked_rem(self.racks).map(|number| format!("zone-{number}"));
-        kafka.add_broker_with_dirs(id, rack.as_deref(), &self.dirs);
+        let dirs: Vec<_> = self.dirs.iter().map(|total| total / if id.0 < 4 { 1 } else { self.shrink }).collect();
+        kafka.add_broker_with_dirs(id, rack.as_deref(), &dirs);
         id
     }
 

@@ -32,7 +32,8 @@ const PATIENCE: Duration = Duration::from_secs(1200);
 
 #[derive(Default)]
 pub struct Outcome {
-    pub violation: Option<Violation>,
+    /// A run stops at the first step that has any.
+    pub violations: Vec<Violation>,
     turns: u64,
     faults: u64,
     crashes: u64,
@@ -67,12 +68,14 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
     }
     let mut storm = Storm { shape, sequels: Vec::new() };
     let faults = rage(&mut sim, &mut storm);
-    converge(&mut sim, storm);
+    if sim.world().judge.violations.is_empty() {
+        converge(&mut sim, storm);
+    }
 
     let world = sim.world();
     let count = |wanted: fn(&Write) -> bool| world.writes.iter().filter(|(_, write)| wanted(write)).count() as u64;
     Outcome {
-        violation: world.judge.violations.first().cloned(),
+        violations: world.judge.violations.clone(),
         turns: sim.turns,
         faults,
         crashes: world.processes.iter().map(|process| u64::from(process.life)).sum(),
@@ -198,7 +201,7 @@ fn every_seed_keeps_the_rules_and_converges() {
     );
     let failures = outcomes.iter().filter_map(|(seed, outcome)| match outcome {
         None => Some((seed, "panicked".to_owned())),
-        Some(outcome) => outcome.violation.as_ref().map(|violation| (seed, violation.to_string())),
+        Some(outcome) => outcome.violations.first().map(|violation| (seed, violation.to_string())),
     });
     let failures: Vec<_> = failures.inspect(|(seed, failure)| println!("seed {seed}: {failure}")).collect();
     if let Some((seed, _)) = failures.iter().min() {
