@@ -173,7 +173,11 @@ impl Kafka {
     /// A follower stops fetching, and its leader drops it from the ISR.
     pub fn fall_out_of_sync(&mut self, id: &PartitionId, follower: BrokerId) {
         self.data_mut(id).stuck = true;
-        self.update(id, |state| state.isr.retain(|&broker| broker != follower || state.leader == Some(broker)));
+        self.update(id, |state| {
+            if state.leader.is_some_and(|leader| leader != follower) {
+                state.isr.retain(|&broker| broker != follower);
+            }
+        });
         self.disturb();
     }
 }
