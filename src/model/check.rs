@@ -1,11 +1,12 @@
 //! Judges a plan against the snapshot and the rules before it may run. It shares no code with the planner.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{
     ids::{BrokerId, PartitionId, Rack},
     load::{
         demand::{MEASURES, copy_size},
+        finder::sources,
         ledger::{Ledger, is_offline},
         member::Volume,
     },
@@ -62,10 +63,10 @@ pub enum Flaw {
 pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
     let before = Ledger::new(snapshot, rules, request.horizon);
     let judge = Judge { snapshot, rules, request, before: &before };
-    let mut moved = BTreeMap::new();
-    for step in &plan.moves {
+    let mut moved = HashMap::with_capacity(plan.moves.len());
+    for (step, source) in plan.moves.iter().zip(sources(snapshot, &plan.moves)) {
         let flawed = |flaw| Violation::Move(step.id(), flaw);
-        let (topic, partition) = snapshot.find(&step.id()).ok_or_else(|| flawed(Flaw::Unknown))?;
+        let (topic, partition) = source.ok_or_else(|| flawed(Flaw::Unknown))?;
         if moved.insert((&*step.topic, step.partition), &step.to).is_some() {
             return Err(flawed(Flaw::Repeated));
         }
@@ -268,7 +269,7 @@ impl Judge<'_> {
         require(case.step.bytes == log.size_bytes, Flaw::Bytes)
     }
 
-    fn drained(&self, moved: &BTreeMap<(&str, i32), &Vec<BrokerId>>) -> Result<(), Violation> {
+    fn drained(&self, moved: &HashMap<(&str, i32), &Vec<BrokerId>>) -> Result<(), Violation> {
         let holds_draining = |list: &[BrokerId]| list.iter().any(|id| self.rules.drain.contains(id));
         for (topic, partition) in self.snapshot.partitions().filter(|(_, p)| holds_draining(&p.replicas)) {
             let to = moved.get(&(&*topic.name, partition.partition)).copied().unwrap_or(&partition.replicas);

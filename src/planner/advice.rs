@@ -1,22 +1,25 @@
 //! Why a goal or rule stays unmet and what would help, and what the plan could not know.
 
+use std::collections::BTreeSet;
+
 use super::{
     layout::Layout,
     mend::{Blocked, Mended},
     obstacle::{Obstacle, obstacle},
-    problem::{Problem, can_outrun_writes, throttle_needed},
+    problem::{Part, Problem, can_outrun_writes, throttle_needed},
 };
 use crate::model::{
     ids::{BrokerId, PartitionId, some_of},
     load::{
         GoalLoad,
         demand::{DISK, MEASURES, copy_size},
+        finder::located,
         ledger::{Ledger, is_offline},
-        member::Volume,
+        member::{Member, Volume},
     },
     plan::{Kind, Move, PlanRequest, Purpose},
     rules::{Goal, Rules},
-    snapshot::{Partition, Snapshot},
+    snapshot::{Broker, Partition, Snapshot},
     units::Rate,
 };
 
@@ -69,7 +72,7 @@ impl Reasons {
         if unmet.is_empty() {
             return Self { rules, ..Self::default() };
         }
-        let too_fast = |part: &super::problem::Part| !can_outrun_writes(part.source, problem.request.throttle);
+        let too_fast = |part: &Part| !can_outrun_writes(part.source, problem.request.throttle);
         let restraints = [
             (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
@@ -182,8 +185,7 @@ pub fn limits(after: &Ledger, kind: Kind) -> Vec<String> {
 
 /// For file systems that stay past the disk limit in `snapshot`, which is a forecast.
 pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
-    let is_full =
-        |broker: &&crate::model::snapshot::Broker| Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
+    let is_full = |broker: &&Broker| Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
     let full: Vec<_> = snapshot.live_brokers().filter(is_full).map(|broker| broker.id).collect();
     (!full.is_empty()).then(|| {
         format!(
@@ -224,7 +226,7 @@ pub fn warnings(
     name("Left alone because they are being moved", those(&|partition| partition.moving.is_some()));
     name("Left alone because they were set aside", some_of(&request.set_aside));
 
-    let brokers = |test: &dyn Fn(&crate::model::load::member::Member) -> bool| {
+    let brokers = |test: &dyn Fn(&Member) -> bool| {
         some_of(ledger.members.iter().filter(|member| test(member)).map(|member| member.id))
     };
     let stays = |id: BrokerId| !request.lost.contains(&id) && !rules.drain.contains(&id);
@@ -241,13 +243,10 @@ pub fn warnings(
         brokers(&|member| member.draining && hides(member.id)),
     );
 
-    let copies = || moves.iter().filter(|step| step.copies() && step.dirs.is_none());
-    let sources = || copies().filter_map(|step| Some((step, snapshot.find(&step.id())?)));
-    if copies().next().is_some() {
-        let gains = |id| copies().any(|step| step.gained().any(|gained| gained == id));
-        let unknown = brokers(&|member| member.limit[DISK].is_infinite() && member.may_gain() && gains(member.id));
-        name("The disk limit cannot be kept on brokers of unknown capacity", unknown);
-    }
+    let sources = || located(snapshot, moves).filter(|(step, _)| step.copies() && step.dirs.is_none());
+    let gaining: BTreeSet<_> = moves.iter().filter(|step| step.copies()).flat_map(Move::gained).collect();
+    let unknown = brokers(&|member| member.limit[DISK].is_infinite() && gaining.contains(&member.id));
+    name("The disk limit cannot be kept on brokers of unknown capacity", unknown);
     if ledger.without_size > 0 {
         let unsized_moves = sources().filter(|(_, (topic, partition))| copy_size(topic, partition).is_none());
         name(

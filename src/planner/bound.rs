@@ -9,11 +9,12 @@ use crate::model::{
     ids::BrokerId,
     load::{
         demand::{DISK, Demand, NETWORK_IN, REPLICAS, copy_size},
+        finder::located,
         ledger::Ledger,
         topics::TopicRules,
     },
-    plan::{GoalOutcome, Move, PlanRequest},
-    rules::Rules,
+    plan::{GoalOutcome, Move, PlanRequest, Purpose},
+    rules::{Rules, first_match},
     snapshot::{Snapshot, Storage},
     units::Bytes,
 };
@@ -54,8 +55,7 @@ fn demanded(evidence: &Evidence) -> Bytes {
     let Evidence { snapshot, rules, request, before, .. } = evidence;
     let racks =
         |list: &[BrokerId]| list.iter().filter_map(|&id| before.member(id)?.rack).collect::<BTreeSet<_>>().len();
-    let demanded = evidence.moves.iter().filter_map(|step| {
-        let (topic, partition) = snapshot.find(&step.id())?;
+    let demanded = located(snapshot, evidence.moves).filter_map(|(step, (topic, partition))| {
         let placement = (!rules.placement.is_empty()).then(|| TopicRules::new(topic, snapshot, rules, before));
         let may_stay = |id: &BrokerId| {
             let at = before.index(*id);
@@ -69,7 +69,7 @@ fn demanded(evidence: &Evidence) -> Bytes {
             step.to.contains(id) || !(lost || barred || member.draining)
         };
         let staying: Vec<_> = step.from.iter().copied().filter(may_stay).collect();
-        let for_racks = if step.serves < crate::model::plan::Purpose::PreferredLeader && all_racked(before) {
+        let for_racks = if step.serves < Purpose::PreferredLeader && all_racked(before) {
             racks(&step.to).saturating_sub(racks(&staying))
         } else {
             0
@@ -101,7 +101,7 @@ fn cover(evidence: &Evidence, measure: usize, sent: &mut [f64], received: &mut [
     let (mut held, mut all) = (vec![Vec::new(); surplus.len()], Vec::new());
     let anyone_lacks = lack.iter().any(|&amount| amount > 0.0);
     for topic in &snapshot.topics {
-        let may_drop = crate::model::rules::first_match(&evidence.rules.replication_factor, &topic.name).is_some();
+        let may_drop = first_match(&evidence.rules.replication_factor, &topic.name).is_some();
         for partition in &topic.partitions {
             let demand = Demand::of(topic, partition, request.horizon);
             let leading = demand.leading(1, 0.0)[measure];

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{
     ids::BrokerId,
+    load::finder::located,
     plan::{Cost, Move, PlanRequest},
     snapshot::Snapshot,
     units::{Bytes, GIB},
@@ -14,8 +15,7 @@ pub fn cost(snapshot: &Snapshot, request: &PlanRequest, moves: &[Move]) -> Cost 
     let mut cost = Cost::default();
     // The bytes that each broker sends, receives, and moves between its dirs, each of which has its own throttle.
     let mut traffic: BTreeMap<BrokerId, [Bytes; 3]> = BTreeMap::new();
-    for step in moves {
-        let leader = snapshot.find(&step.id()).and_then(|(_, partition)| partition.leader());
+    for (step, (_, partition)) in located(snapshot, moves) {
         cost.bytes_to_copy += step.bytes;
         if let Some(dirs) = &step.dirs {
             cost.replicas_to_copy += 1;
@@ -23,7 +23,7 @@ pub fn cost(snapshot: &Snapshot, request: &PlanRequest, moves: &[Move]) -> Cost 
             continue;
         }
         cost.leader_changes += u64::from(step.from.first() != step.to.first() || step.from == step.to);
-        let Some(source) = leader.filter(|_| step.copies()) else { continue };
+        let Some(source) = partition.leader().filter(|_| step.copies()) else { continue };
         let each = Bytes(step.bytes.0 / step.gained().count() as u64);
         let rack = |id| snapshot.broker(id).and_then(|broker| broker.rack.as_ref());
         for destination in step.gained() {

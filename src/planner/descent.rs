@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use rand::{Rng, SeedableRng, seq::SliceRandom};
+use rand::{
+    Rng, SeedableRng,
+    seq::{IndexedRandom, SliceRandom},
+};
 use rand_chacha::ChaCha8Rng;
 
 use super::{
@@ -16,25 +19,42 @@ use crate::model::{load::demand::MEASURES, rules::Goal};
 
 /// The stiffness of a goal that cannot be met. A broker that is 2% of a share outside the band pays a byte for a byte.
 pub const SOFT: f64 = 50.0;
+/// Stiff enough to outweigh any saving, yet two changes' costs can be added without losing the saving to rounding.
+const FIRM: f64 = 1e5;
 /// So stiff that no saving pays for leaving a band.
-const WALL: f64 = 1e18;
+const WALL: f64 = 1e24;
 /// What it is worth, in mean partitions, to bring one replica of a topic inside a band that cannot be met everywhere.
-pub const SOFT_SPREAD: f64 = 4.0;
+const SOFT_SPREAD: f64 = 4.0;
+/// The bands of single topics have no prices. Their weight, in mean partitions, follows the stiffness.
+const SPREAD_PER_STIFFNESS: f64 = 0.05;
+/// A price that rose only by the distance would creep towards the band, so it rises by more: at first by this part of
+/// a mean partition, and always between these parts of a share.
+const FIRST_EXTRA: f64 = 0.1;
+const LEAST_EXTRA: f64 = 1e-4;
+const MOST_EXTRA: f64 = 0.05;
+/// Sweeps in a row that may come no closer.
+const PATIENCE: usize = 12;
 /// Up to this many brokers, a partition is offered to all of them; on a larger cluster, to a few at a time.
 const ALL_BROKERS: usize = 24;
+const FEWEST_BROKERS: usize = 6;
+/// Offers of a partition to a broker in one sweep of a large cluster.
+const OFFERS: usize = 600_000;
+/// Once the prices are known, what is left to do is so little that this many partitions are choice enough.
+const SAMPLE: usize = 15_000;
 /// Partitions that are offered to the same few brokers.
 const RUN: usize = 16;
 
 pub struct Descent<'a> {
     pub market: Market<'a>,
     /// The goals that must be met; the market's other goals are soft.
-    pub hard: Vec<Goal>,
+    hard: Vec<Goal>,
+    pub all_hard: bool,
     /// The partitions that can change, and the runs in which they are visited.
-    pub active: Vec<u32>,
+    active: Vec<u32>,
     runs: Vec<Range<usize>>,
     /// Open to new replicas, by rack.
-    pub open: Vec<Broker>,
-    pub random: ChaCha8Rng,
+    open: Vec<Broker>,
+    random: ChaCha8Rng,
     /// Partitions priced so far: the measure of effort.
     pub visits: usize,
 }
@@ -63,35 +83,50 @@ impl<'a> Descent<'a> {
         open.sort_by_key(|&broker| problem.member(broker).rack);
         let penalty = Penalty::new(problem, &layout, goals, SOFT);
         let market = Market::new(problem, layout, penalty, tally);
-        Self { market, hard: hard.to_vec(), active, runs, open, random: ChaCha8Rng::seed_from_u64(0), visits: 0 }
+        Self {
+            market,
+            hard: hard.to_vec(),
+            all_hard: hard.len() == goals.len(),
+            active,
+            runs,
+            open,
+            random: ChaCha8Rng::seed_from_u64(0),
+            visits: 0,
+        }
     }
 
-    /// Lets every partition make its best change, in a random order. Returns how many did.
-    pub fn sweep(&mut self) -> usize {
+    /// Lets partitions make their best change, in a random order, until `most` have had their turn. Returns how many
+    /// changed.
+    fn sweep(&mut self, most: usize, only_moved: bool) -> usize {
         let problem = self.market.problem;
         self.market.penalty.refresh(problem, &self.market.layout);
         self.runs.shuffle(&mut self.random);
         let (mut changes, mut offered) = (0, 0);
         let mut destinations = self.open.clone();
-        let few = (2_400_000 / self.active.len().max(1)).clamp(9, ALL_BROKERS);
-        for run in &self.runs {
-            for at in run.clone() {
-                if self.open.len() > ALL_BROKERS && offered % RUN == 0 {
-                    let (step, first) = (self.open.len() as f64 / few as f64, self.random.random::<f64>());
-                    destinations.clear();
-                    destinations
-                        .extend((0..few).map(|n| self.open[((n as f64 + first) * step) as usize % self.open.len()]));
-                }
-                offered += 1;
-                let index = self.active[at] as usize;
-                if let Some(change) = self.market.best_change(index, &destinations, 0.0) {
-                    self.market.apply(index, change);
-                    changes += 1;
-                }
+        let few = (OFFERS / self.active.len().max(1)).clamp(FEWEST_BROKERS, ALL_BROKERS);
+        for at in self.runs.iter().flat_map(Range::clone).take(most) {
+            let index = self.active[at] as usize;
+            if only_moved && self.market.layout.is_home(problem, index) {
+                continue;
+            }
+            if self.open.len() > ALL_BROKERS && offered % RUN == 0 {
+                // One broker from each stretch of the list, so that the racks all have their part.
+                let stretch = |n: usize| n * self.open.len() / few..(n + 1) * self.open.len() / few;
+                destinations.clear();
+                destinations.extend((0..few).map(|n| self.open[self.random.random_range(stretch(n))]));
+            }
+            offered += 1;
+            if let Some(change) = self.market.best_change(index, &destinations, 0.0) {
+                self.market.apply(index, change);
+                changes += 1;
             }
         }
         self.visits += offered;
         changes
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.active.len()
     }
 
     pub fn restore(&mut self, layout: &Layout) {
@@ -115,13 +150,18 @@ impl<'a> Descent<'a> {
         }
     }
 
-    pub fn is_feasible(&mut self) -> bool {
+    /// From the bands of the hard goals.
+    pub fn distance(&mut self) -> f64 {
         self.market.penalty.refresh(self.market.problem, &self.market.layout);
-        (0..self.hard.len()).all(|at| self.excess(self.hard[at]) == 0.0)
+        (0..self.hard.len()).map(|at| self.excess(self.hard[at])).sum()
+    }
+
+    pub fn is_feasible(&mut self) -> bool {
+        self.distance() == 0.0
     }
 
     /// Gives the hard goals this stiffness and no prices.
-    pub fn reset(&mut self, stiffness: f64) {
+    fn reset(&mut self, stiffness: f64) {
         for measure in self.hard_measures() {
             self.market.penalty.reset(measure, stiffness);
         }
@@ -131,48 +171,89 @@ impl<'a> Descent<'a> {
     fn weigh_spread(&mut self, stiffness: f64) {
         let mean_cost = self.market.problem.mean_cost;
         if let Some(tally) = self.market.tally.as_mut().filter(|_| self.hard.contains(&Goal::TopicSpread)) {
-            tally.weight = mean_cost * stiffness * 0.05;
+            tally.weight = mean_cost * stiffness * SPREAD_PER_STIFFNESS;
         }
     }
 
-    fn adjust(&mut self, stiffness: f64, rise: f64, fall: f64) {
+    fn adjust(&mut self, stiffness: f64, extra: f64, fall: f64) {
         for measure in self.hard_measures() {
-            self.market.penalty.reprice(&self.market.layout, measure, rise, fall);
+            self.market.penalty.reprice(&self.market.layout, measure, extra, fall);
             self.market.penalty.stiffen(measure, stiffness);
         }
         self.weigh_spread(stiffness);
+    }
+
+    /// Like [`Descent::close_in`], but from no prices.
+    pub fn nudge(&mut self) -> bool {
+        self.reset(SOFT);
+        self.close_in(SOFT)
     }
 
     /// Finds the prices, while the stiffness grows. Large partitions settle first, and smaller ones make up the rest.
     pub fn anneal(&mut self, from: f64, to: f64, sweeps: usize) {
         let growth = (to / from).powf(1.0 / sweeps as f64);
         let mut stiffness = from;
-        self.adjust(stiffness, 0.0, 0.0);
+        self.reset(stiffness);
         for _ in 0..sweeps {
-            self.sweep();
+            self.sweep(usize::MAX, false);
             stiffness *= growth;
-            self.adjust(stiffness, 1.0, 1.0);
+            self.adjust(stiffness, 0.0, 1.0);
         }
     }
 
-    /// Raises prices until the hard goals are met, if it can.
-    pub fn close_in(&mut self, mut stiffness: f64, sweeps: usize) -> bool {
-        for _ in 0..sweeps {
-            if self.is_feasible() {
-                return true;
+    /// Raises prices until the hard goals are met, or until it has stopped coming closer.
+    pub fn close_in(&mut self, mut stiffness: f64) -> bool {
+        let sample = if self.market.tally.is_some() { usize::MAX } else { SAMPLE };
+        let patience = PATIENCE + self.active.len() / sample;
+        let mut extra = (FIRST_EXTRA * self.market.problem.mean_cost).max(LEAST_EXTRA);
+        let (mut closest, mut stalled) = (f64::INFINITY, 0);
+        loop {
+            let distance = self.distance();
+            stalled = if distance < 0.8 * closest { 0 } else { stalled + 1 };
+            closest = if stalled == 0 { distance } else { closest };
+            if distance == 0.0 || stalled > patience {
+                return distance == 0.0;
             }
-            stiffness *= 1.5;
-            self.adjust(stiffness, 1.5, 0.2);
-            self.sweep();
+            stiffness *= 1.1;
+            extra = (extra * 1.2).min(MOST_EXTRA);
+            self.adjust(stiffness, extra, 0.0);
+            self.sweep(sample, false);
         }
-        self.is_feasible()
+    }
+
+    /// Tries pairs of changes, such as a swap, whose first half does not pay by itself. Lumpy loads need them.
+    pub fn try_pairs(&mut self, tries: usize) {
+        let problem = self.market.problem;
+        self.reset(FIRM);
+        self.market.penalty.refresh(problem, &self.market.layout);
+        for _ in 0..tries {
+            let Some(&first) = self.active.choose(&mut self.random) else { return };
+            let broker = self.random.random_range(problem.brokers());
+            let Some(opening) = self.market.change_towards(first as usize, broker) else { continue };
+            let before = self.market.layout.seats(problem, first as usize).to_vec();
+            self.market.apply(first as usize, opening);
+            let (mut best, mut gain) = (None, opening.cost);
+            for &second in self.active.iter().filter(|&&second| second != first) {
+                if let Some(change) = self.market.best_change(second as usize, &self.open, gain) {
+                    (best, gain) = (Some((second, change)), -change.cost);
+                }
+            }
+            self.visits += self.active.len();
+            match best {
+                Some((second, change)) if gain > 0.0 => self.market.apply(second as usize, change),
+                _ if opening.cost < 0.0 => {}
+                _ => self.market.set(first as usize, &before),
+            }
+        }
     }
 
     /// Makes every change that pays and keeps the hard goals met.
     pub fn polish(&mut self, sweeps: usize) {
         self.reset(WALL);
+        // With no soft goal, a partition that has not moved has nothing to gain.
+        let only_moved = self.all_hard;
         for _ in 0..sweeps {
-            if self.sweep() == 0 {
+            if self.sweep(usize::MAX, only_moved) == 0 {
                 break;
             }
         }

@@ -42,11 +42,6 @@ impl Layout {
             && seats.iter().all(|&seat| problem.home(part, seat).is_some())
     }
 
-    pub fn set(&mut self, problem: &Problem, index: usize, seats: &[Broker]) {
-        self.lift(problem, index);
-        self.put(problem, index, seats);
-    }
-
     /// Takes a partition's load off its brokers. [`Layout::put`] must follow.
     pub fn lift(&mut self, problem: &Problem, index: usize) {
         self.book(problem, &problem.parts[index], self.lengths[index] as usize, -1.0);

@@ -12,12 +12,15 @@ mod order;
 mod penalty;
 mod problem;
 mod relieve;
+mod reseat;
 mod respond;
 mod round;
 mod search;
 mod tally;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::{
     advice::Reasons,
@@ -27,13 +30,16 @@ use self::{
     round::{Round, new_move, pursued, round},
 };
 use crate::model::{
+    check::check,
     ids::{BrokerId, PartitionId},
     load::{
-        GoalLoad, goal_load, is_displaced,
+        GoalLoad,
+        finder::located,
+        goal_load, is_displaced,
         ledger::{Ledger, is_offline},
         skip,
     },
-    plan::{BrokerOutcome, GoalOutcome, Kind, Move, Plan, PlanRequest, Purpose},
+    plan::{BrokerOutcome, Cost, GoalOutcome, Kind, Move, Plan, PlanRequest, Purpose},
     rules::{Goal, Rules},
     snapshot::Snapshot,
     units::Bytes,
@@ -56,58 +62,81 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let Round { mut moves, reasons, .. } = settle(snapshot, rules, request, &before)?;
     let elections = elections(snapshot, rules, request, &before, &moves);
     moves.extend(elections);
-
     let after = before.after(snapshot, &moves);
-    let pursued = pursued(snapshot, rules, request.kind, &before);
-    Yardstick::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
 
     let judged = rules.goals.iter().filter(|&(&goal, band)| skip(&before, goal, band).is_none());
     let loads: Vec<_> = judged.map(|(&goal, _)| goal_load(snapshot, rules, &after, &moves, goal)).collect();
     let goals: Vec<_> =
         loads.iter().map(|load| outcome(&goal_load(snapshot, rules, &before, &[], load.goal), load)).collect();
     let evidence = Evidence { snapshot, rules, request, before: &before, after: &after, moves: &moves, goals: &goals };
-    let mut cost = cost::cost(snapshot, request, &moves);
-    cost.lower_bound_bytes = lower_bound(&evidence);
-    Ok(Plan {
-        kind: request.kind,
-        advice: advise(&evidence, reasons, &loads, &pursued, cost.bytes_to_copy),
-        warnings: advice::warnings(snapshot, rules, request, &before, &moves),
-        moves,
-        cost,
-        goals,
-    })
+    let cost = Cost { lower_bound_bytes: lower_bound(&evidence), ..cost::cost(snapshot, request, &moves) };
+    let pursued = pursued(snapshot, rules, request.kind, &before);
+    let advice = advise(&evidence, reasons, &loads, &pursued, cost.bytes_to_copy);
+    let warnings = advice::warnings(snapshot, rules, request, &before, &moves);
+
+    Yardstick::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
+    Ok(Plan { kind: request.kind, moves, cost, goals, advice, warnings })
 }
 
 /// Where something stays unmet, plans again on the cluster as it will be, and folds what that finds into the same plan.
 /// So planning again after the plan has run finds nothing.
 fn settle(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, before: &Ledger) -> Result<Round, Impossible> {
     let mut whole = round(snapshot, rules, request, before, true)?;
+    let mut held = BTreeSet::new();
     for _ in 1..MOST_ROUNDS {
-        if whole.settled || whole.moves.is_empty() {
+        let spent: Bytes = whole.moves.iter().map(|step| step.bytes).sum();
+        let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
+        let is_spent = budget.is_some_and(|budget| spent.0 > budget.0 - budget.0 / 10);
+        if whole.settled || whole.moves.is_empty() || is_spent {
             break;
         }
-        let spent = whole.moves.iter().map(|step| step.bytes).sum();
-        let rules =
-            Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
-        let mut request = request.clone();
-        request.set_aside.extend(whole.moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
-        let mut done = elections(snapshot, &rules, &request, before, &whole.moves);
-        done.extend_from_slice(&whole.moves);
-        let next = forecast(snapshot, &rules, request.horizon, &done);
-        let more = round(&next, &rules, &request, &Ledger::new(&next, &rules, request.horizon), false)?;
+        let more = next_round(snapshot, rules, request, before, &whole.moves, &held)?;
+        // A replica that left a broker and came back would in truth stay as it is, however far behind.
+        let returns = located(snapshot, &more.moves).filter(|(step, (_, partition))| {
+            step.gained().any(|id| partition.replicas.contains(&id) && !partition.isr().contains(&id))
+        });
+        let returns: Vec<_> = returns.map(|(step, _)| step.id()).collect();
+        if !returns.is_empty() {
+            held.extend(returns);
+            continue;
+        }
         let moves = merge(snapshot, &whole.moves, &more.moves);
-        if moves == whole.moves || !keeps_limits(before, &before.after(snapshot, &moves)) {
+        if moves == whole.moves {
+            whole.reasons = more.reasons;
             break;
         }
-        whole = Round { moves, ..more };
+        // Two legal steps are not always a legal single one.
+        let cost = cost::cost(snapshot, request, &moves);
+        let merged = Plan { kind: request.kind, moves, cost, goals: vec![], advice: vec![], warnings: vec![] };
+        if check(snapshot, rules, request, &merged).is_err() {
+            break;
+        }
+        whole = Round { moves: merged.moves, ..more };
     }
     Ok(whole)
 }
 
+fn next_round(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    before: &Ledger,
+    moves: &[Move],
+    held: &BTreeSet<PartitionId>,
+) -> Result<Round, Impossible> {
+    let spent = moves.iter().map(|step| step.bytes).sum();
+    let rules = Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
+    let mut request = request.clone();
+    request.set_aside.extend(moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
+    request.set_aside.extend(held.iter().cloned());
+    let elections = elections(snapshot, &rules, &request, before, moves);
+    let next = forecast(snapshot, &rules, request.horizon, &[moves, &elections].concat());
+    round(&next, &rules, &request, &Ledger::new(&next, &rules, request.horizon), false)
+}
+
 fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
     let mut merged: BTreeMap<_, _> = first.iter().map(|step| (step.id(), step.clone())).collect();
-    for step in second {
-        let Some((topic, partition)) = snapshot.find(&step.id()) else { continue };
+    for (step, (topic, partition)) in located(snapshot, second) {
         let serves = merged.remove(&step.id()).map_or(step.serves, |earlier| earlier.serves.min(step.serves));
         let whole = new_move(topic, partition, &step.to, serves);
         if whole.from != whole.to {
@@ -115,13 +144,6 @@ fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
         }
     }
     merged.into_values().collect()
-}
-
-/// A later round takes a replica that returns to its first broker for a new one, though its old log may be larger.
-fn keeps_limits(before: &Ledger, after: &Ledger) -> bool {
-    before.members.iter().zip(before.loads.iter().zip(&after.loads)).all(|(member, (before, after))| {
-        (0..after.len()).all(|m| after[m] <= member.limit[m].max(before[m]) * (1.0 + 100.0 * problem::ROUNDING))
-    })
 }
 
 /// For partitions with no other move whose preferred leader should lead and does not.

@@ -6,6 +6,7 @@ use crate::model::{
     load::{
         demand::{DISK, NETWORK_IN, REPLICAS},
         ledger::{band, unit_share},
+        member::Member,
     },
     rules::Goal,
 };
@@ -28,9 +29,8 @@ pub fn obstacle(problem: &Problem, layout: &Layout, goal: Goal) -> Option<Obstac
     let percent = problem.rules.goals.get(&goal).filter(|_| goal != Goal::TopicSpread)?.tolerance_percent;
     let measure = goal as usize;
     let unit = unit_share(problem.members, &layout.loads, measure);
-    let band_of = |member: &crate::model::load::member::Member| {
-        (member.weight[measure] > 0.0).then(|| band(measure, unit * member.weight[measure], percent))
-    };
+    let band_of =
+        |member: &Member| (member.weight[measure] > 0.0).then(|| band(measure, unit * member.weight[measure], percent));
     let bands: Vec<_> = problem.members.iter().map(band_of).collect();
     let by_replica = matches!(measure, DISK | NETWORK_IN | REPLICAS);
     hot(problem, layout, measure, &bands)

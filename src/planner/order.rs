@@ -1,12 +1,13 @@
 //! Says what each move is for, and puts the moves in the order in which they help most.
 
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 
 use super::layout::{difference, sum};
 use crate::model::{
     ids::BrokerId,
     load::{
         demand::{Demand, LEADERS, Load, MEASURES, REPLICAS, add},
+        finder::{Source, sources},
         ledger::{Ledger, band, unit_share},
     },
     plan::{Horizon, Move, Purpose},
@@ -61,9 +62,9 @@ impl<'a> Yardstick<'a> {
         })
     }
 
-    fn effect(&self, step: &Move, effect: &mut Effect) {
+    fn effect(&self, step: &Move, source: Option<Source>, effect: &mut Effect) {
         effect.clear();
-        let Some((topic, partition)) = self.snapshot.find(&step.id()) else { return };
+        let Some((topic, partition)) = source else { return };
         let (demand, cores) = (Demand::of(topic, partition, self.horizon), self.before.cores_per_byte);
         let load_of = |list: &[BrokerId], id: BrokerId| match list.iter().position(|&other| other == id) {
             Some(0) => sum(&demand.holding(demand.footprint(partition, id), cores), &demand.leading(list.len(), cores)),
@@ -116,10 +117,11 @@ impl<'a> Yardstick<'a> {
     /// Rules come before goals, and changes of leader before copies. Within each class, the broker that is furthest
     /// from its band at that point of the plan gets the next move, and of its moves the one that helps most for a byte.
     pub fn order(&self, moves: &mut [Move]) {
+        let sources: Vec<_> = sources(self.snapshot, moves).collect();
         let mut effect = Effect::new();
         let mut queues = vec![Vec::new(); self.bands.len()];
         for (index, step) in moves.iter_mut().enumerate() {
-            self.effect(step, &mut effect);
+            self.effect(step, sources[index], &mut effect);
             let relief = self.harm(&effect, &self.before.loads, 1.0).map(|harm| -harm);
             if let Purpose::Goal(_) = step.serves {
                 step.serves = Purpose::Goal(self.goal_served(&effect, &relief));
@@ -140,24 +142,21 @@ impl<'a> Yardstick<'a> {
                 let Some(index) = waiting.find(|&index| turns[index] == 0) else { continue };
                 turn += 1;
                 turns[index] = turn;
-                self.effect(&moves[index], &mut effect);
+                self.effect(&moves[index], sources[index], &mut effect);
                 effect.iter().for_each(|(at, change)| add(&mut loads[*at], change, 1.0));
             }
             worst.push((urgency(at, &loads), at));
         }
-        let mut turns = turns.into_iter();
-        let mut keyed: Vec<_> = moves.iter().map(|step| (self.class(step), turns.next())).zip(0..moves.len()).collect();
-        keyed.sort_unstable();
-        permute(moves, keyed.into_iter().map(|(_, index)| index).collect());
+        let mut places: Vec<_> = (0..moves.len()).collect();
+        places.sort_by_cached_key(|&index| (self.class(&moves[index], sources[index]), turns[index]));
+        permute(moves, places);
     }
 
     /// Repairs go by the number of live copies that the partition has.
-    fn class(&self, step: &Move) -> (u8, usize) {
-        let live = |(_, partition): (_, &crate::model::snapshot::Partition)| {
-            partition.isr().iter().filter(|&&id| self.snapshot.is_up(id)).collect::<BTreeSet<_>>().len()
-        };
+    fn class(&self, step: &Move, source: Option<Source>) -> (u8, usize) {
+        let live = |(_, partition): Source| partition.isr().iter().filter(|&&id| self.snapshot.is_up(id)).count();
         match step.serves {
-            Purpose::Repair => (0, self.snapshot.find(&step.id()).map_or(0, live)),
+            Purpose::Repair => (0, source.map_or(0, live)),
             Purpose::Limit => (1, 0),
             _ if !step.copies() => (2, usize::from(step.serves != Purpose::Demote)),
             Purpose::Goal(_) => (4, 0),

@@ -16,7 +16,7 @@ use crate::model::{
 };
 
 /// The search aims this far inside a band, as a part of its edge, so that rounding cannot put a broker outside.
-const MARGIN: f64 = 1e-7;
+const MARGIN: f64 = 5e-10;
 
 #[derive(Clone, Copy, Default)]
 struct Edges {
@@ -139,9 +139,11 @@ impl Penalty {
         }
     }
 
-    /// Raises the price of each edge that a broker is past by `rise` of the distance, and lowers the others by `fall`.
-    pub fn reprice(&mut self, layout: &Layout, measure: usize, rise: f64, fall: f64) {
-        let step = |distance: f64| if distance > 0.0 { distance * rise } else { distance.max(f64::MIN) * fall };
+    /// Raises the price of each edge that a broker is past by the distance and `extra` shares, and lowers the others by
+    /// `fall` of the distance.
+    pub fn reprice(&mut self, layout: &Layout, measure: usize, extra: f64, fall: f64) {
+        let extra = extra * self.units[measure];
+        let step = |distance: f64| if distance > 0.0 { distance + extra } else { distance.max(f64::MIN) * fall };
         for ((push, band), load) in self.pushes.iter_mut().zip(&self.bands).zip(&layout.loads) {
             push.high[measure] = (push.high[measure] + step(load[measure] - band.high[measure])).max(0.0);
             push.low[measure] = (push.low[measure] + step(band.low[measure] - load[measure])).max(0.0);

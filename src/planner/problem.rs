@@ -17,9 +17,9 @@ use crate::model::{
 };
 
 /// What any copy costs besides its bytes, in mean partitions. It keeps the number of moves low.
-const COPY_OVERHEAD: f64 = 0.1;
+const COPY_OVERHEAD: f64 = 0.2;
 /// What a change of leader costs, in mean partitions.
-const LEADER_CHANGE: f64 = 0.05;
+const LEADER_CHANGE: f64 = 0.1;
 /// A copy between zones is dearer by just enough to break a tie.
 const ACROSS_ZONES: f64 = 1.001;
 /// Sums of the same loads differ by this much with the order of their terms.

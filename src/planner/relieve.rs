@@ -2,7 +2,7 @@
 
 use super::{
     mend::Mender,
-    problem::{Broker, can_outrun_writes},
+    problem::{Broker, ROUNDING, can_outrun_writes},
 };
 use crate::model::{
     load::{
@@ -125,7 +125,7 @@ impl Mender<'_, '_> {
                 // What has left the full file system makes no room for others.
                 self.problem.ceilings[broker as usize][DISK] -= used - excess.load;
                 let ceiling = &mut self.problem.ceilings[broker as usize][DISK];
-                *ceiling = ceiling.max(self.layout.loads[broker as usize][DISK] * (1.0 + super::problem::ROUNDING));
+                *ceiling = ceiling.max(self.layout.loads[broker as usize][DISK] * (1.0 + ROUNDING));
             }
         }
     }

@@ -87,6 +87,22 @@ impl<'a> Market<'a> {
         (best.cost < threshold).then_some(best)
     }
 
+    /// The least bad change that gives this broker a replica of the partition, or its leadership if it has one.
+    pub fn change_towards(&mut self, index: usize, broker: Broker) -> Option<Change> {
+        let bid = self.survey(index);
+        let mut best = Change { exchange: None, leader: 0, cost: f64::INFINITY };
+        if let Some(leader) = self.seats.iter().position(|seat| seat.broker == broker) {
+            let cost = self.seats[leader].leading - self.seats[0].leading;
+            return (leader > 0 && cost.is_finite()).then_some(Change { exchange: None, leader, cost });
+        }
+        if self.problem.home(bid.part, broker).is_some() {
+            self.try_homes(&bid, &mut best);
+        } else if self.problem.member(broker).may_gain() {
+            self.try_destinations(&bid, &[broker], &mut best);
+        }
+        best.cost.is_finite().then_some(best)
+    }
+
     pub fn apply(&mut self, index: usize, change: Change) {
         let mut list = std::mem::take(&mut self.list);
         list.clear();

@@ -57,8 +57,8 @@ pub fn round(
         .iter()
         .zip(&layout.loads)
         .all(|(member, load)| (0..MEASURES.len()).all(|measure| load[measure] <= member.limit[measure]));
-    // Replicas of one partition that differ in size can shift what is noise, as well as the shares.
     let moves = moves(&problem, &layout, &mended);
+    // A load that was noise on every broker may no longer be.
     let same_goals = || pursued(snapshot, rules, request.kind, &ledger.after(snapshot, &moves)) == goals;
     Ok(Round {
         settled: met && within_limits && mended.blocked.is_empty() && mended.dir_moves.is_empty() && same_goals(),

@@ -7,12 +7,15 @@ use super::{
     penalty::Penalty,
     problem::Problem,
 };
-use crate::model::rules::Goal;
+use crate::model::{rules::Goal, units::GIB};
 
 /// What it is worth to meet a goal, in shares copied for each broker.
-const GOAL_WORTH: f64 = 0.25;
+const GOAL_WORTH: f64 = 3.0;
 /// Short of meeting a goal, a plan must bring some broker closer to its band by this part of a share.
 const LEAST_PROGRESS: f64 = 0.02;
+
+/// A search that ends within this squared distance of the bands, which is 3% of a share, gets more attempts.
+const NEAR_MISS: f64 = 1e-3;
 
 /// A layout, and what speaks against it.
 struct Scored {
@@ -42,9 +45,11 @@ pub fn search(problem: &Problem, start: Layout, goals: &[Goal]) -> (Layout, bool
         let cautious = score(problem, improve(problem, &start, goals), goals);
         best = best.filter(|best| best.score < cautious.score).or(Some(cautious));
     }
-    let is_forced = start.layout.cost > 0.0;
+    // What rules force is no wobble, and neither is the little that a small budget buys on a large cluster.
+    let is_due = |best: &Scored| start.layout.cost > 0.0 || best.layout.copied > problem.budget / 2.0;
     let worthwhile = |best: &Scored| {
-        best.unmet.is_empty() || (best.score < start.score && (is_forced || progresses(problem, &start, best, goals)))
+        best.unmet.is_empty()
+            || (best.score < start.score && (is_due(best) || progresses(problem, &start, best, goals)))
     };
     let chosen = best.filter(worthwhile).unwrap_or(start);
     (chosen.layout, chosen.unmet.is_empty())
@@ -121,33 +126,69 @@ fn retarget(problem: &Problem, start: Layout, goals: &[Goal]) -> Layout {
     centring.market.penalty = Penalty::centred(problem, &centring.market.layout, goals, SOFT);
     centring.polish(6);
     let mut descent = Descent::new(problem, centring.market.layout.clone(), goals, goals);
-    descent.reset(SOFT);
-    if descent.close_in(SOFT, 16) { descent.market.layout } else { centring.market.layout }
+    if descent.nudge() { descent.market.layout } else { centring.market.layout }
+}
+
+/// How one attempt runs. Work is counted in partitions priced and never in time, so that a plan repeats.
+struct Schedule {
+    sweeps: usize,
+    first_stiffness: f64,
+    last_stiffness: f64,
+    pairs: usize,
+    /// Attempts before a goal is given up.
+    attempts: usize,
+}
+
+impl Schedule {
+    fn new(partitions: usize, mean_cost: f64) -> Self {
+        Self {
+            sweeps: if partitions > 100_000 { 4 } else { (200_000 / partitions).min(partitions / 2).clamp(6, 100) },
+            // A large cluster has time for few sweeps, and its loads are so fine that it needs no gentle start.
+            first_stiffness: (partitions as f64 / 10_000.0).clamp(0.3, 10.0),
+            // By then even a mean partition has settled.
+            last_stiffness: (1.0 / mean_cost).clamp(10.0, 300.0),
+            pairs: if partitions <= 500 { (2 * partitions).min(20_000 / partitions) } else { 0 },
+            attempts: if partitions <= 20_000 { 3 } else { 1 },
+        }
+    }
+}
+
+/// The work that it is worth to look for a cheaper layout than one that copies this many bytes by choice.
+fn effort(partitions: usize, bytes: f64) -> usize {
+    let for_the_bytes = if bytes >= GIB as f64 { 200 * partitions } else { 0 };
+    (3 * partitions * partitions).max(for_the_bytes).min(300_000)
 }
 
 /// Looks for the cheapest layout that meets the hard goals, and leaves the best that it finds in `descent`.
 fn meet(descent: &mut Descent) -> bool {
-    let parts = descent.active.len();
-    let effort = (30 * parts * parts).min(600_000);
-    let sweeps = (400_000 / parts.max(1)).min(parts / 2).clamp(8, 200);
-    let (from, to) = (3.0, 300.0);
-    let mut best: Option<Layout> = None;
-    descent.reset(from);
-    loop {
-        descent.anneal(from, to, sweeps);
-        let feasible = descent.close_in(to, 30);
-        if feasible {
-            let prices = descent.market.penalty.clone();
-            descent.polish(3);
-            if descent.is_feasible() && best.as_ref().is_none_or(|best| descent.market.layout.cost < best.cost) {
-                best = Some(descent.market.layout.clone());
-            }
-            descent.market.penalty = prices;
+    let (partitions, forced) = (descent.partitions(), descent.market.layout.copied);
+    if partitions == 0 {
+        return descent.is_feasible();
+    }
+    let schedule = Schedule::new(partitions, descent.market.problem.mean_cost);
+    let (mut best, mut closest) = (None::<Layout>, f64::INFINITY);
+    let keep_if_best = |descent: &mut Descent, best: &mut Option<Layout>| {
+        if descent.is_feasible() && best.as_ref().is_none_or(|best| descent.market.layout.cost < best.cost) {
+            *best = Some(descent.market.layout.clone());
         }
-        if descent.visits + sweeps * parts >= effort {
+    };
+    for attempt in 1.. {
+        descent.anneal(schedule.first_stiffness, schedule.last_stiffness, schedule.sweeps);
+        if descent.close_in(schedule.last_stiffness) {
+            descent.polish(2);
+        }
+        keep_if_best(descent, &mut best);
+        descent.try_pairs(schedule.pairs);
+        keep_if_best(descent, &mut best);
+        closest = closest.min(descent.distance());
+        let attempts = schedule.attempts * if descent.all_hard && closest < NEAR_MISS { 3 } else { 1 };
+        let is_done = best.as_ref().map_or(attempt >= attempts, |best| {
+            let chosen = if descent.all_hard { best.copied - forced } else { 0.0 };
+            descent.visits + schedule.sweeps * partitions >= effort(partitions, chosen)
+        });
+        if is_done {
             break;
         }
-        descent.reset(from);
     }
     best.inspect(|best| descent.restore(best)).is_some()
 }

@@ -19,8 +19,8 @@ impl Cell {
     }
 }
 
-/// Counts for the topics that it has been told to [`Tally::open`]. A whole table of topics by brokers would be large,
-/// so it holds one topic at a time, and counts it anew when the search comes to the next.
+/// A whole table of topics by brokers would be large, so this holds one topic at a time, and counts anew when the
+/// search comes to the next.
 pub struct Tally {
     percent: u32,
     /// The cost of being one outside a band.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     demand::{CPU, DISK, Demand, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
+    finder::located,
     member::{Member, Volume, weigh},
 };
 use crate::model::{
@@ -71,11 +72,9 @@ impl Ledger {
     /// The loads once these moves have ended. They must name only brokers and partitions of the snapshot.
     pub fn after(&self, snapshot: &Snapshot, moves: &[Move]) -> Self {
         let mut ledger = self.clone();
-        for step in moves {
-            if let Some((topic, partition)) = snapshot.find(&step.id()) {
-                ledger.book(topic, partition, &step.from, -1.0);
-                ledger.book(topic, partition, &step.to, 1.0);
-            }
+        for (step, (topic, partition)) in located(snapshot, moves) {
+            ledger.book(topic, partition, &step.from, -1.0);
+            ledger.book(topic, partition, &step.to, 1.0);
         }
         for load in &mut ledger.loads {
             let empty = load[REPLICAS] == 0.0;

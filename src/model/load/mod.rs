@@ -1,6 +1,7 @@
 //! Each broker's load beside its fair share, and what breaks a rule.
 
 pub mod demand;
+pub mod finder;
 pub mod ledger;
 pub mod member;
 pub mod topics;
