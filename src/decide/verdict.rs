@@ -121,7 +121,8 @@ pub fn leaders_suffice(plan: &Plan, rules: &Rules) -> bool {
     })
 }
 
-/// Halts a plan that would redo what the last plan, or someone else, undid. One such copy is enough; leaders must do it in bulk.
+/// Halts a plan that would redo what the last plan, or someone else, undid. One such copy is enough; leaders must do
+/// it in bulk.
 pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activity> {
     fn for_balance(plan: &Plan) -> BTreeMap<PartitionId, &Move> {
         let moves = plan.moves.iter().filter(|planned| matches!(planned.serves, Purpose::Goal(_)));

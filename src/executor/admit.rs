@@ -93,8 +93,12 @@ struct Desk<'a> {
 impl Desk<'_> {
     fn take_slot(&mut self, flight: &Flight) {
         let copying = flight.receiver().is_some();
-        let slots = if copying { &mut self.copy_slots } else { &mut self.free_slots };
-        *slots = slots.saturating_sub(1);
+        if copying || flight.storage == Storage::Shared {
+            self.copy_slots = self.copy_slots.saturating_sub(1);
+        }
+        if !copying {
+            self.free_slots = self.free_slots.saturating_sub(1);
+        }
     }
 
     /// Keeps the first reason to wait. Returns the outcome of a move that ends here.
@@ -207,6 +211,8 @@ impl Desk<'_> {
         match flight.receiver() {
             Some(receiver) => self.check_copy(flight, partition, receiver, journal, slots_per_broker)?,
             None if self.free_slots == 0 => return Err(Stop::Queued),
+            // Such a move leaves its partition leaderless for a moment, so it counts against both limits.
+            None if flight.storage == Storage::Shared && self.copy_slots == 0 => return Err(Stop::Queued),
             None => {}
         }
         self.take_slot(flight);

@@ -20,7 +20,7 @@ const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$";
 pub struct ExecutionSpec {
     /// The rate of copies, for each broker and in each direction. It adapts between its two bounds, and is always on.
     pub throttle: ThrottleSpec,
-    /// Copies at a time, in the whole cluster. Default: 20.
+    /// Copies, or moves on shared storage, at a time in the whole cluster. Default: 20.
     #[schemars(range(min = 1))]
     pub max_concurrent_moves: Option<u32>,
     /// Copies that one broker may send, and copies that it may receive, at a time. Default: 5.

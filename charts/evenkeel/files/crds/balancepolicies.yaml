@@ -256,7 +256,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxConcurrentMoves:
-                    description: 'Copies at a time, in the whole cluster. Default: 20.'
+                    description: 'Copies, or moves on shared storage, at a time in the whole cluster. Default: 20.'
                     format: int32
                     minimum: 1.0
                     type: integer
