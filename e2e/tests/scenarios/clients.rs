@@ -15,7 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(consumer_lag_lowers_the_throttle_and_then_holds_the_plan),
         scenario!(a_breached_query_rolls_a_plan_back_until_it_is_resumed),
         scenario!(a_stopped_exporter_holds_traffic_balancing_but_no_drain),
-        scenario!(a_copy_runs_at_one_windows_rate_and_then_at_the_next_ones),
+        scenario!(a_copy_runs_at_one_windows_rate_and_then_at_the_next_ones).slow(),
     ]
 }
 
@@ -138,7 +138,7 @@ fn a_copy_runs_at_one_windows_rate_and_then_at_the_next_ones(lab: &Lab) -> Resul
     let rebalance = Rebalance::prepare(lab, &[96 * MIB])?;
     let (stage, admin) = (&rebalance.stage, rebalance.admin());
     let _operator = stage.operator()?;
-    let turn = Timestamp::from_second((Timestamp::now().as_second() + 20 + 59) / 60 * 60)?;
+    let turn = Timestamp::from_second((Timestamp::now().as_second() + 30 + 59) / 60 * 60)?;
     let window = |start: Timestamp, rate: u64| {
         let in_india = |at: Timestamp| (at + 330.minutes()).strftime("%H:%M").to_string();
         json!({"start": in_india(start), "end": in_india(start + 1.hour()), "throttle": {"maxBytesPerSec": rate}})

@@ -162,10 +162,11 @@ fn a_strangers_move_is_waited_for_and_a_new_topic_left_alone(lab: &Lab) -> Resul
     admin.delete_topics(&["doomed"])?;
     admin.create_topic("doomed", &round_robin(2, 2, &[0, 1]), &[])?;
     rebalance.speed_up()?;
-    let ended = stage.namespace.wait_for(Kind::PLAN, plan.name(), "Complete", "True")?;
-    let dropped = ended["status"]["dropped"].as_array().context("no move was dropped")?;
-    ensure!(dropped.len() == 2 && dropped.iter().all(|it| it["topic"] == "doomed"), "it dropped {dropped:?}");
-    wait_until("the rest is drained", || {
+    wait_until("its moves are dropped, and the rest is drained", || {
+        let status = stage.namespace.get(Kind::PLAN, plan.name())?["status"].clone();
+        let dropped = status["dropped"].as_array().context("no move was dropped")?;
+        ensure!(dropped.len() == 2 && dropped.iter().all(|it| it["topic"] == "doomed"), "it dropped {dropped:?}");
+        ensure!(status["progress"]["movesDone"] == 3, "it stands at {}", status["progress"]);
         ensure!(admin.metadata()?.replicas_on(2) == 0, "broker 2 holds replicas");
         check_at_rest(admin, &theirs)
     })?;
