@@ -26,7 +26,7 @@ use self::{
 };
 pub use self::{
     look::{Look, look, origin},
-    planning::{PlanError, checked_plan},
+    planning::checked_plan,
 };
 use crate::{
     decide::{Situation, healing, remember},
