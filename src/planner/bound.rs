@@ -105,18 +105,16 @@ fn cover(evidence: &Evidence, measure: usize, sent: &mut [f64], received: &mut [
         for partition in &topic.partitions {
             let demand = Demand::of(topic, partition, request.horizon);
             let leading = demand.leading(1, 0.0)[measure];
+            // On tiered storage a copy can be smaller than the room that it will take.
+            let bytes = copy_size(topic, partition).unwrap_or_default().0 as f64;
             if anyone_lacks {
-                // On shared storage any number of replicas can follow for nothing, and local ones lead for nothing.
-                all.push(Item {
-                    amount: demand.holding(demand.fresh, 0.0)[measure] + leading,
-                    bytes: demand.fresh.size,
-                });
+                all.push(Item { amount: demand.holding(demand.fresh, 0.0)[measure] + leading, bytes });
             }
             for id in partition.target() {
                 let at = before.index(id);
                 if surplus[at] > 0.0 {
                     let amount = demand.holding(demand.footprint(partition, id), 0.0)[measure] + leading;
-                    held[at].push(Item { amount, bytes: if may_drop { 0.0 } else { demand.fresh.size } });
+                    held[at].push(Item { amount, bytes: if may_drop { 0.0 } else { bytes } });
                 }
             }
         }
