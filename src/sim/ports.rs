@@ -171,6 +171,8 @@ impl Cluster for Port {
     async fn observe(&self) -> Result<Snapshot, ClusterError> {
         self.unless_dead().await;
         let snapshot = self.world().observe(self.me.process);
+        let look_time = self.world().look_time;
+        self.wait(look_time).await;
         self.travel().await;
         snapshot
     }

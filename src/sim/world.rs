@@ -68,6 +68,8 @@ pub struct World {
     pub processes: Vec<Process>,
     pub dice: Dice,
     pub mishaps: Mishaps,
+    /// How long a look at the whole cluster takes.
+    pub look_time: Duration,
     /// Kafka refuses these writes, as a missing ACL or a broker-side policy would.
     pub refuses: fn(&Write) -> bool,
     pub sabotage: Sabotage,
@@ -91,6 +93,7 @@ impl World {
             processes: Vec::new(),
             dice,
             mishaps: Mishaps::default(),
+            look_time: Duration::ZERO,
             refuses: |_| false,
             sabotage: Sabotage::None,
             hindered_at: Duration::ZERO,

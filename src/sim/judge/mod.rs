@@ -96,6 +96,8 @@ struct Ours {
 
 pub struct Judge {
     pub violations: Vec<Violation>,
+    /// Judging a reassignment takes a pass over the whole cluster, which a benchmark cannot afford.
+    pub skips_reassignments: bool,
     /// Partitions that someone else has reassigned.
     pub meddled: BTreeSet<PartitionId>,
     ours: BTreeMap<PartitionId, Ours>,
@@ -110,6 +112,7 @@ impl Judge {
     pub fn new(kafka: &Kafka) -> Self {
         Self {
             violations: Vec::new(),
+            skips_reassignments: false,
             meddled: BTreeSet::new(),
             ours: BTreeMap::new(),
             cancelled: BTreeSet::new(),
@@ -186,6 +189,7 @@ impl World {
             (Rule::IntentFirst, self.unrecorded(write)),
         ];
         match write {
+            Write::Reassign { .. } if self.judge.skips_reassignments => {}
             Write::Reassign { partition, replicas } => {
                 findings.extend(Case::new(self, who.process).reassignment(partition, replicas));
             }
