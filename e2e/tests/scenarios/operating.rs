@@ -155,7 +155,7 @@ fn peak_memory(operator: &Operator) -> Result<u64> {
     Ok(kibibytes.context("the kernel tells no peak")?.parse::<u64>()? * KIB)
 }
 
-/// The limits are for a release build, which `EVENKEEL_BINARY` can name; a debug build's code alone is larger.
+/// The limit for one policy is for a release build, which `EVENKEEL_BINARY` can name; a debug build's code is larger.
 fn a_hundred_policies_fit_one_operator(lab: &Lab) -> Result<()> {
     let namespace = lab.namespace()?;
     let operator = Operator::start(&namespace)?;
@@ -178,7 +178,8 @@ fn a_hundred_policies_fit_one_operator(lab: &Lab) -> Result<()> {
         holds_for(seconds(12), "they stay so", check_all_act)?;
         let peak = peak_memory(&operator)?;
         print!("{count} policies: {} MiB, ", peak / MIB);
-        ensure!(peak <= limit || std::env::var_os("EVENKEEL_BINARY").is_none(), "the limit is {} MiB", limit / MIB);
+        let is_excused = count == 1 && std::env::var_os("EVENKEEL_BINARY").is_none();
+        ensure!(peak <= limit || is_excused, "the limit is {} MiB", limit / MIB);
     }
     Ok(())
 }

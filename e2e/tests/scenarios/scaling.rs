@@ -14,7 +14,7 @@ const NODE_POOL: Kind = Kind { api: "/apis/kafka.strimzi.io/v1", plural: "kafkan
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(the_real_hpa_moves_a_scaler_once_git_has_let_go),
-        scenario!(strimzi_pools_shrink_by_the_ids_that_strimzi_will_remove),
+        scenario!(strimzi_pools_shrink_by_the_ids_that_strimzi_will_remove).slow(),
         scenario!(a_scaler_goes_from_three_to_five_and_back),
         scenario!(brokers_wanted_follows_the_peak_and_is_absent_without_it),
     ]
@@ -246,18 +246,19 @@ fn strimzi_pools_shrink_by_the_ids_that_strimzi_will_remove(lab: &Lab) -> Result
     list_nodes(&[0, 2, 3])?;
     wait_until_scaler_says(&stage, "Ready=True AtSize")?;
 
-    // The pool's owner shrinks it directly. The annotation names no member any more, so the highest id goes.
+    // The pool's owner shrinks it directly. Broker 3, the highest, is the last of its rack and must stay.
     namespace.delete(Kind::SCALER, NAME)?;
     wait_until("the scaler is gone", || {
         ensure!(namespace.list(Kind::SCALER)?.is_empty());
         Ok(())
     })?;
     stage.patch_policy(json!({"autoscaling": {"shrunkPools": {"strimziCluster": "prod"}}}))?;
+    namespace.annotate(NODE_POOL, NAME, "strimzi.io/remove-node-ids", "[1-2]")?;
     namespace.patch(NODE_POOL, NAME, json!({"spec": {"replicas": 2}}))?;
-    wait_until("broker 3 is empty", || {
+    wait_until("broker 2 is empty", || {
         let metadata = stage.admin().metadata()?;
         (metadata.replicas_on(1) == 0).then_some(()).context("the stopped broker got a replica").map_err(give_up)?;
-        ensure!(metadata.replicas_on(3) == 0);
+        ensure!(metadata.replicas_on(2) == 0);
         check_at_rest(stage.admin(), &Throttles::new())
     })?;
     stage.patch_policy(json!({"suspend": true}))?;
