@@ -151,7 +151,7 @@ impl World {
                 lease.renewed_at = end;
             }
         }
-        if !self.api.lease.is_some_and(|lease| lease.renewed_at == end) {
+        if self.api.lease.is_none_or(|lease| lease.renewed_at != end) {
             self.hinder();
         }
         self.judge_moment();
