@@ -146,8 +146,8 @@ impl<'a> Case<'a> {
     fn knowable(&self, wrong: impl Fn(&Snapshot) -> Option<String>) -> Option<String> {
         let message = wrong(&self.truth)?;
         let shown = self.world.processes[self.process].shown.snapshot.as_ref();
-        (self.world.was_undisturbed(self.process) || shown.is_some_and(|(_, shown)| wrong(shown).is_some()))
-            .then_some(message)
+        let was_shown = shown.is_some_and(|(_, shown)| wrong(shown).as_ref() == Some(&message));
+        (was_shown || self.world.was_undisturbed(self.process)).then_some(message)
     }
 
     /// The plan for which, by the journal, a partition is being written to.
