@@ -2,6 +2,7 @@
 
 mod cluster;
 mod faults;
+mod scaler;
 
 use std::{
     env,

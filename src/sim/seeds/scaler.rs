@@ -1,0 +1,161 @@
+//! A scaler that keeps changing its mind in a storm. No broker may ever be let go while it holds a replica.
+
+use std::time::Duration;
+
+use super::{
+    approve_waiting_plans,
+    cluster::{self, GATE, GATE_LIMIT, Shape},
+    faults::{Fault, Sequel, Storm},
+    number_from_environment,
+};
+use crate::{
+    decide::scaling::{
+        Brokers, Sight,
+        scaler::{DRAINED, Member, Scaler, Workload},
+    },
+    model::{
+        ids::BrokerId,
+        plan::{Kind, PlanRequest},
+        rules::Rules,
+    },
+    planner,
+    sim::{
+        dice::Dice,
+        driver::Sim,
+        world::{Mishaps, World},
+    },
+};
+
+/// Without new topics and others' reassignments, which can land on a broker after any number of looks.
+const FAULTS: [Fault; 12] = [
+    Fault::KillBroker,
+    Fault::RollingRestart,
+    Fault::FailDir,
+    Fault::StuckReplica,
+    Fault::ChangeLag,
+    Fault::TheirCancel,
+    Fault::WipeLists,
+    Fault::Crash,
+    Fault::LoseApiServer,
+    Fault::Suspend,
+    Fault::RollBack,
+    Fault::DeletePlan,
+];
+
+/// Plays the operator's part around the pure step, and the kubelet's.
+struct Stage {
+    seed: u64,
+    sim: Sim,
+    storm: Storm,
+    scaler: Scaler,
+    size: u32,
+    shrinks: u64,
+}
+
+impl Stage {
+    fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let shape = Shape::draw(&mut dice);
+        let (kafka, settings) = (shape.cluster(&mut dice), cluster::settings(&mut dice));
+        let size = kafka.nodes.len() as u32;
+        let mut world = World::new(kafka, dice);
+        world.prometheus.set(&GATE, Some(GATE_LIMIT / 2.0));
+        world.mishaps = Mishaps { crash: 0.01, lost_reply: 0.03, lost_request: 0.03, slow_call: 0.05, freeze: 0.0 };
+        let scaler = Scaler { wanted: size, limits: 3..=size, draining: Brokers::new(), was_drained: false };
+        Self {
+            seed,
+            sim: Sim::new(world, settings),
+            storm: Storm { shape, sequels: Vec::new() },
+            scaler,
+            size,
+            shrinks: 0,
+        }
+    }
+
+    fn pass(&mut self, span: Duration) {
+        let end = self.sim.now() + span;
+        while self.sim.now() < end {
+            self.sim.step(end.min(self.sim.now() + Duration::from_secs(1)));
+            approve_waiting_plans(&self.sim, 0.3);
+            self.take_step();
+            let now = self.sim.now();
+            for (_, sequel) in self.storm.sequels.extract_if(.., |(at, _)| *at <= now).collect::<Vec<_>>() {
+                if !matches!(sequel, Sequel::Start(broker) if broker.0 as u32 >= self.size) {
+                    self.storm.follow_up(&mut self.sim, sequel);
+                }
+            }
+        }
+    }
+
+    /// Follows each turn, unless the operator dies before it has written anything.
+    fn take_step(&mut self) {
+        let Some(turn) = self.sim.last_turns[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
+        let settings = self.sim.world().processes[0].orders.settings.clone();
+        let members = (0..self.size as i32).rev().map(|id| Member { broker: BrokerId(id), pod: None }).collect();
+        let workload = Workload { replicas: self.size, members, ..Workload::default() };
+        let fits = |going: &Brokers| {
+            let rules = Rules { drain: &settings.rules.drain | going, ..settings.rules.clone() };
+            let plan = planner::plan(&turn.snapshot, &rules, &PlanRequest::new(Kind::Drain, &settings.execution));
+            plan.map(drop).map_err(|why| why.to_string())
+        };
+        let step = self.scaler.step(
+            &workload,
+            &Sight { snapshot: &turn.snapshot, status: &turn.status, settings: &settings },
+            fits,
+        );
+        if let Some(size) = step.resize {
+            self.resize(size);
+        }
+        self.scaler.was_drained = step.report.reason == DRAINED;
+        if self.scaler.draining != step.draining {
+            self.sim.change(|settings| settings.rules.drain = step.draining.clone());
+            self.scaler.draining = step.draining;
+        }
+    }
+
+    fn resize(&mut self, size: u32) {
+        let kafka = &mut self.sim.world().kafka;
+        let live = kafka.live();
+        for broker in (size..self.size).map(|id| BrokerId(id as i32)) {
+            let held = kafka
+                .head()
+                .assignments()
+                .find(|(_, state)| state.replicas.contains(&broker))
+                .map(|(id, _)| id.to_string());
+            assert_eq!(held, None, "seed {}: broker {broker} is let go with a replica", self.seed);
+            if live.contains(&broker) {
+                kafka.stop(broker);
+            }
+            self.shrinks += 1;
+        }
+        (self.size..size).map(|id| BrokerId(id as i32)).filter(|id| !live.contains(id)).for_each(|id| kafka.start(id));
+        self.size = size;
+    }
+}
+
+/// `SIM_SEEDS` sets how many are run, of which this takes a tenth.
+#[test]
+fn no_scaler_lets_a_broker_go_with_a_replica() {
+    let seeds = number_from_environment("SIM_SEEDS").unwrap_or(1000).div_ceil(10);
+    let mut shrinks = 0;
+    for seed in 0..seeds {
+        let mut stage = Stage::new(seed);
+        for _ in 0..6 {
+            let (wanted, fault, span) = {
+                let dice = &mut stage.sim.world().dice;
+                let wanted = dice.number(3..=u64::from(*stage.scaler.limits.end())) as u32;
+                (wanted, dice.pick(&FAULTS).filter(|_| dice.chance(0.6)), dice.seconds(2.0, 20.0))
+            };
+            stage.scaler.wanted = wanted;
+            stage.sim.wake();
+            stage.pass(span);
+            fault.into_iter().for_each(|fault| stage.storm.strike(&mut stage.sim, fault));
+            stage.pass(span);
+        }
+        let violation = stage.sim.world().judge.violations.first().map(ToString::to_string);
+        assert_eq!(violation, None, "seed {seed}");
+        shrinks += stage.shrinks;
+    }
+    println!("{seeds} seeds: {shrinks} brokers were let go");
+    assert!(shrinks * 2 > seeds, "the seeds let too few brokers go");
+}
