@@ -161,6 +161,7 @@ impl Pacing {
             for (key, broker) in entries(flight) {
                 let list = needs.lists.entry((flight.partition.topic.clone(), key)).or_default();
                 list.topic_id.clone_from(&topic_id);
+                list.since = list.since.into_iter().chain([flight.since]).min();
                 list.entries.insert((flight.partition.partition, broker));
             }
         }

@@ -120,6 +120,14 @@ impl Admin {
         })
     }
 
+    pub(crate) fn clear_throttle_lists(&self, topic: &str) -> Result<()> {
+        wait_until(&format!("{topic} has no throttle list"), || {
+            let unset = [(LEADER_REPLICAS, None), (FOLLOWER_REPLICAS, None)];
+            let exists = self.metadata()?.topics().iter().any(|name| name == topic);
+            if exists { self.alter_configs(&Resource::topic(topic), &unset) } else { Ok(()) }
+        })
+    }
+
     /// Deletes every dynamic config of the running brokers and of the cluster.
     pub(crate) fn clear_broker_configs(&self) -> Result<()> {
         for resource in self.running_brokers().into_iter().map(Resource::Broker).chain([Resource::ClusterDefault]) {

@@ -206,7 +206,10 @@ impl Kafka {
     /// Leaves brokers 0 to `brokers - 1` of a KRaft cluster running and scraped, with no topic and no dynamic config.
     pub(crate) fn reset(&self, brokers: BrokerId) -> Result<()> {
         self.start_all(&[CONTROLLER].into_iter().chain(0..brokers).collect::<Vec<_>>())?;
-        self.admin.delete_topics(&self.admin.metadata()?.topics())?;
+        let topics = self.admin.metadata()?.topics();
+        // A broker that starts later could otherwise show these lists on a new topic of the same name.
+        topics.iter().try_for_each(|topic| self.admin.clear_throttle_lists(topic))?;
+        self.admin.delete_topics(&topics)?;
         self.admin.clear_broker_configs()?;
         for node in self.nodes() {
             node.metrics.iter().try_for_each(|metrics| metrics.relay.mend())?;

@@ -16,6 +16,8 @@ use crate::model::{
 
 /// An edit that does not show is repeated after this. Sooner would pile up entries on Kafka 2.8, which keeps repeats.
 const REPEAT_AFTER: Duration = Duration::from_secs(2);
+/// Copies of a list that differ for this long do not merely lag.
+const DISAGREEMENT_WAIT: Duration = Duration::from_secs(10);
 const EVERY_REPLICA: &str = "*";
 
 /// What one broker shows of a list: its override, or that it has none.
@@ -61,6 +63,18 @@ impl<'a> Copies<'a> {
         own.or_else(|| self.all().next().filter(|_| !snapshot.is_up(broker)))
     }
 
+    fn is_absent_somewhere(&self) -> bool {
+        self.all().any(|shown| shown.is_none())
+    }
+
+    /// What the list is before we touch it. Copies that differ mean that an edit is on its way, and which of them is
+    /// the newest cannot be told. But a broker that was down while a topic was deleted and made again can show the old
+    /// topic's list for good, which the controller and the other brokers do not have.
+    fn original(&self, need: &ListNeed, now: Timestamp) -> Option<Shown<'a>> {
+        let has_waited = need.since.is_some_and(|since| elapsed(since, now) >= DISAGREEMENT_WAIT);
+        self.agreed().or((has_waited && self.is_absent_somewhere()).then_some(None))
+    }
+
     fn agreed(&self) -> Option<Shown<'a>> {
         self.all().next().filter(|&first| self.all().all(|shown| shown == first))
     }
@@ -89,8 +103,7 @@ pub fn reconcile(
 ) {
     for ((topic, key), need) in &needs.lists {
         let is_new = !loans.iter().any(|loan| loan.topic == *topic && loan.key == *key);
-        // Copies that differ mean that an edit is on its way, and which of them is the newest cannot be told.
-        if let Some(shown) = Copies::of(views, topic, *key).agreed().filter(|_| is_new) {
+        if let Some(shown) = Copies::of(views, topic, *key).original(need, now).filter(|_| is_new) {
             loans.push(ListLoan {
                 topic: topic.clone(),
                 topic_id: need.topic_id.clone(),
@@ -116,7 +129,7 @@ pub fn reconcile(
         read_back(loan, views, snapshot);
         let need = needs.lists.get(&(loan.topic.clone(), loan.key)).unwrap_or(&nothing);
         let copies = Copies::of(views, &loan.topic, loan.key);
-        if copies.all().any(|shown| shown.is_none()) {
+        if copies.is_absent_somewhere() {
             // Someone has wiped it, and what was there before is not ours to bring back.
             loan.before = None;
         }
@@ -152,7 +165,8 @@ impl List<'_> {
             else {
                 // It is written even when it is there: with ZooKeeper, a list given at creation has no effect.
                 let entry = Entry { partition, broker, theirs: false, state: LoanState::Asked };
-                self.loan.entries.push(Entry { theirs: names(shown, &entry), ..entry });
+                let theirs = names(shown, &entry) && !self.copies.is_absent_somewhere();
+                self.loan.entries.push(Entry { theirs, ..entry });
                 continue;
             };
             let in_force = covers(shown, entry);
@@ -227,5 +241,37 @@ impl List<'_> {
             None => return self.loan.entries.is_empty() && elapsed(self.loan.written_at, self.now) >= SHOWS_WITHIN,
         }
         false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        admin::ThrottleView,
+        snapshot::{Broker, Topic},
+        units::after,
+    };
+
+    #[test]
+    fn a_deleted_topics_list_that_one_broker_still_shows_is_neither_waited_for_nor_kept() {
+        let (topic, key, start) = (TopicName::from("orders"), ListKey::Follower, Timestamp::UNIX_EPOCH);
+        let brokers = [0, 3].map(|id| Broker::new(BrokerId(id), None));
+        let snapshot = Snapshot::new(brokers.into(), vec![Topic::new(topic.clone(), Vec::new())]);
+        let view = |list: Option<&str>| ThrottleView {
+            lists: [(topic.clone(), list.map(|list| (key, list.to_owned())).into_iter().collect())].into(),
+            ..ThrottleView::default()
+        };
+        let views = [(BrokerId(0), view(None)), (BrokerId(3), view(Some("0:3")))].into();
+        let need = ListNeed { topic_id: None, entries: [(0, BrokerId(3))].into(), since: Some(start) };
+        let needs = Needs { lists: [((topic.clone(), key), need)].into(), ..Needs::default() };
+        let (mut loans, mut effects) = (Vec::new(), Effects::default());
+
+        reconcile(&mut loans, &needs, &views, &snapshot, start, &mut effects);
+        assert!(loans.is_empty() && effects.writes.is_empty());
+
+        reconcile(&mut loans, &needs, &views, &snapshot, after(start, DISAGREEMENT_WAIT), &mut effects);
+        assert_eq!(effects.writes, [Write::List { topic, key, edit: ListEdit::Append("0:3".into()) }]);
+        assert_eq!((&loans[0].before, loans[0].entries[0].theirs), (&None, false));
     }
 }

@@ -38,6 +38,8 @@ pub struct Needs {
 pub struct ListNeed {
     pub topic_id: Option<TopicId>,
     pub entries: BTreeSet<(i32, BrokerId)>,
+    /// Since when a copy has been waiting for it.
+    pub since: Option<Timestamp>,
 }
 
 /// What to read before [`reconcile`].
