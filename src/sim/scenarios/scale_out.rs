@@ -29,22 +29,24 @@ fn scale_out(brokers: i32, partitions: usize) -> (usize, f64) {
     (brokers..2 * brokers).for_each(|id| add(&mut sim.world().kafka, id));
     sim.until("the fill starts", |sim| sim.plans().len() > made && !sim.moving().is_empty());
 
-    let (began, mut sent) = (sim.now(), BTreeMap::new());
-    sim.within(1000 * HOUR, "the fill ends", |sim| sim.world().api.plans[made].record.status.phase != Phase::Running);
-    let took = (sim.now() - began).as_secs_f64();
-    let plan = sim.world().api.plans[made].plan.clone();
-    let mut received = BTreeMap::new();
+    let (began, plan) = (sim.now(), sim.world().api.plans[made].plan.clone());
+    let (mut sent, mut received) = (BTreeMap::new(), BTreeMap::new());
     for planned in &plan.moves {
         let size = sim.world().kafka.data(&planned.id()).size;
         for broker in planned.gained() {
+            // With a replica in each rack the leader can leave last, and does, so every copy comes from it.
+            *sent.entry(planned.from[0]).or_insert(0.0) += size;
             *received.entry(broker).or_insert(0.0) += size;
         }
-        // Only a partition's first copy is sure to come from its first leader.
-        *sent.entry(planned.from[0]).or_insert(0.0) += size * planned.gained().take(1).count() as f64;
     }
+    let [sending, receiving] = [sent, received].map(|bytes| bytes.into_values().fold(0.0, f64::max) / throttle);
+    println!("the busiest sender needs {sending:.0} s, and the busiest receiver {receiving:.0} s");
+    let limit = sending.max(receiving);
+
+    sim.within(1000 * HOUR, "the fill ends", |sim| sim.world().api.plans[made].record.status.phase != Phase::Running);
+    let took = (sim.now() - began).as_secs_f64();
     sim.settles();
     assert_eq!(sim.plans()[made].status.progress.moves_done, plan.moves.len() as u64);
-    let limit = received.into_values().chain(sent.into_values()).fold(0.0, f64::max) / throttle;
     let copies: usize = plan.moves.iter().map(|planned| planned.gained().count()).sum();
     let (moves, bytes) = (plan.moves.len(), plan.cost.bytes_to_copy);
     println!("{moves} moves, {copies} copies, {bytes}: {took:.0} s, limit {limit:.0} s, ratio {:.3}", took / limit);

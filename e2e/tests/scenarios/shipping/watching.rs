@@ -19,6 +19,8 @@ fn argo_and_the_dashboard_follow_a_policy(lab: &Lab) -> Result<()> {
     let stage = lab.stage(4)?;
     let traffic = stage.traffic_on("orders", &[2 * MIB; 6])?;
     traffic.set_rates("orders", [8 * KIB; 6]);
+    // The first writes would otherwise count as traffic that no copy can outrun at this throttle.
+    stage.settle_metrics()?;
     let wait_for_health = |wanted: &str, saying: &str| {
         wait_until(&format!("Argo CD shows {wanted}"), || {
             let found = argo_health(&stage.policy()?)?;
