@@ -13,7 +13,7 @@ const NODE_POOL: Kind = Kind { api: "/apis/kafka.strimzi.io/v1", plural: "kafkan
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(the_real_hpa_moves_a_scaler_once_git_has_let_go),
+        scenario!(the_real_hpa_moves_a_scaler_once_git_has_let_go).slow(),
         scenario!(strimzi_pools_shrink_by_the_ids_that_strimzi_will_remove).slow(),
         scenario!(a_scaler_goes_from_three_to_five_and_back),
         scenario!(brokers_wanted_follows_the_peak_and_is_absent_without_it),

@@ -14,7 +14,7 @@ const APPLY: [&str; 6] = ["apply", "--yes", "--policy", "policy.yaml", "--state"
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(log_dirs_are_relieved_chosen_by_room_and_rebuilt),
+        scenario!(log_dirs_are_relieved_chosen_by_room_and_rebuilt).slow(),
         scenario!(a_tiered_move_costs_only_the_local_bytes),
     ]
 }

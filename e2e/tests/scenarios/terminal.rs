@@ -7,11 +7,11 @@ use evenkeel_e2e::stage::{check_at_rest, policy, topic_on_three_brokers};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(the_stock_tools_feed_a_plan_and_run_it),
+        scenario!(the_stock_tools_feed_a_plan_and_run_it).slow(),
         scenario!(apply_resumes_after_ctrl_c_and_rolls_back),
         scenario!(apply_gives_up_on_an_absent_kafka_and_stop_cleans_up).slow(),
         scenario!(apply_replaces_a_dead_broker_and_rolls_the_drain_back).slow(),
-        scenario!(a_plan_is_seen_approved_reported_and_rolled_back),
+        scenario!(a_plan_is_seen_approved_reported_and_rolled_back).slow(),
     ]
 }
 

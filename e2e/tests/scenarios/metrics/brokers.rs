@@ -6,7 +6,7 @@ use evenkeel_e2e::stage::policy;
 use super::{check_near, partitions};
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(the_strimzi_reporter_shows_hot_partitions_and_follower_reads)]
+    vec![scenario!(the_strimzi_reporter_shows_hot_partitions_and_follower_reads).slow()]
 }
 
 const RATES: [u64; 3] = [160 * KIB, 20 * KIB, 60 * KIB];

@@ -12,7 +12,7 @@ use regex::Regex;
 use super::read;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(argo_and_the_dashboard_follow_a_policy), scenario!(the_alerts_pass_their_tests).extras()]
+    vec![scenario!(argo_and_the_dashboard_follow_a_policy).slow(), scenario!(the_alerts_pass_their_tests).extras()]
 }
 
 fn argo_and_the_dashboard_follow_a_policy(lab: &Lab) -> Result<()> {
