@@ -33,7 +33,8 @@ impl Peer {
         const LEADER_AND_ISR: i16 = 4;
         let flavor = if versions.contains_key(&LEADER_AND_ISR) {
             Flavor::ZooKeeper
-        } else if has_feature("metadata.version") || versions.contains_key(&(ApiKey::DescribeQuorum as i16)) {
+        } else if has_feature("metadata.version") || versions.contains_key(&(ApiKey::UpdateFeatures as i16)) {
+            // Before 3.3 there is no such feature, and a broker does not list the calls of its quorum either.
             Flavor::KRaft
         } else {
             Flavor::Other
