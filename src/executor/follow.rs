@@ -46,6 +46,9 @@ pub fn follow(journal: &mut Journal, watches: &mut Watches, scene: &Scene, effec
     journal.memory.freeing.retain(|freeing| freeing.until > scene.now);
     for mut flight in std::mem::take(&mut journal.flights) {
         let mut watch = watches.flights.remove(&flight.partition).unwrap_or_default();
+        // It may be left from an earlier flight of the partition, which ended elsewhere or under another replica.
+        watch.closest.take_if(|(_, at)| *at < flight.since);
+        watch.unexplained_since.take_if(|since| *since < flight.since);
         let index = flight.index();
         let next = match scene.snapshot.find(&flight.partition) {
             Some((topic, partition)) if flight.topic_id.is_none() || topic.id == flight.topic_id => {

@@ -55,11 +55,13 @@ impl Health {
     fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, flight: Option<&Flight>) {
         let flight = flight.filter(|flight| flight.is_airborne());
         self.down.extend(partition.replicas.iter().filter(|&&broker| !snapshot.is_up(broker)));
-        if topic.storage == Storage::Shared && flight.is_some() {
+        if topic.storage == Storage::Shared && flight.is_some_and(|flight| partition.replicas == flight.to) {
             return;
         }
         // Metadata can still show our new replica after the controller has stopped listing its move.
-        let our_new = flight.and_then(Flight::adding);
+        // Once the old replica has gone, the new one has been in sync, and it is a fault if it no longer is.
+        let is_unfinished = |flight: &&Flight| flight.from.iter().all(|broker| partition.replicas.contains(broker));
+        let our_new = flight.filter(is_unfinished).and_then(Flight::adding);
         let settled = || {
             let replicas = partition.replicas.iter().copied();
             replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)
