@@ -1,4 +1,4 @@
-//! What one look costs on a large cluster. The figures in docs/metrics.md come from `./e2e/test slow scale`, with
+//! What one look costs on a large cluster. The figures in docs/benchmarks.md come from `./e2e/test slow scale`, with
 //! `EVENKEEL_BINARY` naming a release build.
 
 use std::fs;
