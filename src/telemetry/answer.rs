@@ -8,6 +8,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use crate::model::snapshot::Snapshot;
+
 /// Sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Labels(Vec<(Box<str>, Box<str>)>);
@@ -19,6 +21,11 @@ impl Labels {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Whether a label holds the cluster's id, as one does on each of AutoMQ's series.
+    pub fn names_cluster(&self, snapshot: &Snapshot) -> bool {
+        self.iter().any(|(_, value)| Some(value) == snapshot.cluster_id.as_deref())
     }
 
     pub fn without(&self, dropped: impl Fn(&str) -> bool) -> Self {

@@ -52,6 +52,8 @@ pub struct Names {
     pub log_end: Option<Series>,
     pub cpu: Option<Flow>,
     pub requests: Requests,
+    /// In milliseconds, with the broker in `node_id`.
+    pub balancer_delay: Option<Series>,
 }
 
 #[derive(Clone, Debug)]
@@ -118,6 +120,7 @@ impl Names {
             log_end: queries.log_end_offset.clone().or(self.log_end),
             cpu: queries.cpu.as_ref().map(flow).or(self.cpu),
             requests: self.requests,
+            balancer_delay: self.balancer_delay,
         }
     }
 
@@ -143,6 +146,7 @@ impl Names {
                 queue_time: p99("requestqueuetimems"),
                 errors: Some(series(&format!("kafka_network_requestmetrics_errors{ending}"))),
             },
+            balancer_delay: None,
         }
     }
 
@@ -197,6 +201,7 @@ impl Names {
                 queue_time: None,
                 errors: Some(series("kafka_request_failed_total")),
             },
+            balancer_delay: None,
         }
     }
 
@@ -214,6 +219,7 @@ impl Names {
                 queue_time: Some(series("kafka_request_queue_time_99p_milliseconds")),
                 errors: Some(series("kafka_request_error_count_total")),
             },
+            balancer_delay: Some(series("kafka_stream_auto_balancer_metrics_time_delay_milliseconds")),
             ..Self::open_telemetry()
         }
     }
@@ -238,6 +244,7 @@ impl Names {
                 label: "redpanda_request",
                 buckets: series("redpanda_kafka_request_latency_seconds_bucket"),
             },
+            balancer_delay: None,
         }
     }
 }

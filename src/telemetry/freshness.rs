@@ -22,6 +22,8 @@ pub enum Unfit {
     WindowTooShort { interval: Duration, window: Duration },
     #[error("the samples of broker {} do not span the {} window yet", some_of(.0), span(*.1))]
     Sparse(Vec<BrokerId>, Duration),
+    #[error("the reports of broker {} reach AutoMQ's balancer {} late", some_of(.0), span(*.1))]
+    Delayed(Vec<BrokerId>, Duration),
 }
 
 impl Unfit {
@@ -31,6 +33,7 @@ impl Unfit {
             Self::Stale(..) => "Check that its exporter is up and scraped".into(),
             Self::WindowTooShort { interval, .. } => longer_window(*interval),
             Self::Sparse(..) => "Wait, and if it lasts, look for failed scrapes".into(),
+            Self::Delayed(..) => "Check that broker, and the topic __auto_balancer_metrics".into(),
         }
     }
 }
@@ -85,6 +88,12 @@ impl Freshness<'_> {
         let (stale, ages): (Vec<_>, Vec<_>) =
             self.needed_targets().map(|(id, target)| (id, self.age(target))).filter(|(_, age)| *age > allowed).unzip();
         ages.into_iter().max().map_or(Ok(()), |age| Err(Unfit::Stale(stale, age)))
+    }
+
+    pub fn check_delays(&self, delays: &BTreeMap<BrokerId, Duration>) -> Result<(), Unfit> {
+        let (late, delays): (Vec<BrokerId>, Vec<Duration>) =
+            delays.iter().filter(|(_, delay)| **delay > self.settings.max_age).unzip();
+        delays.into_iter().max().map_or(Ok(()), |delay| Err(Unfit::Delayed(late, delay)))
     }
 
     /// The latest moment at which every broker's samples span the window. A broker whose samples come late, or that

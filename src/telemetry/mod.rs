@@ -5,6 +5,7 @@
 //! AutoMQ) gives each partition its part.
 
 mod answer;
+mod balancer;
 mod checkup;
 mod client;
 mod dialect;
@@ -52,6 +53,7 @@ const IDLE: f64 = 1.0;
 
 pub struct Prometheus {
     client: Client,
+    selector: Vec<String>,
     locator: Mutex<Locator>,
     memory: Mutex<Memory>,
 }
@@ -73,8 +75,9 @@ enum Figures {
 impl Prometheus {
     /// Checks the settings, and connects only when asked for something.
     pub fn new(connection: PrometheusConnection) -> Result<Self, MetricsError> {
-        let client = Client::new(&connection)?;
-        Ok(Self { locator: Mutex::new(Locator::new(client.clone(), connection)), client, memory: Mutex::default() })
+        let (client, selector) = (Client::new(&connection)?, connection.selector.matchers().to_vec());
+        let locator = Mutex::new(Locator::new(client.clone(), connection));
+        Ok(Self { client, selector, locator, memory: Mutex::default() })
     }
 
     async fn locate(
@@ -114,8 +117,13 @@ impl Metrics for Prometheus {
     ) -> Result<MetricsQuality, MetricsError> {
         let located = self.locate(snapshot, settings, now).await?;
         let (source, freshness) = (&located.source, located.freshness(settings));
-        let quality = MetricsQuality { dialect: source.names.title.clone(), ages: freshness.ages(), ..<_>::default() };
-        let at = match freshness.moment() {
+        let delays = balancer::delays(source, &self.selector, &freshness, snapshot).await?;
+        let mut ages = freshness.ages();
+        for (broker, age) in &mut ages {
+            *age = delays.get(broker).map_or(*age, |delay| *delay.max(age));
+        }
+        let quality = MetricsQuality { dialect: source.names.title.clone(), ages, ..<_>::default() };
+        let at = match freshness.moment().and_then(|at| freshness.check_delays(&delays).map(|()| at)) {
             Ok(at) => at,
             Err(unfit) => return Ok(MetricsQuality { unknown: Some(explain(&unfit)), ..quality }),
         };

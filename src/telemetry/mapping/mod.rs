@@ -178,7 +178,7 @@ async fn fingerprints(
 
 /// Where some targets carry this cluster's id, as AutoMQ's do, no other target is considered.
 fn keep_own_cluster(rules: &mut [Rule], targets: &[Target], snapshot: &Snapshot) {
-    let has_id = |target: &Target| target.labels.iter().any(|(_, v)| Some(v) == snapshot.cluster_id.as_deref());
+    let has_id = |target: &Target| target.labels.names_cluster(snapshot);
     if targets.iter().any(has_id) {
         rules.iter_mut().for_each(|rule| rule.guesses.retain(|(target, _)| has_id(&targets[*target])));
     }

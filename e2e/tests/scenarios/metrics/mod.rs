@@ -1,5 +1,6 @@
 //! Reading traffic from other people's exporters and Prometheus servers.
 
+mod automq;
 mod backends;
 mod brokers;
 mod exporters;
@@ -10,7 +11,10 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::resource;
 
 pub fn scenarios() -> Vec<Scenario> {
-    [backends::scenarios(), exporters::scenarios(), brokers::scenarios()].into_iter().flatten().collect()
+    [backends::scenarios(), exporters::scenarios(), automq::scenarios(), brokers::scenarios()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Each topic with the replicas of each of its partitions.
