@@ -7,6 +7,7 @@ mod engine;
 mod executor;
 mod import;
 mod kafka;
+mod lock;
 mod model;
 mod operator;
 mod planner;

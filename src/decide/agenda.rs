@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Situation, remember::track};
 use crate::model::{
-    ids::{BrokerId, counted, some_of},
+    ids::{BrokerId, brokers_are, some_of},
     journal::Memory,
     load::{Assessment, GoalLoad},
     plan::{Horizon, Kind},
@@ -84,13 +84,13 @@ fn demote(situation: &Situation) -> Option<Work> {
             leading.extend(leaders.filter(|&broker| demoted.contains(&broker) && snapshot.is_up(broker)));
         }
     }
-    let trigger = format!("broker {} is demoted", some_of(&leading));
+    let trigger = format!("{} demoted", brokers_are(&leading));
     (!leading.is_empty()).then(|| work(Kind::Demote, trigger, demoted.clone()))
 }
 
 fn drain(situation: &Situation) -> Option<Work> {
     let holding = &situation.settings.rules.drain & situation.holders;
-    (!holding.is_empty()).then(|| work(Kind::Drain, format!("broker {} is to be drained", some_of(&holding)), holding))
+    (!holding.is_empty()).then(|| work(Kind::Drain, format!("{} to be drained", brokers_are(&holding)), holding))
 }
 
 /// An empty broker counts as new whatever its id, since ids are reused.
@@ -102,7 +102,7 @@ fn fill(situation: &Situation, lasting: &Assessment, memory: &mut Memory) -> Opt
     memory.newcomers.retain(|id| is_light(id) || !situation.snapshot.is_up(*id));
     let empty = memory.live.difference(situation.holders);
     let new: BTreeSet<_> = memory.newcomers.iter().chain(empty).copied().filter(is_light).collect();
-    (!new.is_empty()).then(|| work(Kind::Fill, format!("broker {} is new", some_of(&new)), new))
+    (!new.is_empty()).then(|| work(Kind::Fill, format!("{} new", brokers_are(&new)), new))
 }
 
 fn skewed(load: &GoalLoad) -> String {
@@ -114,18 +114,14 @@ fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     // On shared storage every move is free, so all that can be balanced is balanced here.
     let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
     let triggered = recent.goals.iter().filter(|load| load.triggered && (moves_freely || load.goal.follows_leaders()));
-    let displaced = (recent.displaced > 0)
-        .then(|| format!("the preferred leader does not lead {}", counted(recent.displaced, "partition")));
-    let causes: Vec<_> = triggered.map(skewed).chain(displaced).collect();
+    let causes: Vec<_> = triggered.map(skewed).chain(recent.describe_displaced()).collect();
     (!causes.is_empty()).then(|| work(Kind::Leadership, causes.join("; "), BTreeSet::new()))
 }
 
 fn balance(lasting: &Assessment) -> Option<Work> {
     let over = lasting.over_limit.iter().filter(|(_, goal)| *goal != Goal::Disk);
     let over = Some(some_of(over.map(|(broker, goal)| format!("broker {broker} is past its {goal} limit"))));
-    let misplaced = (lasting.misplaced > 0).then(|| {
-        format!("a rack, placement or replication-factor rule is broken by {}", counted(lasting.misplaced, "partition"))
-    });
+    let misplaced = lasting.describe_misplaced();
     let triggered = lasting.goals.iter().filter(|load| load.triggered).map(skewed);
     let causes: Vec<_> = over.filter(|text| !text.is_empty()).into_iter().chain(misplaced).chain(triggered).collect();
     (!causes.is_empty()).then(|| work(Kind::Balance, causes.join("; "), BTreeSet::new()))

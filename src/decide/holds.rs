@@ -3,9 +3,11 @@
 use super::{Situation, signals::first_client, windows};
 use crate::model::{
     clearance::Clearance,
+    health::Health,
     ids::some_of,
     journal::{Calm, Direction, Journal},
     plan::{Kind, Plan},
+    settings::Settings,
     signals::{Signal, SignalState},
     status::{Activity, Reason},
     units::{elapsed, span},
@@ -18,9 +20,7 @@ pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan
     let Situation { settings, now, .. } = *situation;
     let rolling_back = journal.run.as_ref().is_some_and(|run| run.direction == Direction::Back);
     let stop = stop(situation);
-    let everything = stop.clone().or_else(|| {
-        settings.suspend.then(|| Activity::new(Reason::Suspended, "the policy is suspended, so nothing new starts"))
-    });
+    let everything = stop.clone().or_else(|| suspended(settings));
     let drains_urgently = settings.urgent_drain.iter().any(|broker| situation.holders.contains(broker));
     let is_scheduled = |kind| match kind {
         Kind::Drain => !drains_urgently,
@@ -49,6 +49,14 @@ pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan
     }
 }
 
+pub fn suspended(settings: &Settings) -> Option<Activity> {
+    settings.suspend.then(|| Activity::new(Reason::Suspended, "the policy is suspended, so nothing new starts"))
+}
+
+pub fn unhealthy(health: &Health) -> Activity {
+    Activity::new(Reason::ClusterUnhealthy, format!("no batch starts while {}", health.describe()))
+}
+
 fn stop(situation: &Situation) -> Option<Activity> {
     if let Some(why) = &situation.snapshot.advise_only {
         return Some(Activity::new(Reason::AdviseOnly, why));
@@ -61,10 +69,7 @@ fn stop(situation: &Situation) -> Option<Activity> {
 fn fault(situation: &Situation, journal: &Journal) -> Option<Activity> {
     match journal.memory.calm {
         Calm::Lasting => None,
-        Calm::Broken => {
-            let message = format!("no batch starts while {}", situation.health.describe());
-            Some(Activity::new(Reason::ClusterUnhealthy, message))
-        }
+        Calm::Broken => Some(unhealthy(situation.health)),
         Calm::Since(_) => {
             let calm = span(situation.settings.gates.stable_for);
             let message =

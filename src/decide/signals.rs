@@ -129,7 +129,7 @@ pub fn set_pace(pace: &mut Pace, signals: &[Signal], health: &Health, throttle: 
     let is_new = breached && pace.breached_since.is_none();
     pace.breached_since = breached.then(|| pace.breached_since.unwrap_or(now));
     let unchanged_for = pace.changed_at.map_or(Duration::MAX, |at| elapsed(at, now));
-    let above_minimum = throttle.max.0 / f64::from(pace.halvings).exp2() > throttle.min.0.max(1.0);
+    let above_minimum = throttle.halved(pace.halvings).0 > throttle.min.0.max(1.0);
     let lower = breached && !health.has_fault() && above_minimum && (is_new || unchanged_for >= HALVE_EVERY);
     if lower {
         (pace.halvings, pace.changed_at) = (pace.halvings.saturating_add(1), Some(now));

@@ -76,6 +76,11 @@ impl Prospects {
         Self { obstacle: Some(Activity::new(reason, message)), ..Self::default() }
     }
 
+    /// Work is planned before a turn's plan closes, so this is said only if that plan ends on this very turn.
+    fn behind_a_plan(work: &Work) -> Self {
+        Self::because(Reason::Settling, format!("{}; that is looked at next", work.trigger))
+    }
+
     /// Keeps the obstacle that matters most: one that needs a person, then one that will pass, then a limit.
     fn merge(&mut self, other: Self) {
         let rank = |activity: &Activity| (!activity.reason.needs_person(), activity.reason == Reason::CannotImprove);
@@ -92,9 +97,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         self.bench.barren.retain(|kind, _| agenda.iter().any(|work| work.kind == *kind));
         for work in agenda {
             if !self.may_plan(work.kind) {
-                // This is said only if the plan in its way ends on this very turn.
-                prospects
-                    .merge(Prospects::because(Reason::Settling, format!("{}; that is looked at next", work.trigger)));
+                prospects.merge(Prospects::behind_a_plan(work));
                 continue;
             }
             if let Some(wait) = self.reason_to_wait(work, &clearance) {
@@ -124,6 +127,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             }
             if let Some(plan) = plan {
                 self.adopt(work, plan, recent).await?;
+                prospects.merge(Prospects::behind_a_plan(work));
                 break;
             }
         }

@@ -6,7 +6,7 @@ use super::{
     round::Round,
 };
 use crate::{
-    decide::review::{self},
+    decide::review,
     model::{
         ids::PlanName,
         progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},

@@ -9,7 +9,7 @@ use super::{
     round::{Round, Stride},
 };
 use crate::{
-    decide::{Situation, agenda::Work},
+    decide::{Situation, agenda::Work, holds},
     executor::progress,
     model::{
         ids::{counted, some_of},
@@ -72,24 +72,18 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
                 moves => format!("waiting for {} of an earlier plan to end", counted(moves, "move")),
             }),
             when(self.duty == Duty::WindDown, Reason::Suspended, &|| "the policy is being deleted".into()),
-            when(settings.suspend, Reason::Suspended, &|| "the policy is suspended, so nothing new starts".into()),
+            holds::suspended(settings),
             snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),
             hard,
             journal.memory.halt.clone().filter(|_| acts),
             passing,
-            when(health.has_fault(), Reason::ClusterUnhealthy, &|| {
-                format!("no batch starts while {}", health.describe())
-            }),
+            health.has_fault().then(|| holds::unhealthy(health)),
             when(!set_aside.is_empty() && !agenda.is_empty(), Reason::PartitionsSetAside, &|| {
                 let named = some_of(set_aside.iter().map(|aside| format!("{} ({})", aside.partition, aside.why)));
                 format!("set aside: {named}; mend the cause, then give the annotation evenkeel.dev/resume a new value")
             }),
             blind.map(|why| Activity::new(Reason::WaitingForMetrics, format!("traffic is not balanced: {why}"))),
             limit,
-            // Work is planned before a turn's plan closes, so what that plan held up has not been looked at yet.
-            agenda.first().filter(|_| journal.memory.last_plan_ended_at == Some(self.situation.now)).map(|work| {
-                Activity::new(Reason::CoolingDown, format!("{}; a plan has only just ended", work.trigger))
-            }),
         ];
         candidates.into_iter().flatten().next().unwrap_or_else(|| {
             let scope =
@@ -138,6 +132,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             if settings.metrics.is_none() { "the policy has no Prometheus" } else { "the load is unknown" };
         let asked = settings.rules.drain.iter().chain(&settings.rules.demote);
         let absent = journal.owed.rates.iter().map(|loan| loan.broker).filter(|&broker| !snapshot.is_up(broker));
+        let uneven = snapshot.topics.iter().filter(|topic| journal.run.is_none() && topic.has_mixed_factors());
+        let wedged = health.others_moves.iter().filter(|id| snapshot.find(id).is_some_and(|(_, it)| it.is_wedged()));
         let lists = [
             (format!("not balanced, since {unknown_why}"), some_of(unknown_goals)),
             ("disk capacity is unknown, so no limit guards it, on brokers".into(), some_of(unbounded.map(|b| b.id))),
@@ -146,7 +142,9 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
                 some_of(asked.filter(|id| !journal.memory.known.contains_key(id))),
             ),
             ("offline with their only replica, and skipped".into(), some_of(&health.stranded)),
+            ("topics whose partitions differ in their number of replicas".into(), some_of(uneven.map(|it| &it.name))),
             ("reassignments that are not ours".into(), some_of(&health.others_moves)),
+            ("reassignments that can never end, and must be cancelled".into(), some_of(wedged)),
             ("set aside".into(), some_of(journal.memory.set_aside.iter().map(|aside| &aside.partition))),
             (
                 "a throttle rate will be restored on the return of brokers".into(),

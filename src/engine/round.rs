@@ -24,7 +24,7 @@ use crate::{
         rules::Rules,
         signals::{Signal, SignalState},
         status::{Activity, Notice, Status},
-        units::{Rate, elapsed},
+        units::elapsed,
     },
 };
 
@@ -154,7 +154,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         if !signals::set_pace(&mut journal.memory.pace, &self.signals, health, throttle, now) {
             return;
         }
-        let rate = Rate((throttle.max.0 / f64::from(journal.memory.pace.halvings).exp2()).max(throttle.min.0));
+        let rate = throttle.halved(journal.memory.pace.halvings);
         let breach = signals::first_client(&self.signals, SignalState::Breached).map_or("", |signal| &signal.message);
         let message = format!("the throttle is lowered to {rate}: {breach}");
         if let Some(run) = &mut journal.run {

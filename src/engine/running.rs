@@ -10,12 +10,7 @@ use super::{
     round::{Round, Stride},
 };
 use crate::{
-    decide::{
-        Situation,
-        agenda::Work,
-        review::{self},
-        signals, verdict,
-    },
+    decide::{Situation, agenda::Work, review, signals, verdict},
     executor::progress,
     model::{
         ids::{PlanName, counted},

@@ -1,15 +1,11 @@
 //! Makes a flight of a planned move, if the move still holds.
 
-use super::{
-    Scene,
-    outcome::Outcome,
-    room::{self},
-};
+use super::{Scene, outcome::Outcome, room};
 use crate::model::{
     ids::BrokerId,
     journal::{Direction, Errand, Flight, Leg, Run},
     plan::{Kind, Move, Purpose},
-    snapshot::Topic,
+    snapshot::{Storage, Topic},
 };
 
 /// `apply` puts all that is due into one plan, and each move in it is held like the work that it serves.
@@ -32,9 +28,7 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
         return dropped("its topic was deleted".into());
     };
     let present = &partition.replicas;
-    // A rollback also meets the moves that were stopped halfway.
-    let on_the_way = || present.iter().all(|broker| planned.from.contains(broker) || planned.to.contains(broker));
-    if *present != planned.from && !(run.direction == Direction::Back && on_the_way()) {
+    if *present != planned.from && !(run.direction == Direction::Back && was_stopped_halfway(planned, present)) {
         return dropped("its replicas have changed since the plan was made".into());
     }
     if let Some(dirs) = &planned.dirs {
@@ -50,6 +44,7 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
     if partition.leader().is_none() {
         return dropped("it is offline".into());
     }
+    let goal = goal(scene, run, planned, present)?;
     Ok(Flight {
         plan: run.plan.clone(),
         kind: kind_of(run, planned),
@@ -57,7 +52,7 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
         partition: planned.id(),
         topic_id: topic.id.clone(),
         storage: planned.storage,
-        goal: planned.to.clone(),
+        goal,
         least_replicas: present.len().min(planned.to.len()),
         from: present.clone(),
         to: present.clone(),
@@ -66,6 +61,28 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
         dirs: planned.dirs.as_deref().cloned(),
         dir: None,
     })
+}
+
+/// Whether the move that `undo` turns round has left these replicas. One that never began has not, and its plan may
+/// have recorded the long list of a move that had just ended.
+fn was_stopped_halfway(undo: &Move, present: &[BrokerId]) -> bool {
+    let is_known = |broker| undo.from.contains(broker) || undo.to.contains(broker);
+    let has_gained = present.iter().any(|broker| !undo.to.contains(broker));
+    present.iter().all(is_known) && (has_gained || present.len() == undo.to.len())
+}
+
+/// A rollback gives a demoted broker its replicas back but not their leadership, which a demotion would take again.
+fn goal(scene: &Scene, run: &Run, planned: &Move, present: &[BrokerId]) -> Result<Vec<BrokerId>, Outcome> {
+    let is_demoted = |broker: &BrokerId| scene.rules.demote.contains(broker);
+    let mut goal = planned.to.clone();
+    let goes_back = run.direction == Direction::Back && planned.dirs.is_none();
+    if let Some(leader) = goal.first().copied().filter(|leader| goes_back && is_demoted(leader)) {
+        goal.sort_by_key(is_demoted);
+        if goal == present || planned.storage == Storage::Shared {
+            return Err(Outcome::Dropped(format!("broker {leader} is demoted")));
+        }
+    }
+    Ok(goal)
 }
 
 /// The policy may have changed since the plan was approved.

@@ -30,7 +30,9 @@ pub struct Watch {
     /// The smallest gap to the leader so far, and when it was reached. Size alone would mislead: a copy that falls
     /// ever further behind still grows.
     closest: Option<(Bytes, Timestamp)>,
-    had_broker_down: bool,
+    /// As of the last look.
+    down: Vec<BrokerId>,
+    lacked_source: bool,
     unexplained_since: Option<Timestamp>,
 }
 
@@ -147,11 +149,15 @@ impl Follower<'_> {
         if let Some(broker) = down.iter().find(|broker| lost.contains(broker)) {
             return Some(Outcome::Failed(format!("broker {broker} is lost")));
         }
-        let any_down = !down.is_empty() || self.partition.leader().is_none();
-        // The gap has grown while a broker was away, so the copy is judged afresh when it is back.
-        if std::mem::replace(&mut self.watch.had_broker_down, any_down) && !any_down {
+        // A leader that has just died is still listed, but has no log to measure the gap to.
+        let has_source = self.partition.leader().is_some_and(|leader| self.partition.log_on(leader).is_some());
+        let any_down = !down.is_empty() || !has_source;
+        // The gap has grown while a broker was away, so the copy is judged afresh when it is back. In a rolling restart
+        // the next may be down by then.
+        if self.watch.down.iter().any(|broker| !down.contains(broker)) || self.watch.lacked_source && has_source {
             self.watch.closest = None;
         }
+        (self.watch.down, self.watch.lacked_source) = (down.clone(), !has_source);
         let gap = self.partition.size_bytes.unwrap_or_default() - copied(self.flight, self.partition);
         let (closest, at) = self.watch.closest.get_or_insert((gap, now));
         if gap < *closest && !any_down {

@@ -47,7 +47,8 @@ pub fn launch(journal: &mut Journal, scene: &Scene, views: &ThrottleViews, effec
             flight.enter(Leg::Electing, scene.now);
         } else {
             effects.writes.extend(choose_dir(flight));
-            effects.writes.push(Write::Reassign { partition, replicas: flight.to.clone() });
+            let keeps_factor = flight.to.len() == flight.from.len();
+            effects.writes.push(Write::Reassign { partition, replicas: flight.to.clone(), keeps_factor });
             flight.enter(Leg::Sent, scene.now);
         }
     }

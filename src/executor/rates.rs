@@ -31,7 +31,6 @@ struct Use {
 
 pub struct Pacing {
     throttle: Throttle,
-    /// The maximum, less what the client gates have taken off.
     wanted: f64,
     /// What is left under the network limit, where capacity and traffic are known.
     headroom: BTreeMap<Side, f64>,
@@ -92,8 +91,7 @@ fn headroom(scene: &Scene) -> BTreeMap<Side, f64> {
 impl Pacing {
     pub fn new(scene: &Scene, halvings: u8) -> Self {
         let throttle = scene.clearance.throttle;
-        let wanted = throttle.max.0 / f64::from(halvings).exp2();
-        Self { throttle, wanted, headroom: headroom(scene), uses: BTreeMap::new() }
+        Self { throttle, wanted: throttle.halved(halvings).0, headroom: headroom(scene), uses: BTreeMap::new() }
     }
 
     pub fn add(&mut self, flight: &Flight, snapshot: &Snapshot) {

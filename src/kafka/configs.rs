@@ -15,15 +15,17 @@ use tokio::time::Instant;
 
 use super::{
     errors::{Acl, check},
-    lock,
     patience::Party,
     router::Router,
     wire::{Address, Pool, text},
 };
-use crate::model::{
-    admin::{ClusterError, ListKey, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
-    ids::{BrokerId, TopicId, TopicName},
-    snapshot::{Storage, Topic},
+use crate::{
+    lock::locked,
+    model::{
+        admin::{ClusterError, ListKey, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
+        ids::{BrokerId, TopicId, TopicName},
+        snapshot::{Storage, Topic},
+    },
 };
 
 pub const KEPT_FOR: Duration = Duration::from_secs(60);
@@ -214,7 +216,7 @@ pub struct TopicConfigs(Mutex<HashMap<TopicName, TopicFacts>>);
 impl TopicConfigs {
     /// Writes min ISR, compaction and storage into the topics, which are sorted by name.
     pub async fn fill(&self, pool: &Pool, source: &Address, topics: &mut [Topic]) -> Result<(), ClusterError> {
-        let mut known = lock(&self.0).clone();
+        let mut known = locked(&self.0).clone();
         known.retain(|name, facts| {
             let topic = topics.binary_search_by(|topic| topic.name.cmp(name));
             facts.read_at.elapsed() < KEPT_FOR && topic.is_ok_and(|at| topics[at].id == facts.id)
@@ -232,7 +234,7 @@ impl TopicConfigs {
                 (topic.min_isr, topic.compacted, topic.storage) = (facts.min_isr, facts.compacted, facts.storage);
             }
         }
-        *lock(&self.0) = known;
+        *locked(&self.0) = known;
         Ok(())
     }
 }

@@ -15,7 +15,7 @@ mod router;
 mod wire;
 mod write;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use self::{
     auth::Security,
@@ -77,9 +77,4 @@ impl Cluster for KafkaCluster {
     async fn read_groups(&self, source: &GateSource) -> Reading {
         self.groups.read(source).await.unwrap_or_else(Reading::Missing)
     }
-}
-
-/// Our locks guard caches, which a panic elsewhere leaves usable.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

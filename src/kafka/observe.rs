@@ -20,16 +20,18 @@ use super::{
     configs::{self, Configs, TopicConfigs},
     disks::{self, Disk},
     errors::{Acl, check, quoted},
-    lock,
     patience::Party,
     rivals::{self, Refusal},
     router::{Router, Routes, metadata_request},
     wire::{Address, Peer, Pool, text},
 };
-use crate::model::{
-    admin::ClusterError,
-    ids::{BrokerId, some_of},
-    snapshot::{Broker, Snapshot},
+use crate::{
+    lock::locked,
+    model::{
+        admin::ClusterError,
+        ids::{BrokerId, some_of},
+        snapshot::{Broker, Snapshot},
+    },
 };
 
 const ROLES: &str = "process.roles";
@@ -102,7 +104,7 @@ impl Observer {
         router: &Router,
         routes: &Routes,
     ) -> Result<(Vec<Report>, Vec<(BrokerId, ClusterError)>), ClusterError> {
-        let known = lock(&self.broker_configs).clone();
+        let known = locked(&self.broker_configs).clone();
         let asked = routes.brokers.iter().map(|(&id, address)| {
             let kept = known.get(&(id, address.clone())).filter(|kept| kept.at.elapsed() < configs::KEPT_FOR).cloned();
             router
@@ -120,7 +122,7 @@ impl Observer {
                 Err(error) => silent.push((id, error)),
             }
         }
-        *lock(&self.broker_configs) = known_now;
+        *locked(&self.broker_configs) = known_now;
         Ok((reports, silent))
     }
 }

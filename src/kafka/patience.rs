@@ -9,8 +9,8 @@ use std::{
 
 use tokio::time::timeout;
 
-use super::{lock, wire::Address};
-use crate::model::admin::ClusterError;
+use super::wire::Address;
+use crate::{lock::locked, model::admin::ClusterError};
 
 /// How long a party that did not answer last time may hold a caller.
 const SECOND_TIME: Duration = Duration::from_millis(2500);
@@ -57,7 +57,7 @@ impl Patience {
     }
 
     pub fn note(&self, party: &Party, error: Option<&ClusterError>) {
-        let mut silent = lock(&self.0);
+        let mut silent = locked(&self.0);
         for part in party.parts() {
             match error {
                 Some(error @ ClusterError::Unreachable(_)) => silent.insert(part, error.clone()),
@@ -67,13 +67,13 @@ impl Patience {
     }
 
     pub fn last_failure(&self, party: &Party) -> Option<ClusterError> {
-        let silent = lock(&self.0);
+        let silent = locked(&self.0);
         party.parts().find_map(|part| silent.get(&part).cloned())
     }
 
     /// A broker that leaves and returns starts afresh.
     pub fn keep_only(&self, is_listed: impl Fn(&Address) -> bool) {
-        lock(&self.0).retain(|party, _| match party {
+        locked(&self.0).retain(|party, _| match party {
             Party::Broker(address) | Party::Disks(address) => is_listed(address),
             Party::Controller => true,
         });

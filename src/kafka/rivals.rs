@@ -6,10 +6,12 @@ use tokio::time::Instant;
 
 use super::{
     configs::{Configs, Source},
-    lock,
     wire::{Flavor, Peer},
 };
-use crate::model::{admin::ClusterError, ids::some_of, snapshot::Snapshot};
+use crate::{
+    lock::locked,
+    model::{admin::ClusterError, ids::some_of, snapshot::Snapshot},
+};
 
 const AUTOMQ: &str = "elasticstream.enable";
 const AUTOMQ_BALANCER: &str = "autobalancer.controller.enable";
@@ -37,12 +39,12 @@ impl Refusal {
     pub fn note(&self, error: &ClusterError) {
         let message = error.to_string();
         if message.to_lowercase().contains("intelligent rebalanc") {
-            *lock(&self.0) = Some((Instant::now(), message));
+            *locked(&self.0) = Some((Instant::now(), message));
         }
     }
 
     fn recent(&self) -> Option<String> {
-        lock(&self.0).clone().filter(|(at, _)| at.elapsed() < REFUSAL_HEEDED_FOR).map(|(_, message)| message)
+        locked(&self.0).clone().filter(|(at, _)| at.elapsed() < REFUSAL_HEEDED_FOR).map(|(_, message)| message)
     }
 }
 

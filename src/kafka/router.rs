@@ -12,13 +12,15 @@ use tokio::time::sleep;
 
 use super::{
     errors::quoted,
-    lock,
     patience::{Party, Patience},
     wire::{Address, Flavor, Peer, Pool},
 };
-use crate::model::{
-    admin::ClusterError,
-    ids::{BrokerId, ClusterId, some_of},
+use crate::{
+    lock::locked,
+    model::{
+        admin::ClusterError,
+        ids::{BrokerId, ClusterId, some_of},
+    },
 };
 
 /// The head start of each address over the next, when several are tried.
@@ -95,11 +97,11 @@ impl Router {
     }
 
     pub fn doubt_source(&self) {
-        lock(&self.state).doubted = true;
+        locked(&self.state).doubted = true;
     }
 
     fn trusted(&self) -> Option<Arc<Routes>> {
-        let state = lock(&self.state);
+        let state = locked(&self.state);
         state.routes.clone().filter(|_| !state.doubted)
     }
 
@@ -113,7 +115,7 @@ impl Router {
     fn adopt(&self, routes: Routes) -> Arc<Routes> {
         self.patience.keep_only(|address| routes.brokers.values().any(|listed| listed == address));
         let routes = Arc::new(routes);
-        *lock(&self.state) = State { routes: Some(routes.clone()), doubted: false };
+        *locked(&self.state) = State { routes: Some(routes.clone()), doubted: false };
         routes
     }
 
@@ -121,7 +123,7 @@ impl Router {
     /// address that a broker advertises.
     async fn find_source(&self) -> Result<Arc<Routes>, ClusterError> {
         const KNOWN_TRIED: usize = 3;
-        let old = lock(&self.state).routes.clone();
+        let old = locked(&self.state).routes.clone();
         // An address that we learnt may have passed to another cluster since. Only the user's own may lead to a new one.
         let known = old.iter().flat_map(|old| {
             self.in_order_of_promise(old).into_iter().take(KNOWN_TRIED).map(|address| (address, Some(&old.cluster_id)))

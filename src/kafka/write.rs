@@ -43,7 +43,7 @@ enum Envelope {
     Rates(BrokerId),
     Lists,
     Dirs(BrokerId),
-    Moves,
+    Moves { keeps_factor: bool },
     Elections,
 }
 
@@ -53,7 +53,8 @@ impl Envelope {
             Write::Rate { broker, .. } => Self::Rates(*broker),
             Write::List { .. } => Self::Lists,
             Write::PlaceInDir { broker, .. } => Self::Dirs(*broker),
-            Write::Reassign { .. } | Write::Cancel { .. } => Self::Moves,
+            &Write::Reassign { keeps_factor, .. } => Self::Moves { keeps_factor },
+            Write::Cancel { .. } => Self::Moves { keeps_factor: false },
             Write::Elect { .. } => Self::Elections,
         }
     }
@@ -64,7 +65,7 @@ impl Envelope {
                 ClusterError::NotNow(format!("broker {broker} is down, and only it can change its own settings"))
             }),
             Self::Lists => Ok(&routes.source),
-            Self::Moves | Self::Elections => routes.controller(),
+            Self::Moves { .. } | Self::Elections => routes.controller(),
         }
     }
 }
@@ -132,7 +133,7 @@ async fn send(
         Envelope::Rates(_) => alter_configs(line, BROKER_RESOURCE, batch).await,
         Envelope::Lists => alter_configs(line, TOPIC_RESOURCE, batch).await,
         Envelope::Dirs(_) => place(line, batch).await,
-        Envelope::Moves => reassign(line, batch).await,
+        Envelope::Moves { keeps_factor } => reassign(line, keeps_factor, batch).await,
         Envelope::Elections => elect(line, batch).await,
     }
 }
@@ -150,7 +151,7 @@ fn result_of(write: &Write, codes: &Codes) -> Result<(), ClusterError> {
         Write::PlaceInDir { partition, broker, dir } => {
             (format!("place {partition} in {dir} on broker {broker}"), alter, Some(ReplicaNotAvailable))
         }
-        Write::Reassign { partition, replicas } => {
+        Write::Reassign { partition, replicas, .. } => {
             (format!("move {partition} to [{}]", some_of(replicas)), alter, None)
         }
         Write::Cancel { partition } => {
@@ -227,10 +228,10 @@ async fn alter_configs(line: Line<'_>, resource: i8, batch: &[&Write]) -> Result
     Ok(Codes { each: each.collect(), ..Codes::default() })
 }
 
-async fn reassign(line: Line<'_>, batch: &[&Write]) -> Result<Codes, ClusterError> {
+async fn reassign(line: Line<'_>, keeps_factor: bool, batch: &[&Write]) -> Result<Codes, ClusterError> {
     let targets = batch.iter().filter_map(|write| {
         let (PartitionId { topic, partition }, replicas) = match write {
-            Write::Reassign { partition, replicas } => {
+            Write::Reassign { partition, replicas, .. } => {
                 (partition, Some(replicas.iter().map(|id| id.0.into()).collect()))
             }
             Write::Cancel { partition } => (partition, None),
@@ -241,8 +242,11 @@ async fn reassign(line: Line<'_>, batch: &[&Write]) -> Result<Codes, ClusterErro
     let topics = grouped(targets).map(|(name, partitions)| {
         ReassignableTopic::default().with_name(text(name).into()).with_partitions(partitions)
     });
-    let request = AlterPartitionReassignmentsRequest::default().with_topics(topics.collect());
-    let reply = line.send(request.with_timeout_ms(CONTROLLER_TIMEOUT_MS)).await?;
+    let request = AlterPartitionReassignmentsRequest::default()
+        .with_topics(topics.collect())
+        .with_allow_replication_factor_change(!keeps_factor)
+        .with_timeout_ms(CONTROLLER_TIMEOUT_MS);
+    let reply = line.send(request).await?;
     let mut codes = Codes { whole: (reply.error_code, reply.error_message), ..Codes::default() };
     for topic in reply.responses {
         for result in topic.partitions {

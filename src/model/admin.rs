@@ -87,6 +87,9 @@ pub enum Write {
     Reassign {
         partition: PartitionId,
         replicas: Vec<BrokerId>,
+        /// Kafka 4.1 and later then refuse the write if it would change the number of replicas, as it could on a topic
+        /// that has just been made again.
+        keeps_factor: bool,
     },
     Cancel {
         partition: PartitionId,

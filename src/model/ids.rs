@@ -1,6 +1,6 @@
 //! Names and ids, each with a type of its own.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -94,6 +94,11 @@ impl fmt::Display for PartitionId {
 pub fn counted(number: impl fmt::Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// "broker 3 is", "brokers 3, 4 are".
+pub fn brokers_are(ids: &BTreeSet<BrokerId>) -> String {
+    if ids.len() == 1 { format!("broker {} is", some_of(ids)) } else { format!("brokers {} are", some_of(ids)) }
 }
 
 /// Lists the first few items and counts the rest, so that a message stays short on any cluster.

@@ -146,6 +146,11 @@ impl Throttle {
     pub fn up_to(max: Rate) -> Self {
         Self { min: Rate(max.0 / 10.0), max }
     }
+
+    /// The maximum, less what the client gates have taken off.
+    pub fn halved(self, times: u8) -> Rate {
+        Rate((self.max.0 / f64::from(times).exp2()).max(self.min.0))
+    }
 }
 
 /// A time of day in which copies may start. Where windows overlap, the first one listed applies.

@@ -259,6 +259,10 @@ impl Broker {
 }
 
 impl Topic {
+    pub fn has_mixed_factors(&self) -> bool {
+        self.partitions.windows(2).any(|pair| pair[0].target().count() != pair[1].target().count())
+    }
+
     pub fn new(name: TopicName, partitions: Vec<Partition>) -> Self {
         Self { name, id: None, min_isr: None, compacted: false, storage: Storage::Local, partitions }
     }
@@ -274,6 +278,11 @@ impl Topic {
 }
 
 impl Partition {
+    /// A reassignment that is sent over another can leave KRaft waiting for a replica that it is also removing.
+    pub fn is_wedged(&self) -> bool {
+        self.moving.as_ref().is_some_and(|moving| moving.adding.iter().any(|broker| moving.removing.contains(broker)))
+    }
+
     pub fn leader(&self) -> Option<BrokerId> {
         self.leader.or(self.replicas.first().copied()).filter(|&leader| leader != NO_LEADER)
     }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     fmt,
     hash::{BuildHasher, RandomState},
-    sync::{Mutex, MutexGuard, PoisonError, atomic::AtomicBool},
+    sync::atomic::AtomicBool,
 };
 
 use kube::{Api, Client, Resource, api::ApiResource};
@@ -99,11 +99,6 @@ impl Context {
 /// For names of objects. Stored names depend on it, so it never changes.
 pub fn short_hash(text: &str) -> String {
     format!("{:.16x}", Sha256::digest(text))
-}
-
-/// Our locks guard plain values, which a panic elsewhere leaves whole.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Cuts a text to at most this many bytes.

@@ -17,11 +17,11 @@ use kube::{
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::{
-    calls::{KubeError, call_within},
-    context::locked,
+use super::calls::{KubeError, call_within};
+use crate::{
+    engine::ports::{Claim, WRITE_TIMEOUT},
+    lock::locked,
 };
-use crate::engine::ports::{Claim, WRITE_TIMEOUT};
 
 const DURATION: Duration = Duration::from_secs(15);
 /// The last second allows for clocks that run at different speeds.

@@ -15,10 +15,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::context::{PolicyKey, locked};
+use super::context::PolicyKey;
 use crate::{
     api::{names::READY, policy::status::BalancePolicyStatus},
     engine::Turn,
+    lock::locked,
 };
 
 /// A name without `evenkeel_`, and its help. Counters end in `_total`.

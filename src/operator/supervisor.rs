@@ -129,9 +129,10 @@ impl Supervisor {
         }
         let has_changed = self.has_changed(&object);
         if self.workers.contains_key(&key) {
-            return if has_changed {
-                self.wake(key)
-            };
+            if has_changed {
+                self.wake(key);
+            }
+            return;
         }
         let (wake, store) = (Arc::new(Notify::new()), KubeStore::new(self.context.clone(), key.clone(), uid.clone()));
         let work = policy::serve(self.context.clone(), key.clone(), store.clone(), wake.clone());

@@ -66,9 +66,9 @@ impl World {
     /// What reaches Kafka in place of a write.
     pub fn bend_write(&self, write: &Write) -> Write {
         match (self.sabotage, write.clone()) {
-            (Sabotage::MergeSteps, Write::Reassign { partition, replicas }) => {
+            (Sabotage::MergeSteps, Write::Reassign { partition, replicas, .. }) => {
                 let planned = self.api.plans.iter().rev().find_map(|stored| stored.move_of(&partition));
-                Write::Reassign { replicas: planned.map_or(replicas, |planned| planned.to.clone()), partition }
+                super::kafka::reassignment(&partition, planned.map_or(replicas, |planned| planned.to.clone()))
             }
             (Sabotage::SwallowRestores, Write::List { topic, key, edit: ListEdit::Delete }) => {
                 Write::List { topic, key, edit: ListEdit::Set(String::new()) }

@@ -35,5 +35,7 @@ fn snapshot_and_plan_only_look_and_apply_balances(lab: &Lab) -> Result<()> {
         Loads::measure(admin, &traffic.rates())?.check_balanced()
     })?;
     ensure!(moves(&["--policy", "policy.yaml"])?.is_empty(), "a second plan still moves something");
+    let page = lab.cli(&["report", "--state", "state.json"])?.success()?;
+    ensure!(["Completed", "Timeline", "Measured"].iter().all(|word| page.contains(word)), "{page}");
     traffic.verify().map(drop)
 }

@@ -5,7 +5,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use jiff::Timestamp;
@@ -18,6 +18,7 @@ use crate::{
         InputError,
         text::{self, Text},
     },
+    lock::locked,
     model::{
         ids::{ClusterId, PlanName},
         journal::Journal,
@@ -159,7 +160,7 @@ impl StateFile {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn change_record(&self, name: &PlanName, edit: impl FnOnce(&mut PlanRecord)) -> Result<(), StoreError> {

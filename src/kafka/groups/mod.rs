@@ -21,10 +21,12 @@ use self::native::Group;
 use super::{
     auth::{Mechanism, Security, Token},
     errors::quoted,
-    lock,
     wire::Address,
 };
-use crate::model::{ids::some_of, rules::Patterns, settings::GateSource, signals::Reading};
+use crate::{
+    lock::locked,
+    model::{ids::some_of, rules::Patterns, settings::GateSource, signals::Reading},
+};
 
 /// For one reading as a whole, since the engine's turn waits for it.
 const TIME_ALLOWED: Duration = Duration::from_secs(5);
@@ -57,7 +59,7 @@ impl Groups {
         };
         let (slot, config) = (self.client.clone(), self.config());
         let reading = tokio::task::spawn_blocking(move || {
-            let mut slot = lock(&slot);
+            let mut slot = locked(&slot);
             let client = match &mut *slot {
                 Some(client) => client,
                 // The error of a refused setting would show its value.
@@ -66,7 +68,7 @@ impl Groups {
                     other => other.to_string(),
                 })?),
             };
-            *lock(&client.context().token) = token;
+            *locked(&client.context().token) = token;
             read_with(client, &patterns, measure)
         });
         let reading = reading.await.map_err(|error| error.to_string()).flatten();
@@ -120,10 +122,10 @@ type Measure = fn(&Client, &[Group], Instant) -> Result<Reading, String>;
 fn read_with(client: &Client, patterns: &Patterns, measure: Measure) -> Result<Reading, String> {
     let deadline = Instant::now() + TIME_ALLOWED;
     serve_events(client);
-    lock(&client.context().last_error).take();
+    locked(&client.context().last_error).take();
     let listed = native::list(client.client(), deadline).map_err(|why| {
         serve_events(client);
-        lock(&client.context().last_error).take().map_or_else(|| why.clone(), |cause| format!("{why} ({cause})"))
+        locked(&client.context().last_error).take().map_or_else(|| why.clone(), |cause| format!("{why} ({cause})"))
     });
     let mut groups = listed?;
     groups.retain(|group| patterns.matches(&group.name));
@@ -236,11 +238,11 @@ impl ClientContext for Context {
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
-        lock(&self.last_error).get_or_insert_with(|| quoted(reason));
+        locked(&self.last_error).get_or_insert_with(|| quoted(reason));
     }
 
     fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
-        let Token { value, expires, .. } = lock(&self.token).clone().ok_or("there is no token")?;
+        let Token { value, expires, .. } = locked(&self.token).clone().ok_or("there is no token")?;
         Ok(OAuthToken {
             token: value.expose().clone(),
             principal_name: "evenkeel".into(),

@@ -1,6 +1,9 @@
 //! Turns requests into frames, and frames that nobody vouches for into replies.
 
-use std::ops::{Range, RangeInclusive};
+use std::{
+    borrow::Cow,
+    ops::{Range, RangeInclusive},
+};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut, TryGetError};
 use kafka_protocol::{
@@ -24,6 +27,11 @@ pub trait Call: Request<Response: Send> + Clone + Send + Sync + 'static {
 
     fn counts_fit(_reply: &[u8], _version: i16) -> bool {
         true
+    }
+
+    /// Without what that version has no field for.
+    fn fitted_to(&self, _version: i16) -> Cow<'_, Self> {
+        Cow::Borrowed(self)
     }
 }
 
@@ -50,9 +58,21 @@ calls! {
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;
     ListPartitionReassignmentsRequest "ListPartitionReassignments" 0..=0, 32 * MIB;
-    AlterPartitionReassignmentsRequest "AlterPartitionReassignments" 0..=0, 4 * MIB;
     AlterReplicaLogDirsRequest "AlterReplicaLogDirs" 2..=2, 4 * MIB;
     ElectLeadersRequest "ElectLeaders" 2..=2, 4 * MIB;
+}
+
+impl Call for AlterPartitionReassignmentsRequest {
+    const NAME: &str = "AlterPartitionReassignments";
+    const SPOKEN: RangeInclusive<i16> = 0..=1;
+    const MAX_REPLY_BYTES: usize = 4 * MIB;
+
+    fn fitted_to(&self, version: i16) -> Cow<'_, Self> {
+        match version {
+            0 => Cow::Owned(self.clone().with_allow_replication_factor_change(true)),
+            _ => Cow::Borrowed(self),
+        }
+    }
 }
 
 pub fn text(value: &str) -> StrBytes {
@@ -69,7 +89,7 @@ pub fn encode<R: Call>(request: &R, version: i16, correlation_id: i32) -> Result
     let mut frame = BytesMut::new();
     frame.put_u32(0);
     header.encode(&mut frame, R::header_version(version)).map_err(|error| error.to_string())?;
-    request.encode(&mut frame, version).map_err(|error| error.to_string())?;
+    request.fitted_to(version).encode(&mut frame, version).map_err(|error| error.to_string())?;
     let length = u32::try_from(frame.len() - 4).map_err(|_| "it is too large")?;
     frame[..4].copy_from_slice(&length.to_be_bytes());
     Ok(frame)

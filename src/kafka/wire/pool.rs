@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Address, Call, Connection, Peer};
 use crate::{
-    kafka::{auth::Security, lock},
+    kafka::auth::Security,
+    lock::locked,
     model::{admin::ClusterError, units::span},
 };
 
@@ -78,7 +79,7 @@ impl Pool {
 
     /// Closes the connections that have not been used for long, such as those to brokers that have left.
     pub fn prune(&self) {
-        lock(&self.idle).retain(|_, kept| {
+        locked(&self.idle).retain(|_, kept| {
             kept.retain(|(_, since)| since.elapsed() < MAX_IDLE);
             !kept.is_empty()
         });
@@ -98,7 +99,7 @@ impl Pool {
     }
 
     fn take_idle(&self, address: &Address) -> Option<Connection> {
-        let mut idle = lock(&self.idle);
+        let mut idle = locked(&self.idle);
         let kept = idle.get_mut(address)?;
         std::iter::from_fn(|| kept.pop()).find_map(|(mut connection, since)| {
             (since.elapsed() < MAX_IDLE && connection.is_usable()).then_some(connection)
@@ -106,7 +107,7 @@ impl Pool {
     }
 
     fn put_back(&self, connection: Connection) {
-        let mut idle = lock(&self.idle);
+        let mut idle = locked(&self.idle);
         let kept = idle.entry(connection.address.clone()).or_default();
         if kept.len() < IDLE_PER_ADDRESS {
             kept.push((connection, Instant::now()));
@@ -114,7 +115,7 @@ impl Pool {
     }
 
     fn forget(&self, address: &Address) {
-        lock(&self.idle).remove(address);
+        locked(&self.idle).remove(address);
     }
 
     fn silent(&self, address: &Address, waited: Duration) -> ClusterError {

@@ -13,7 +13,7 @@ use self::{
     topics::{TopicRules, strays},
 };
 use super::{
-    ids::BrokerId,
+    ids::{BrokerId, counted},
     plan::{Horizon, Move},
     rules::{Band, Goal, Rules},
     snapshot::{Partition, Snapshot},
@@ -30,6 +30,18 @@ pub struct Assessment {
     pub displaced: usize,
     /// A log dir past its limit counts as its broker's disk.
     pub over_limit: Vec<(BrokerId, Goal)>,
+}
+
+impl Assessment {
+    pub fn describe_misplaced(&self) -> Option<String> {
+        let partitions = (self.misplaced > 0).then(|| counted(self.misplaced, "partition"))?;
+        Some(format!("a rack, placement or replication-factor rule is broken by {partitions}"))
+    }
+
+    pub fn describe_displaced(&self) -> Option<String> {
+        let partitions = (self.displaced > 0).then(|| counted(self.displaced, "partition"))?;
+        Some(format!("the preferred leader does not lead {partitions}"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use crate::{
     decide::scaling::{Report, Standing},
     engine::{Turn, ports::MetricsError},
     model::{
-        ids::{counted, some_of},
+        ids::some_of,
         load::{GoalLoad, Skip},
         plan::Kind,
         rules::Goal,
@@ -104,15 +104,8 @@ fn with_balance<'a>(
     faults.extend(
         assessment.over_limit.iter().map(|(broker, goal)| format!("{goal}: broker {broker} is past its limit")),
     );
-    if assessment.misplaced > 0 {
-        faults.push(format!(
-            "a rack, placement or replication-factor rule is broken by {}",
-            counted(assessment.misplaced, "partition")
-        ));
-    }
-    if assessment.displaced > 0 {
-        faults.push(format!("the preferred leader does not lead {}", counted(assessment.displaced, "partition")));
-    }
+    faults.extend(assessment.describe_misplaced());
+    faults.extend(assessment.describe_displaced());
     if faults.is_empty() {
         faults.extend(status.work.map(|kind| format!("{kind} work is due or running")));
     }

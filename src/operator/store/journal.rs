@@ -10,10 +10,11 @@ use kube::{
 
 use crate::{
     engine::ports::StoreError,
+    lock::locked,
     model::{ids::ClusterId, journal::Journal},
     operator::{
         calls::{KubeError, call},
-        context::{Context, locked, short_hash},
+        context::{Context, short_hash},
     },
 };
 

@@ -16,12 +16,13 @@ use self::{journal::Journals, plans::Plans};
 use super::{
     RETRY_AFTER,
     calls::{KubeError, has_finalizer, set_finalizer},
-    context::{Context, PolicyKey, locked, short_hash},
+    context::{Context, PolicyKey, short_hash},
     lease::{LeaseLock, RENEW_EVERY},
 };
 use crate::{
     api::{BalancePolicy, names::FINALIZER},
     engine::ports::{Claim, Store, StoreError},
+    lock::locked,
     model::{
         ids::{ClusterId, PlanName},
         journal::Journal,

@@ -23,6 +23,7 @@ use crate::{
         plan::{PART_KEY, RebalancePlanSpec, RebalancePlanStatus},
     },
     engine::ports::StoreError,
+    lock::locked,
     model::{
         ids::{PlanName, counted},
         plan::Plan,
@@ -32,7 +33,7 @@ use crate::{
     operator::{
         calls::{KubeError, Objects, call, has_finalizer, set_finalizer, unless_gone, write_status},
         conditions::Conditions,
-        context::{Context, PolicyKey, locked},
+        context::{Context, PolicyKey},
     },
 };
 

@@ -4,7 +4,7 @@ mod rigs;
 
 use std::{collections::BTreeSet, fmt::Debug, time::Duration};
 
-use super::kafka::{Version, ids};
+use super::kafka::{Version, ids, reassignment};
 use crate::{
     engine::ports::Cluster,
     model::{
@@ -38,6 +38,7 @@ fn keeps_the_contract(rig: &impl Rig) {
     client.list_edits_leave_an_empty_override();
     client.a_reorder_needs_an_election();
     client.each_partition_of_a_request_fares_by_itself();
+    client.a_change_of_factor_is_refused_where_the_version_can();
     client.a_cancel_brings_back_the_replicas_but_not_their_order();
     client.a_topic_made_again_is_another_topic();
     client.a_dead_broker_matters_as_its_version_says();
@@ -79,7 +80,7 @@ fn id(topic: &str, partition: i32) -> PartitionId {
 }
 
 fn reassign(partition: &PartitionId, replicas: &[i32]) -> Write {
-    Write::Reassign { partition: partition.clone(), replicas: ids(replicas) }
+    reassignment(partition, ids(replicas))
 }
 
 fn cancel(partition: &PartitionId) -> Write {
@@ -228,6 +229,21 @@ impl<R: Rig> Client<'_, R> {
         assert!(matches!(results[..], [Err(Refused(_)), Ok(()), Err(NotNow(_) | Refused(_))]), "{results:?}");
         self.becomes(&id("mixed", 1), at_rest(&[1], &[1], 1));
         self.becomes(&id("mixed", 0), at_rest(&[0], &[0], 0));
+    }
+
+    fn a_change_of_factor_is_refused_where_the_version_can(&self) {
+        let partition = id("factor", 0);
+        let guarded = |to| Write::Reassign { partition: partition.clone(), replicas: ids(to), keeps_factor: true };
+        self.0.create_topic("factor", 0, &[&[0, 1]]);
+        self.write(guarded(&[0, 2]));
+        self.becomes(&partition, at_rest(&[0, 2], &[0, 2], 0));
+        if self.0.version().guards_factor() {
+            self.is_refused(guarded(&[0]));
+            self.write(reassign(&partition, &[0]));
+        } else {
+            self.write(guarded(&[0]));
+        }
+        self.becomes(&partition, at_rest(&[0], &[0], 0));
     }
 
     fn a_cancel_brings_back_the_replicas_but_not_their_order(&self) {

@@ -35,6 +35,17 @@ struct Account {
     touched_by_us: bool,
 }
 
+impl Account {
+    /// An entry that we still saw as theirs, after they had wiped it, comes back with our append and is left to them.
+    fn allow_their_old_entries(&mut self, kafka: &Kafka, appended: &str) {
+        let was_theirs = |entry: &&str| self.superseded.iter().flatten().any(|old| entries(old).any(|it| it == *entry));
+        for edit in entries(appended).filter(was_theirs).map(|entry| ListEdit::Append(entry.to_owned())) {
+            let longer = self.right.iter().filter_map(|value| edited(kafka.version, value.as_deref(), &edit).ok());
+            self.right = longer.chain(self.right.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        }
+    }
+}
+
 pub(super) struct Ledger {
     accounts: BTreeMap<Key, Account>,
     topics: BTreeMap<TopicName, TopicId>,
@@ -109,6 +120,9 @@ impl Ledger {
         // Appending and subtracting lose nothing of another's, whatever we had read.
         let blind = !matches!(write, Write::List { edit: ListEdit::Append(_) | ListEdit::Subtract(_), .. });
         if account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {
+            if let Write::List { edit: ListEdit::Append(appended), .. } = write {
+                account.allow_their_old_entries(kafka, appended);
+            }
             // They can hide a wipe of an empty list, though.
             account.right.extend(account.superseded.extract_if(.., |value| blind || value.as_deref() == Some("")));
         }

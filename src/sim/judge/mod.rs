@@ -23,7 +23,7 @@ use super::{
 };
 use crate::model::{
     admin::{ThrottleViews, Write},
-    ids::{BrokerId, PartitionId},
+    ids::{BrokerId, PartitionId, TopicId},
     journal::Direction,
     plan::{Move, Plan, Purpose},
     progress::Phase,
@@ -100,9 +100,13 @@ pub struct Judge {
     pub skips_reassignments: bool,
     /// Partitions that someone else has reassigned.
     pub meddled: BTreeSet<PartitionId>,
+    /// Topics that were made again unseen, on a version of Kafka that cannot refuse a move for its length.
+    pub got_a_predecessors_move: BTreeSet<TopicId>,
     ours: BTreeMap<PartitionId, Ours>,
     /// Partitions whose move we have cancelled, which leaves their order to be put back.
     cancelled: BTreeSet<PartitionId>,
+    /// When each broker first went down. A return that no turn has saved does not end the wait for it.
+    first_down: BTreeMap<BrokerId, Duration>,
     /// Since when each client gate has been breached, or without data.
     bad_gates: BTreeMap<String, Duration>,
     ledger: Ledger,
@@ -114,8 +118,10 @@ impl Judge {
             violations: Vec::new(),
             skips_reassignments: false,
             meddled: BTreeSet::new(),
+            got_a_predecessors_move: BTreeSet::new(),
             ours: BTreeMap::new(),
             cancelled: BTreeSet::new(),
+            first_down: BTreeMap::new(),
             bad_gates: BTreeMap::new(),
             ledger: Ledger::new(kafka),
         }
@@ -190,7 +196,7 @@ impl World {
         ];
         match write {
             Write::Reassign { .. } if self.judge.skips_reassignments => {}
-            Write::Reassign { partition, replicas } => {
+            Write::Reassign { partition, replicas, .. } => {
                 findings.extend(Case::new(self, who.process).reassignment(partition, replicas));
             }
             Write::Cancel { partition } => findings.extend(Case::new(self, who.process).cancel(partition)),
@@ -206,9 +212,17 @@ impl World {
     pub fn judge_effect(&mut self, process: usize, write: &Write) {
         self.judge.ledger.note_ours(&self.kafka, write);
         match write {
-            Write::Reassign { partition, replicas } => {
+            Write::Reassign { partition, replicas, .. } => {
                 let ours = Ours { target: replicas.clone(), unthrottled_since: None, closest: (f64::MAX, self.now()) };
-                if self.kafka.head().assignment(partition).is_some_and(|state| state.is_moving()) {
+                let shown = self.processes[process].shown.snapshot.as_ref();
+                let meant = shown.and_then(|(_, shown)| shown.topic(&partition.topic)?.id.as_ref());
+                let hit = &self.kafka.head().topics[&partition.topic].id;
+                if meant.is_some_and(|meant| meant != hit) {
+                    // The engine cannot know this move for its own. A real topic that is so new has nothing to copy.
+                    self.judge
+                        .got_a_predecessors_move
+                        .extend((!self.kafka.version.guards_factor()).then(|| hit.clone()));
+                } else if self.kafka.head().assignment(partition).is_some_and(|state| state.is_moving()) {
                     self.judge.ours.insert(partition.clone(), ours);
                 }
                 self.flag(Rule::DiskLimit, self.overfilled(process, partition));
@@ -233,6 +247,9 @@ impl World {
             if behind < ours.closest.0 && ours.target.iter().all(|&broker| self.kafka.is_alive(broker)) {
                 ours.closest = (behind, self.kafka.now);
             }
+        }
+        for (&broker, _) in self.kafka.nodes.iter().filter(|(_, node)| !node.alive) {
+            self.judge.first_down.entry(broker).or_insert(self.kafka.now);
         }
         self.judge.ledger.follow(&self.kafka);
         self.watch_gates();

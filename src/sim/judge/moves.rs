@@ -105,14 +105,15 @@ impl Case<'_> {
 
         let theirs = snapshot.partitions().find_map(|(topic, partition)| {
             let other = PartitionId::new(&topic.name, partition.moving.as_ref().map(|_| partition.partition)?);
-            let is_theirs = self.world.judge.meddled.contains(&other) && !self.world.judge.ours.contains_key(&other);
+            let is_theirs = self.world.judge.meddled.contains(&other) && !self.passes_for_ours(&other, partition);
             is_theirs.then(|| format!("someone else moves {other}"))
         });
         let down = without(target, &partition.replicas).into_iter().find(|&broker| !snapshot.is_up(broker));
         let own = || fault(snapshot, topic, partition, &mended).filter(|_| !ignored.matches(&topic.name));
         let anywhere = || {
             let mut others = snapshot.partitions().filter(|(topic, other)| {
-                !ignored.matches(&topic.name) && (topic.name != id.topic || other.partition != id.partition)
+                let is_own = topic.name == id.topic && other.partition == id.partition;
+                !is_own && !ignored.matches(&topic.name) && !self.is_stranded(other)
             });
             others.find_map(|(topic, partition)| fault(snapshot, topic, partition, &[]))
         };
@@ -121,6 +122,21 @@ impl Case<'_> {
             .or_else(own)
             .or_else(|| anywhere().filter(|_| kind.is_routine() && !self.is_going_back(stored)))?;
         Some(format!("{id} starts for {kind} while {cause}"))
+    }
+
+    /// Its only replica is on a broker that has been waited for as long as the policy says.
+    fn is_stranded(&self, partition: &Partition) -> bool {
+        let settings = &self.world.processes[self.process].orders.settings;
+        let patience = settings.execution.stall_deadline.max(settings.gates.stable_for);
+        let [only] = partition.replicas[..] else { return false };
+        self.world.judge.first_down.get(&only).is_some_and(|&since| since + patience <= self.world.now())
+    }
+
+    /// A move has no owner in Kafka, so one with the very target that we have sent cannot be told from ours.
+    fn passes_for_ours(&self, id: &PartitionId, partition: &Partition) -> bool {
+        let mut flights = self.world.api.journal.iter().flat_map(|journal| &journal.flights);
+        self.world.judge.ours.contains_key(id)
+            || flights.any(|it| it.partition == *id && it.is_airborne() && partition.target().eq(it.to.iter().copied()))
     }
 
     /// Rule 2.
@@ -151,11 +167,10 @@ impl Case<'_> {
 
     /// Rule 6.
     pub(super) fn cancel(&self, id: &PartitionId) -> Findings {
-        let ours = self.world.judge.ours.get(id);
         let theirs = self.knowable(|snapshot| {
             let (_, partition) = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?;
             let (_, truly) = self.truth.find(id)?;
-            (ours.is_none() && partition.target().eq(truly.target()))
+            (!self.passes_for_ours(id, truly) && partition.target().eq(truly.target()))
                 .then(|| format!("{id} is cancelled, and is not ours"))
         });
         let harmful = self.knowable(|snapshot| {
@@ -212,7 +227,7 @@ impl World {
                 journal.owed.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
             }
             Write::List { topic, key, .. } => journal.owed.lists.iter().any(|it| it.topic == *topic && it.key == *key),
-            Write::Reassign { partition, replicas } => {
+            Write::Reassign { partition, replicas, .. } => {
                 journal.flights.iter().any(|flight| flight.partition == *partition && flight.to == *replicas)
             }
             Write::Cancel { partition } | Write::Elect { partition } | Write::PlaceInDir { partition, .. } => {

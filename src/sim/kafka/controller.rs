@@ -21,7 +21,12 @@ impl Kafka {
         self.head().topics[&id.topic].storage == Storage::Shared
     }
 
-    pub(super) fn reassign(&mut self, id: &PartitionId, target: &[BrokerId]) -> Result<(), ClusterError> {
+    pub(super) fn reassign(
+        &mut self,
+        id: &PartitionId,
+        target: &[BrokerId],
+        keeps_factor: bool,
+    ) -> Result<(), ClusterError> {
         let state = self.find(id)?;
         let invalid = |why: &str| Err(ClusterError::Refused(format!("{id}: invalid replica assignment: {why}")));
         if self.doomed.contains(&id.topic) {
@@ -32,6 +37,9 @@ impl Kafka {
         }
         if target.iter().any(|broker| !self.head().brokers.contains_key(broker)) {
             return invalid("a broker is not registered");
+        }
+        if keeps_factor && self.version.guards_factor() && target.len() != state.target().len() {
+            return invalid("the replication factor would change");
         }
         if self.is_shared(id) {
             return match *target {

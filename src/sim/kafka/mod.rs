@@ -46,6 +46,11 @@ impl Version {
     pub fn has_zookeeper(self) -> bool {
         matches!(self, Self::ZooKeeper28 | Self::ZooKeeper39)
     }
+
+    /// Whether a reassignment can ask to be refused if it changes the number of replicas.
+    pub fn guards_factor(self) -> bool {
+        self == Self::Kraft43
+    }
 }
 
 /// What the controller knows, and each broker learns a little later.
@@ -153,6 +158,11 @@ pub fn ids(numbers: &[i32]) -> Vec<BrokerId> {
     numbers.iter().copied().map(BrokerId).collect()
 }
 
+/// As the stock tool sends it.
+pub fn reassignment(partition: &PartitionId, replicas: Vec<BrokerId>) -> Write {
+    Write::Reassign { partition: partition.clone(), replicas, keeps_factor: false }
+}
+
 impl Metadata {
     pub fn assignment(&self, id: &PartitionId) -> Option<&Assignment> {
         self.topics.get(&id.topic)?.partitions.get(id.partition as usize)
@@ -247,7 +257,7 @@ impl Kafka {
             Write::Rate { broker, key, value } => self.set_rate(*broker, *key, value.clone()),
             Write::List { topic, key, edit } => self.edit_list(topic, *key, edit),
             Write::PlaceInDir { partition, broker, dir } => self.place_in_dir(partition, *broker, dir),
-            Write::Reassign { partition, replicas } => self.reassign(partition, replicas),
+            Write::Reassign { partition, replicas, keeps_factor } => self.reassign(partition, replicas, *keeps_factor),
             Write::Cancel { partition } => self.cancel(partition),
             Write::Elect { partition } => self.elect(partition),
         }

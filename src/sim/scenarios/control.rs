@@ -97,6 +97,18 @@ fn rolling_back_a_running_plan_restores_replicas_order_and_leaders_until_resumed
 }
 
 #[test]
+fn a_rollback_restores_a_demoted_brokers_replicas_and_leaves_it_no_leader() {
+    let (mut sim, before) = to_be_rolled_back();
+    sim.settles();
+    sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(2)));
+    sim.until("it is demoted", |sim| sim.phases().last() == Some(&(Kind::Demote, Phase::Completed)));
+    sim.ask(0, ROLL_BACK);
+    sim.until("it is rolled back", |sim| sim.phases()[0].1 == Phase::RolledBack);
+    assert_eq!((sim.replicas_on(2), sim.plans().len()), (before.len(), 2));
+    assert!(sim.layout().values().all(|(_, leader)| *leader != Some(BrokerId(2))));
+}
+
+#[test]
 fn rolling_back_a_finished_plan_goes_one_move_at_a_time_and_survives_a_crash() {
     let (mut sim, before) = to_be_rolled_back();
     sim.settles();
@@ -149,7 +161,7 @@ fn a_partition_that_someone_keeps_moving_back_stops_routine_work() {
         }
         sim.settles();
         for (partition, (replicas, _)) in before.clone() {
-            sim.world().meddle(Write::Reassign { partition, replicas });
+            sim.world().meddle(reassignment(&partition, replicas));
         }
     }
     panic!("it fights for ever");

@@ -117,7 +117,7 @@ fn a_reassignment_that_is_not_ours_is_named_and_waited_for() {
     let theirs = PartitionId::new(&"theirs".into(), 0);
     kafka.data_mut(&theirs).stuck = true;
     let mut sim = start(kafka, draining(&[2]));
-    sim.world().meddle(Write::Reassign { partition: theirs.clone(), replicas: ids(&[1]) });
+    sim.world().meddle(reassignment(&theirs, ids(&[1])));
     assert!(sim.until_it_says(Reason::OtherReassignment).contains("theirs-0"));
     sim.holds_for(5 * MINUTE);
     sim.world().kafka.data_mut(&theirs).stuck = false;

@@ -31,6 +31,18 @@ fn a_broker_that_dies_in_mid_move_and_returns_is_waited_for_on_every_version() {
 }
 
 #[test]
+fn a_source_that_restarts_before_it_is_fenced_costs_no_copy() {
+    let mut kafka = cluster(2);
+    kafka.create_topic(dealt("orders", 1, 1, 2 * GIB, &[0]));
+    let mut sim = in_mid_copy(kafka, draining(&[0]));
+    sim.world().kafka.kill(BrokerId(0));
+    sim.pass(5 * SECOND);
+    sim.world().kafka.start(BrokerId(0));
+    sim.drains(0);
+    assert_eq!(sim.cancels(), 0);
+}
+
+#[test]
 fn a_move_to_a_broker_that_stays_dead_is_cancelled_and_planned_again() {
     let mut kafka = cluster(5);
     kafka.create_topic(dealt("orders", 1, 3, GIB, &[2, 1, 0]));

@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     dice::Dice,
     driver::Sim,
-    kafka::{Assignment, Kafka, NewTopic, Version, ids},
+    kafka::{Assignment, Kafka, NewTopic, Version, ids, reassignment},
     patterns,
     world::World,
 };
@@ -183,7 +183,7 @@ impl Sim {
 
     fn submitted(&self) -> Vec<(PartitionId, Vec<BrokerId>)> {
         let submission = |(_, write): &(_, Write)| match write {
-            Write::Reassign { partition, replicas } => Some((partition.clone(), replicas.clone())),
+            Write::Reassign { partition, replicas, .. } => Some((partition.clone(), replicas.clone())),
             _ => None,
         };
         self.world().writes.iter().filter_map(submission).collect()

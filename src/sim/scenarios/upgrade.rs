@@ -51,8 +51,7 @@ fn restore(saved: Saved) -> Sim {
         });
         let set = |(key, list)| Write::List { topic: "orders".into(), key, edit: ListEdit::Set(list) };
         let moving = partitions.iter().filter(|it| it.moving.is_some());
-        let moves =
-            moving.map(|it| Write::Reassign { partition: orders(it.partition), replicas: it.target().collect() });
+        let moves = moving.map(|it| reassignment(&orders(it.partition), it.target().collect()));
         for write in rates.chain(saved.lists.into_iter().map(set)).chain(moves) {
             world.kafka.apply(&write).unwrap();
             world.judge_effect(0, &write);

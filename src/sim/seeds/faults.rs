@@ -12,7 +12,11 @@ use crate::{
         settings::Throttle,
         units::{MIB, Rate},
     },
-    sim::{driver::Sim, kafka::without, world::World},
+    sim::{
+        driver::Sim,
+        kafka::{reassignment, without},
+        world::World,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -166,7 +170,7 @@ impl Storm {
                     world.meddle(Write::Cancel { partition: partition.clone() });
                     world.kafka.head().assignment(&partition).filter(|state| !state.is_moving())?;
                 }
-                world.meddle(Write::Reassign { partition, replicas });
+                world.meddle(reassignment(&partition, replicas));
             }
             Fault::TheirCancel if state.is_moving() && !without(&state.isr, &state.adding).is_empty() => {
                 world.meddle(Write::Cancel { partition });

@@ -126,6 +126,17 @@ fn approve_waiting_plans(sim: &Sim, readiness: f64) -> bool {
     false
 }
 
+/// A person who does what the status asks for.
+fn cancel_what_can_never_end(sim: &Sim) {
+    let warnings = sim.last_status().into_iter().flat_map(|status| &status.warnings);
+    for warning in warnings.filter(|warning| warning.contains("can never end")) {
+        let mut world = sim.world();
+        for partition in world.kafka.moving().into_iter().filter(|id| warning.contains(&id.to_string())) {
+            world.meddle(Write::Cancel { partition });
+        }
+    }
+}
+
 fn converge(sim: &mut Sim, mut storm: Storm) {
     sim.world().trace(format_args!("the faults stop"));
     sim.world().mishaps = Mishaps::default();
@@ -135,8 +146,14 @@ fn converge(sim: &mut Sim, mut storm: Storm) {
     }
     // A halt waits for a person, who resumes a few times and then takes it for the answer.
     for attempt in 0..4 {
-        let since = sim.now() + Duration::from_secs(15);
-        let rested = sim.run(PATIENCE, |sim| approve_waiting_plans(sim, 1.0) || (sim.now() > since && is_at_rest(sim)));
+        let began = sim.now();
+        let rested = sim.run(PATIENCE, |sim| {
+            approve_waiting_plans(sim, 1.0);
+            cancel_what_can_never_end(sim);
+            // A process that froze before the calm has an old status until it wakes.
+            let since = began.max(sim.world().hindered_at) + Duration::from_secs(15);
+            sim.now() > since && is_at_rest(sim)
+        });
         let activity = sim.last_status().map(|status| status.activity.clone());
         let reason = activity.as_ref().map(|activity| activity.reason);
         let halted = matches!(reason, Some(Reason::RolledBack | Reason::NotHelping | Reason::PartitionsSetAside));
@@ -163,13 +180,20 @@ fn is_at_rest(sim: &Sim) -> bool {
 fn work_left(world: &World) -> Option<String> {
     let (head, rules) = (world.kafka.head(), &world.policies[0].settings.rules);
     head.assignments().find_map(|(id, state)| {
-        let factor = head.topics[&id.topic].partitions.iter().map(|state| state.replicas.len()).max()?;
+        let topic = &head.topics[&id.topic];
+        let factor = topic.partitions.iter().map(|state| state.replicas.len()).max()?;
+        let is_uneven = state.replicas.len() != factor && !world.judge.got_a_predecessors_move.contains(&topic.id);
         let drained = state.replicas.iter().find(|broker| rules.drain.contains(broker));
         let can_hand_over = state.isr.iter().any(|broker| !rules.demote.contains(broker));
         let demoted = state.leader.filter(|leader| can_hand_over && rules.demote.contains(leader));
-        (drained.is_some() || demoted.is_some() || state.replicas.len() != factor)
+        (drained.is_some() || demoted.is_some() || is_uneven)
             .then(|| format!("{id} ends as {state:?}, with {:?} drained and {:?} demoted", rules.drain, rules.demote))
     })
+}
+
+/// A run that has panicked has no outcome.
+fn failure_of(outcome: Option<&Outcome>) -> Option<String> {
+    outcome.map_or(Some("panicked".into()), |outcome| outcome.violations.first().map(Violation::to_string))
 }
 
 fn number_from_environment(name: &str) -> Option<u64> {
@@ -187,6 +211,7 @@ fn every_seed_keeps_the_rules_and_converges() {
             scope.spawn(|| {
                 while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end) {
                     let outcome = catch_unwind(|| run(seed, Sabotage::None, replay.is_some())).ok();
+                    failure_of(outcome.as_ref()).inspect(|failure| println!("seed {seed}: {failure}"));
                     outcomes.lock().unwrap().push((seed, outcome));
                 }
             });
@@ -200,12 +225,8 @@ fn every_seed_keeps_the_rules_and_converges() {
         "{} seeds: {turns} turns, {faults} faults, {crashes} crashes, {reassignments} reassignments, {cancels} cancels",
         outcomes.len()
     );
-    let failures = outcomes.iter().filter_map(|(seed, outcome)| match outcome {
-        None => Some((seed, "panicked".to_owned())),
-        Some(outcome) => outcome.violations.first().map(|violation| (seed, violation.to_string())),
-    });
-    let failures: Vec<_> = failures.inspect(|(seed, failure)| println!("seed {seed}: {failure}")).collect();
-    if let Some((seed, _)) = failures.iter().min() {
+    let failures: Vec<_> = outcomes.iter().filter(|(_, outcome)| failure_of(outcome.as_ref()).is_some()).collect();
+    if let Some(seed) = failures.iter().map(|(seed, _)| seed).min() {
         panic!("{} seeds fail. Replay the first with: ./e2e/simulate --seed {seed}", failures.len());
     }
     assert!(replay.is_some() || reassignments > outcomes.len() as u64, "the seeds make the engine do too little");
