@@ -1,6 +1,6 @@
 //! The only way to Kafka's write calls: the journal is saved first, and the right to act is checked before each.
 
-use std::{collections::BTreeSet, pin::pin, time::Duration};
+use std::{collections::BTreeSet, future::pending, pin::pin, time::Duration};
 
 use futures::future::{Either, select};
 
@@ -13,7 +13,7 @@ use crate::{
     model::{
         admin::{ThrottleViews, Write},
         ids::ClusterId,
-        journal::{JOURNAL_VERSION, Journal},
+        journal::{Flight, JOURNAL_VERSION, Journal},
         snapshot::{Snapshot, Topic},
         status::Notice,
     },
@@ -133,12 +133,13 @@ impl<C: Cluster, S: Store, K: Clock> Ports<C, S, K> {
         Ok((wrote, views))
     }
 
-    /// Awaits `call`, and looks after the throttles whenever it is slow.
+    /// Awaits `call`, and looks after the throttles whenever it is slow. With no guard, `instead` may cut it short.
     pub async fn guarding<T>(
         &self,
         guard: &mut Option<Guard>,
         notices: &mut Vec<Notice>,
         call: impl Future<Output = T>,
+        instead: impl Future<Output = T>,
     ) -> T {
         let mut call = pin!(call);
         while let Some(on_duty) = guard {
@@ -152,7 +153,22 @@ impl<C: Cluster, S: Store, K: Clock> Ports<C, S, K> {
             }
             notices.append(&mut effects.notices);
         }
-        call.await
+        select(call, pin!(instead)).await.factor_first().0
+    }
+
+    /// Ends soon if copies of ours are running, and otherwise never.
+    pub async fn until_copies_need_us(&self, cluster: Option<ClusterId>) {
+        let Some(cluster) = cluster else { return pending().await };
+        let journal = loop {
+            self.clock.sleep(GUARD_EVERY).await;
+            if let Ok(journal) = self.store.load_journal(&cluster).await {
+                break journal.filter(|journal| journal.actor == self.store.actor());
+            }
+        };
+        let copies = |flight: &Flight| flight.is_airborne() && flight.receiver().is_some();
+        if !journal.is_some_and(|journal| journal.flights.iter().any(copies)) {
+            pending().await
+        }
     }
 
     /// Returns whether the guard is still up to date.

@@ -14,8 +14,9 @@ mod running;
 mod senses;
 mod waiting;
 
-use std::time::Duration;
+use std::{future::pending, time::Duration};
 
+use futures::FutureExt;
 use jiff::Timestamp;
 
 use self::{
@@ -112,11 +113,15 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
     pub async fn turn(&mut self, settings: &Settings, duty: Duty) -> Result<Turn, EngineError> {
         let Self { ports, senses, guard, notices, bench, .. } = self;
         let began_at = ports.clock.now();
-        let mut snapshot = ports.guarding(guard, notices, ports.cluster.observe()).await?;
+        let mut snapshot = ports.guarding(guard, notices, ports.cluster.observe(), pending()).await?;
         let seen_at = ports.clock.now();
         settings.rules.overlay(&mut snapshot);
-        let sensing = senses.refresh(ports, &mut snapshot, settings, bench.is_executing);
-        ports.guarding(guard, notices, sensing).await;
+        // After a restart or a failed turn there is no guard, and it takes a whole turn to make one.
+        let cannot_wait = ports.until_copies_need_us(snapshot.cluster_id.clone()).map(|()| false);
+        let sensing = senses.refresh(ports, &mut snapshot, settings, bench.is_executing).map(|()| true);
+        if !ports.guarding(guard, notices, sensing, cannot_wait).await {
+            senses.do_without(settings);
+        }
 
         let (mut custody, other_actor) = self.take_custody(&snapshot, settings, duty).await?;
         let now = self.ports.clock.now();

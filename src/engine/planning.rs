@@ -69,6 +69,8 @@ struct Question {
     live: BTreeSet<BrokerId>,
     set_aside: usize,
     faults: usize,
+    /// A partition that is moving is left alone until it has landed.
+    has_flights: bool,
 }
 
 impl Prospects {
@@ -188,6 +190,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             live: memory.live.clone(),
             set_aside: memory.set_aside.len(),
             faults: self.situation.health.faulty_partitions() + self.situation.health.others_moves.len(),
+            has_flights: !self.custody.journal.flights.is_empty(),
         }
     }
 

@@ -202,7 +202,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let mut wrote = self.ports.commit(self.custody, &mut effects).await?;
         let (tended, views) = self.ports.tend_throttles(self.custody, &needs, snapshot, &mut effects).await?;
         wrote |= tended;
-        if is_current() {
+        if is_current() && !self.sensed.was_cut_short {
             executor::launch(&mut self.custody.journal, &scene, &views, &mut effects);
             wrote |= self.ports.commit(self.custody, &mut effects).await?;
         }

@@ -27,6 +27,8 @@ pub struct Sensed {
     pub error: Option<MetricsError>,
     /// By the gate's name.
     pub readings: BTreeMap<String, Reading>,
+    /// A gate may be breached unseen, so nothing is submitted on this turn.
+    pub was_cut_short: bool,
 }
 
 pub struct Senses<M> {
@@ -60,6 +62,7 @@ impl<M: Metrics> Senses<M> {
         executing: bool,
     ) {
         let now = ports.clock.now();
+        self.latest.was_cut_short = false;
         let is_fresh = |at, while_executing| elapsed(at, now) < if executing { while_executing } else { AT_MOST_EVERY };
         match (self.metrics.as_ref().zip(settings.metrics), &self.measured) {
             (None, _) => (self.latest.quality, self.latest.error, self.measured) = (None, None, None),
@@ -84,6 +87,18 @@ impl<M: Metrics> Senses<M> {
             self.latest.readings = gates.iter().map(|gate| gate.name.clone()).zip(readings).collect();
             self.gates_read_at = Some(ports.clock.now());
         }
+    }
+
+    /// After a refresh that was cut short.
+    pub fn do_without(&mut self, settings: &Settings) {
+        const WHY: &str = "the answer is slow, and the throttles of running copies come first";
+        if self.measured.is_none() && self.metrics.is_some() && settings.metrics.is_some() {
+            (self.latest.quality, self.latest.error) =
+                (None, Some(MetricsError::Unreachable(format!("Prometheus: {WHY}"))));
+        }
+        let missing = |gate: &Gate| (gate.name.clone(), Reading::Missing(WHY.into()));
+        self.latest.readings = settings.gates.clients.iter().map(missing).collect();
+        (self.latest.was_cut_short, self.gates_read_at) = (true, None);
     }
 
     async fn read(

@@ -152,9 +152,8 @@ impl Follower<'_> {
         // A leader that has just died is still listed, but has no log to measure the gap to.
         let has_source = self.partition.leader().is_some_and(|leader| self.partition.log_on(leader).is_some());
         let any_down = !down.is_empty() || !has_source;
-        // The gap has grown while a broker was away, so the copy is judged afresh when it is back. In a rolling restart
-        // the next may be down by then.
-        if self.watch.down.iter().any(|broker| !down.contains(broker)) || self.watch.lacked_source && has_source {
+        // A broker that goes has the whole deadline to return. The gap grows meanwhile, so the copy is then judged afresh.
+        if self.watch.down != down || self.watch.lacked_source == has_source {
             self.watch.closest = None;
         }
         (self.watch.down, self.watch.lacked_source) = (down.clone(), !has_source);

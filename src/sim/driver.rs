@@ -119,10 +119,14 @@ impl Sim {
         (process.journal_revision, process.source, process.shown) = Default::default();
     }
 
-    /// The status of the process that holds the lease, or else of the first.
-    pub fn last_status(&self) -> Option<&Status> {
+    /// Of the process that holds the lease, or else of the first.
+    pub fn last_turn(&self) -> Option<&Turn> {
         let acting = self.world().api.lease.map_or(0, |lease| lease.holder.process);
-        self.last_turns[acting].as_ref().map(|turn| &turn.status)
+        self.last_turns[acting].as_ref()
+    }
+
+    pub fn last_status(&self) -> Option<&Status> {
+        self.last_turn().map(|turn| &turn.status)
     }
 
     /// Jumps to the next moment at which a process has something to do, but not past `limit`, and lets it do that.

@@ -25,7 +25,7 @@ use crate::model::{
     admin::{ThrottleViews, Write},
     ids::{BrokerId, PartitionId, TopicId},
     journal::Direction,
-    plan::{Move, Plan, Purpose},
+    plan::{Kind, Move, Plan, Purpose},
     progress::Phase,
     snapshot::Snapshot,
     status::{Reason, Status},
@@ -134,6 +134,16 @@ impl Judge {
         }
         self.ledger.note_theirs(kafka, write);
     }
+}
+
+/// A routine plan also mends what is urgent, and such a move is held like the work that it serves.
+fn work_of(stored: &StoredPlan, planned: &Move) -> Kind {
+    stored.record.kind.min(match planned.serves {
+        Purpose::Repair => Kind::Repair,
+        Purpose::Demote => Kind::Demote,
+        Purpose::Drain => Kind::Drain,
+        _ => Kind::Balance,
+    })
 }
 
 /// One write, with what is needed to judge it.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Case, Rule};
+use super::{Case, Rule, work_of};
 use crate::{
     model::{
         admin::Write,
@@ -97,7 +97,7 @@ impl Case<'_> {
 
     /// Rule 1.
     fn held(&self, snapshot: &Snapshot, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Option<String> {
-        let (id, kind) = (planned.id(), stored.record.kind);
+        let (id, kind) = (planned.id(), work_of(stored, planned));
         let (topic, partition) = snapshot.find(&id)?;
         let ignored = &self.world.processes[self.process].orders.settings.rules.ignored_topics;
         let end = if self.is_going_back(stored) { &planned.from } else { &planned.to };

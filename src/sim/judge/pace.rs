@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Case;
+use super::{Case, work_of};
 use crate::{
     engine::Duty,
     model::{
@@ -34,7 +34,7 @@ fn is_in_a_window(execution: &Execution, at: Timestamp) -> bool {
 
 impl Case<'_> {
     pub(super) fn too_soon(&self, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Option<String> {
-        let (world, id, kind) = (self.world, planned.id(), stored.record.kind);
+        let (world, id, kind) = (self.world, planned.id(), work_of(stored, planned));
         let orders = &world.processes[self.process].orders;
         let (settings, execution) = (&orders.settings, &orders.settings.execution);
         let gained = without(target, &self.truth.find(&id)?.1.replicas);
@@ -44,7 +44,7 @@ impl Case<'_> {
         let approved = settings.mode == Mode::Auto
             || stored.record.asked.approve
             || stored.record.status.approved_at.is_some()
-            || settings.auto_approve.contains(&kind)
+            || settings.auto_approve.contains(&stored.record.kind)
             || settings.approved_plan.as_ref() == Some(&stored.record.name);
         let timed =
             matches!(kind, Kind::Fill | Kind::Balance) || (kind == Kind::Drain && settings.urgent_drain.is_empty());

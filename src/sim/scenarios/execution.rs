@@ -100,6 +100,20 @@ fn wiped_lists_are_put_back_while_prometheus_hangs() {
 }
 
 #[test]
+fn a_process_that_starts_while_prometheus_hangs_sees_to_its_throttles_first() {
+    let mut kafka = lopsided();
+    kafka.line_rate = mib(12);
+    let mut sim = in_mid_copy(kafka, Settings { metrics: Some(MetricsSettings::default()), ..draining(&[2]) });
+    sim.world().prometheus.delay = MINUTE;
+    sim.crash(0, Duration::ZERO);
+    sim.world().api.lease = None;
+    sim.world().meddle(list(ListKey::Follower, ListEdit::Delete));
+    sim.within(5 * SECOND, "the list is back", |sim| sim.last_status().is_some() && sim.mentions("is put back"));
+    sim.world().prometheus.delay = Duration::ZERO;
+    sim.drains(2);
+}
+
+#[test]
 fn moves_in_flight_follow_an_edited_throttle() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
     for max in [4, 20] {

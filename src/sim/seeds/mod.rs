@@ -26,7 +26,7 @@ use super::{
     sabotage::Sabotage,
     world::{Mishaps, World},
 };
-use crate::model::{admin::Write, progress::Phase, status::Reason};
+use crate::model::{admin::Write, progress::Phase, status::Reason, units::after};
 
 /// The calm may last this long.
 const PATIENCE: Duration = Duration::from_secs(1200);
@@ -146,13 +146,12 @@ fn converge(sim: &mut Sim, mut storm: Storm) {
     }
     // A halt waits for a person, who resumes a few times and then takes it for the answer.
     for attempt in 0..4 {
-        let began = sim.now();
+        // A turn can be slow, so it is the time of its look that counts.
+        let since = after(sim.world().timestamp(), Duration::from_secs(10));
         let rested = sim.run(PATIENCE, |sim| {
             approve_waiting_plans(sim, 1.0);
             cancel_what_can_never_end(sim);
-            // A process that froze before the calm has an old status until it wakes.
-            let since = began.max(sim.world().hindered_at) + Duration::from_secs(15);
-            sim.now() > since && is_at_rest(sim)
+            sim.last_turn().is_some_and(|turn| turn.snapshot.taken_at > Some(since)) && is_at_rest(sim)
         });
         let activity = sim.last_status().map(|status| status.activity.clone());
         let reason = activity.as_ref().map(|activity| activity.reason);
