@@ -9,6 +9,7 @@ use crate::{
         ids::{BrokerId, DirPath, PartitionId},
         plan::Move,
         snapshot::{Partition, Snapshot, Storage, Topic},
+        units::elapsed,
     },
     sim::{
         kafka::{Log, without},
@@ -192,9 +193,13 @@ impl Case<'_> {
         let lost = settings.healing.is_some() && ours.target.iter().any(|&broker| !kafka.is_alive(broker));
         let deadline = settings.execution.stall_deadline;
         let early = self.looked_at() + BETWEEN_LOOKS < ours.closest.1 + deadline;
-        // A cancel that was decided on may reach Kafka much later.
-        let watched = self.world.hindered_at + deadline < kafka.now;
-        (early && watched && !lost && !self.is_going_back(stored))
+        // A cancel that was decided on may reach Kafka much later, when its cause has passed.
+        let flight = self.world.api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)?;
+        let is_overtaken = elapsed(self.world.epoch, flight.since) < ours.closest.1.max(kafka.disturbed_at);
+        let watched = self.world.hindered_at + deadline < kafka.now && !is_overtaken;
+        let (_, shown) = self.world.processes[self.process].shown.snapshot.as_ref()?;
+        let is_back_unseen = ours.target.iter().any(|&broker| kafka.is_alive(broker) && !shown.is_up(broker));
+        (early && watched && !is_back_unseen && !lost && !self.is_going_back(stored))
             .then(|| format!("the copy of {id} is thrown away before its stall deadline"))
     }
 

@@ -147,6 +147,8 @@ impl Storm {
         let candidates = if moving.is_empty() || world.dice.chance(0.5) { world.kafka.partitions() } else { moving };
         let partition = world.dice.pick(&candidates)?;
         let state = world.kafka.head().assignment(&partition)?.clone();
+        // Without one, undoing its move would destroy the partition.
+        let has_original_in_sync = !without(&state.isr, &state.adding).is_empty();
         match fault {
             Fault::StuckReplica => {
                 let follower = world.dice.pick(&state.replicas)?;
@@ -161,7 +163,7 @@ impl Storm {
                 self.later(world, longest, Sequel::CreateTopic(partition.topic));
             }
             // On top of a running move, only ZooKeeper is sure to finish it.
-            Fault::TheirReassignment => {
+            Fault::TheirReassignment if has_original_in_sync => {
                 let mut replicas = without(&state.replicas, &state.adding);
                 let outsider = world.dice.pick(&without(&world.kafka.live(), &state.replicas))?;
                 let leaving = world.dice.number(0..=replicas.len() as u64 - 1) as usize;
@@ -172,7 +174,7 @@ impl Storm {
                 }
                 world.meddle(reassignment(&partition, replicas));
             }
-            Fault::TheirCancel if state.is_moving() && !without(&state.isr, &state.adding).is_empty() => {
+            Fault::TheirCancel if state.is_moving() && has_original_in_sync => {
                 world.meddle(Write::Cancel { partition });
             }
             _ => {}
