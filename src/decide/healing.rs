@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     health::Health,
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, named},
     journal::Memory,
     settings::Settings,
     snapshot::Snapshot,
@@ -42,8 +42,8 @@ pub fn losses(snapshot: &Snapshot, health: &Health, memory: &Memory, settings: &
     };
     let Some(cause) = cause else { return Losses { brokers, dirs, too_many: None } };
     let message = format!(
-        "{cause}, so nothing is rebuilt; bring back broker {}, or list those that are gone for good in brokers.drain",
-        some_of(&down)
+        "{cause}, so nothing is rebuilt; bring back {}, or list those that are gone for good in brokers.drain",
+        named(&down)
     );
     Losses { too_many: Some(Activity::new(Reason::TooManyBrokersDown, message)), ..Losses::default() }
 }

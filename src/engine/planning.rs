@@ -20,7 +20,7 @@ use crate::{
     model::{
         check::{Violation, check},
         clearance::Clearance,
-        ids::{BrokerId, counted, some_of},
+        ids::{BrokerId, counted, named},
         journal::Direction,
         load::Assessment,
         plan::{Kind, Plan, PlanRequest},
@@ -286,7 +286,7 @@ fn plan_what_fits(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> 
     if request.kind != Kind::Drain || blocked.is_empty() {
         return (None, prospects);
     }
-    let message = format!("broker {} cannot be drained: {impossible}", some_of(&blocked));
+    let message = format!("{} cannot be drained: {impossible}", named(&blocked));
     prospects.blocked_drains = blocked.iter().map(|&broker| (broker, message.clone())).collect();
     let rest = Rules { drain: &rules.drain - &blocked, exclude: &rules.exclude | &blocked, ..rules.clone() };
     if rest.drain.is_empty() {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     admin::Write,
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, named},
     journal::{Errand, Flight, Journal, Leg},
     plan::DirMove,
     snapshot::{Partition, Storage, Topic},
@@ -169,7 +169,7 @@ impl Follower<'_> {
         Some(match down[..] {
             [] if any_down => Outcome::Failed(format!("{stalled} while the partition was offline")),
             [] => Outcome::Struck(format!("{stalled}, {gap} behind its leader")),
-            _ => Outcome::Failed(format!("{stalled} while broker {} was down", some_of(down))),
+            _ => Outcome::Failed(format!("{stalled} with {} down", named(&down))),
         })
     }
 

@@ -96,7 +96,8 @@ pub struct Speedometer(VecDeque<(Timestamp, Bytes)>);
 impl Speedometer {
     pub fn seconds_left(&mut self, progress: &Progress, now: Timestamp) -> Option<u64> {
         self.0.push_back((now, progress.bytes_done));
-        while self.0.get(1).is_some_and(|&(at, _)| elapsed(at, now) >= SPEED_SPAN) {
+        // The wait before a copy begins says nothing of its speed.
+        while self.0.get(1).is_some_and(|&(at, done)| elapsed(at, now) >= SPEED_SPAN || done == self.0[0].1) {
             self.0.pop_front();
         }
         let &(since, done_then) = self.0.front()?;

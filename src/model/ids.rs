@@ -96,9 +96,15 @@ pub fn counted(number: impl fmt::Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// "broker 3", "brokers 3, 4".
+pub fn named<'a>(brokers: impl IntoIterator<Item = &'a BrokerId>) -> String {
+    let brokers: Vec<_> = brokers.into_iter().collect();
+    format!("broker{} {}", if brokers.len() == 1 { "" } else { "s" }, some_of(brokers))
+}
+
 /// "broker 3 is", "brokers 3, 4 are".
 pub fn brokers_are(ids: &BTreeSet<BrokerId>) -> String {
-    if ids.len() == 1 { format!("broker {} is", some_of(ids)) } else { format!("brokers {} are", some_of(ids)) }
+    format!("{} {}", named(ids), if ids.len() == 1 { "is" } else { "are" })
 }
 
 /// Lists the first few items and counts the rest, so that a message stays short on any cluster.

@@ -1,7 +1,7 @@
 //! Whether a request to drain or demote brokers is taken on, and whether it is complete.
 
-use super::{Brokers, Fits, Report, Sight, Standing, named};
-use crate::model::snapshot::Partition;
+use super::{Brokers, Fits, Report, Sight, Standing};
+use crate::model::{ids::named, snapshot::Partition};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {

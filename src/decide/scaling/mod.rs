@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 pub use self::wanted::brokers_wanted;
 use crate::model::{
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, named},
     settings::{Mode, Settings},
     snapshot::Snapshot,
     status::{Reason, Status},
@@ -53,12 +53,6 @@ pub struct Sight<'a> {
 pub trait Fits: FnMut(&Brokers) -> Result<(), String> {}
 
 impl<F: FnMut(&Brokers) -> Result<(), String>> Fits for F {}
-
-/// As in `broker 3` or `brokers 3, 4`.
-pub fn named<'a>(brokers: impl IntoIterator<Item = &'a BrokerId>) -> String {
-    let brokers: Vec<_> = brokers.into_iter().collect();
-    format!("broker{} {}", if brokers.len() == 1 { "" } else { "s" }, some_of(brokers))
-}
 
 impl Sight<'_> {
     /// Why this policy can promise nothing about any broker.

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Brokers, Fits, Report, Sight, Standing, named};
-use crate::model::ids::BrokerId;
+use super::{Brokers, Fits, Report, Sight, Standing};
+use crate::model::ids::{BrokerId, named};
 
 /// The reason of the step between the last look that found the brokers empty and the one that lets them go.
 pub const DRAINED: &str = "Drained";

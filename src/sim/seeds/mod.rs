@@ -3,21 +3,14 @@
 mod cluster;
 mod faults;
 mod scaler;
+mod sweep;
 
-use std::{
-    env,
-    panic::catch_unwind,
-    sync::{
-        Mutex,
-        atomic::{AtomicU64, Ordering},
-    },
-    thread,
-    time::Duration,
-};
+use std::time::Duration;
 
 use self::{
     cluster::{GATE, GATE_LIMIT, Shape},
     faults::Storm,
+    sweep::sweep,
 };
 use super::{
     dice::Dice,
@@ -40,6 +33,7 @@ pub struct Outcome {
     crashes: u64,
     reassignments: u64,
     cancels: u64,
+    brokers_let_go: u64,
 }
 
 pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
@@ -82,6 +76,7 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
         crashes: world.processes.iter().map(|process| u64::from(process.life)).sum(),
         reassignments: count(|write| matches!(write, Write::Reassign { .. })),
         cancels: count(|write| matches!(write, Write::Cancel { .. })),
+        ..Outcome::default()
     }
 }
 
@@ -190,43 +185,15 @@ fn work_left(world: &World) -> Option<String> {
     })
 }
 
-/// A run that has panicked has no outcome.
-fn failure_of(outcome: Option<&Outcome>) -> Option<String> {
-    outcome.map_or(Some("panicked".into()), |outcome| outcome.violations.first().map(Violation::to_string))
-}
-
-fn number_from_environment(name: &str) -> Option<u64> {
-    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
-}
-
-/// `SIM_SEEDS` sets how many are run, and `SIM_SEED` replays one with a trace.
 #[test]
 fn every_seed_keeps_the_rules_and_converges() {
-    let replay = number_from_environment("SIM_SEED");
-    let seeds = replay.map_or(0..number_from_environment("SIM_SEEDS").unwrap_or(1000), |seed| seed..seed + 1);
-    let (next, outcomes) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end) {
-                    let outcome = catch_unwind(|| run(seed, Sabotage::None, replay.is_some())).ok();
-                    failure_of(outcome.as_ref()).inspect(|failure| println!("seed {seed}: {failure}"));
-                    outcomes.lock().unwrap().push((seed, outcome));
-                }
-            });
-        }
-    });
-    let outcomes = outcomes.into_inner().unwrap();
-    let total = |of: fn(&Outcome) -> u64| outcomes.iter().filter_map(|(_, it)| it.as_ref()).map(of).sum::<u64>();
+    let Some(outcomes) = sweep(1, "--seed", |seed, tracing| run(seed, Sabotage::None, tracing)) else { return };
+    let total = |of: fn(&Outcome) -> u64| outcomes.iter().map(of).sum::<u64>();
     let (turns, faults, crashes) = (total(|it| it.turns), total(|it| it.faults), total(|it| it.crashes));
     let (reassignments, cancels) = (total(|it| it.reassignments), total(|it| it.cancels));
     println!(
         "{} seeds: {turns} turns, {faults} faults, {crashes} crashes, {reassignments} reassignments, {cancels} cancels",
         outcomes.len()
     );
-    let failures: Vec<_> = outcomes.iter().filter(|(_, outcome)| failure_of(outcome.as_ref()).is_some()).collect();
-    if let Some(seed) = failures.iter().map(|(seed, _)| seed).min() {
-        panic!("{} seeds fail. Replay the first with: ./e2e/simulate --seed {seed}", failures.len());
-    }
-    assert!(replay.is_some() || reassignments > outcomes.len() as u64, "the seeds make the engine do too little");
+    assert!(reassignments > outcomes.len() as u64, "the seeds make the engine do too little");
 }

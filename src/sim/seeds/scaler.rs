@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    approve_waiting_plans,
+    Outcome, approve_waiting_plans,
     cluster::{self, GATE, GATE_LIMIT, Shape},
     faults::{Fault, Sequel, Storm},
-    number_from_environment,
+    sweep::sweep,
 };
 use crate::{
     decide::scaling::{
@@ -22,6 +22,7 @@ use crate::{
     sim::{
         dice::Dice,
         driver::Sim,
+        judge::Rule,
         world::{Mishaps, World},
     },
 };
@@ -44,7 +45,6 @@ const FAULTS: [Fault; 12] = [
 
 /// Plays the operator's part around the pure step, and the kubelet's.
 struct Stage {
-    seed: u64,
     sim: Sim,
     storm: Storm,
     scaler: Scaler,
@@ -53,23 +53,16 @@ struct Stage {
 }
 
 impl Stage {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, tracing: bool) -> Self {
         let mut dice = Dice::new(seed);
         let shape = Shape::draw(&mut dice);
         let (kafka, settings) = (shape.cluster(&mut dice), cluster::settings(&mut dice));
         let size = kafka.nodes.len() as u32;
-        let mut world = World::new(kafka, dice);
+        let mut world = World { tracing, ..World::new(kafka, dice) };
         world.prometheus.set(&GATE, Some(GATE_LIMIT / 2.0));
         world.mishaps = Mishaps { crash: 0.01, lost_reply: 0.03, lost_request: 0.03, slow_call: 0.05, freeze: 0.0 };
         let scaler = Scaler { wanted: size, limits: 3..=size, draining: Brokers::new(), was_drained: false };
-        Self {
-            seed,
-            sim: Sim::new(world, settings),
-            storm: Storm { shape, sequels: Vec::new() },
-            scaler,
-            size,
-            shrinks: 0,
-        }
+        Self { sim: Sim::new(world, settings), storm: Storm { shape, sequels: Vec::new() }, scaler, size, shrinks: 0 }
     }
 
     fn pass(&mut self, span: Duration) {
@@ -114,48 +107,47 @@ impl Stage {
     }
 
     fn resize(&mut self, size: u32) {
-        let kafka = &mut self.sim.world().kafka;
-        let live = kafka.live();
+        let world = &mut *self.sim.world();
+        world.trace(format_args!("the workload goes from {} to {size}", self.size));
+        let live = world.kafka.live();
         for broker in (size..self.size).map(|id| BrokerId(id as i32)) {
-            let held = kafka
-                .head()
-                .assignments()
-                .find(|(_, state)| state.replicas.contains(&broker))
-                .map(|(id, _)| id.to_string());
-            assert_eq!(held, None, "seed {}: broker {broker} is let go with a replica", self.seed);
+            let held = world.kafka.head().assignments().find(|(_, state)| state.replicas.contains(&broker));
+            let harm = held.map(|(id, _)| format!("broker {broker} is let go with a replica of {id}"));
+            world.flag(Rule::TrulyDrained, harm);
             if live.contains(&broker) {
-                kafka.stop(broker);
+                world.kafka.stop(broker);
             }
             self.shrinks += 1;
         }
-        (self.size..size).map(|id| BrokerId(id as i32)).filter(|id| !live.contains(id)).for_each(|id| kafka.start(id));
+        let added = (self.size..size).map(|id| BrokerId(id as i32)).filter(|id| !live.contains(id));
+        added.for_each(|id| world.kafka.start(id));
         self.size = size;
     }
 }
 
-/// `SIM_SEEDS` sets how many are run, of which this takes a tenth.
+fn run(seed: u64, tracing: bool) -> Outcome {
+    let mut stage = Stage::new(seed, tracing);
+    for _ in 0..6 {
+        let (wanted, fault, span) = {
+            let dice = &mut stage.sim.world().dice;
+            let wanted = dice.number(3..=u64::from(*stage.scaler.limits.end())) as u32;
+            (wanted, dice.pick(&FAULTS).filter(|_| dice.chance(0.6)), dice.seconds(2.0, 20.0))
+        };
+        stage.sim.world().trace(format_args!("{wanted} brokers are wanted"));
+        stage.scaler.wanted = wanted;
+        stage.sim.wake();
+        stage.pass(span);
+        fault.into_iter().for_each(|fault| stage.storm.strike(&mut stage.sim, fault));
+        stage.pass(span);
+    }
+    let violations = stage.sim.world().judge.violations.clone();
+    Outcome { violations, brokers_let_go: stage.shrinks, ..Outcome::default() }
+}
+
 #[test]
 fn no_scaler_lets_a_broker_go_with_a_replica() {
-    let seeds = number_from_environment("SIM_SEEDS").unwrap_or(1000).div_ceil(10);
-    let mut shrinks = 0;
-    for seed in 0..seeds {
-        let mut stage = Stage::new(seed);
-        for _ in 0..6 {
-            let (wanted, fault, span) = {
-                let dice = &mut stage.sim.world().dice;
-                let wanted = dice.number(3..=u64::from(*stage.scaler.limits.end())) as u32;
-                (wanted, dice.pick(&FAULTS).filter(|_| dice.chance(0.6)), dice.seconds(2.0, 20.0))
-            };
-            stage.scaler.wanted = wanted;
-            stage.sim.wake();
-            stage.pass(span);
-            fault.into_iter().for_each(|fault| stage.storm.strike(&mut stage.sim, fault));
-            stage.pass(span);
-        }
-        let violation = stage.sim.world().judge.violations.first().map(ToString::to_string);
-        assert_eq!(violation, None, "seed {seed}");
-        shrinks += stage.shrinks;
-    }
-    println!("{seeds} seeds: {shrinks} brokers were let go");
-    assert!(shrinks * 2 > seeds, "the seeds let too few brokers go");
+    let Some(outcomes) = sweep(10, "--scaler-seed", run) else { return };
+    let let_go: u64 = outcomes.iter().map(|outcome| outcome.brokers_let_go).sum();
+    println!("{} seeds with a scaler: {let_go} brokers were let go", outcomes.len());
+    assert!(let_go * 2 > outcomes.len() as u64, "the seeds let too few brokers go");
 }
