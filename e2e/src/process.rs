@@ -59,10 +59,6 @@ impl Process {
         self.child.id()
     }
 
-    pub fn log_path(&self) -> &Path {
-        &self.log
-    }
-
     pub fn log(&self) -> String {
         read_lossy(&self.log)
     }

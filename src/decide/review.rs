@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Situation, agenda::Work};
 use crate::model::{
-    ids::{PlanName, some_of},
+    ids::{PlanName, named},
     plan::{Kind, Plan},
     progress::{Phase, PlanRecord},
     rules::Rules,
@@ -62,10 +62,10 @@ pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Wor
     };
     let withdrawn = &(&record.origin.brokers - requested) & situation.holders;
     if !withdrawn.is_empty() {
-        return Some(format!("{} of broker {} is no longer called for", record.kind, some_of(withdrawn)));
+        return Some(format!("{} of {} is no longer called for", record.kind, named(&withdrawn)));
     }
     let added = &agenda.iter().find(|work| work.kind == record.kind)?.brokers - &record.origin.brokers;
-    (!added.is_empty()).then(|| format!("{} is now called for on broker {} too", record.kind, some_of(added)))
+    (!added.is_empty()).then(|| format!("{} is now called for on {} too", record.kind, named(&added)))
 }
 
 pub fn prunable(records: &[PlanRecord]) -> Vec<PlanName> {

@@ -259,16 +259,16 @@ impl Broker {
 }
 
 impl Topic {
-    pub fn has_mixed_factors(&self) -> bool {
-        self.partitions.windows(2).any(|pair| pair[0].target().count() != pair[1].target().count())
-    }
-
     pub fn new(name: TopicName, partitions: Vec<Partition>) -> Self {
         Self { name, id: None, min_isr: None, compacted: false, storage: Storage::Local, partitions }
     }
 
     pub fn partition(&self, number: i32) -> Option<&Partition> {
         self.partitions.binary_search_by_key(&number, |p| p.partition).ok().map(|at| &self.partitions[at])
+    }
+
+    pub fn has_mixed_factors(&self) -> bool {
+        self.partitions.windows(2).any(|pair| pair[0].target().count() != pair[1].target().count())
     }
 
     /// The replicas in sync that a partition with this many replicas needs in order to take writes.

@@ -240,10 +240,6 @@ impl Kafka {
         Ok(())
     }
 
-    pub fn start_exporter(&self, id: BrokerId) -> Result<()> {
-        self.node(id)?.metrics()?.relay.mend()
-    }
-
     /// What a node's exporter says right now.
     pub fn scrape(&self, id: BrokerId) -> Result<String> {
         let exporter = self.node(id)?.metrics()?.exporter;

@@ -148,7 +148,6 @@ impl Node {
             let applies = match scope {
                 Scope::AllNodes => true,
                 Scope::Brokers => self.is_broker(),
-                Scope::Node(id) => *id == self.id,
             };
             all.extend(applies.then(|| (key.as_str(), value.clone())));
         }

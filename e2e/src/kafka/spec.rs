@@ -22,7 +22,6 @@ pub enum Quorum {
 pub(super) enum Scope {
     AllNodes,
     Brokers,
-    Node(BrokerId),
 }
 
 #[derive(Clone, Debug)]
@@ -95,10 +94,6 @@ impl KafkaSpec {
 
     pub fn broker_property(self, key: &str, value: impl ToString) -> Self {
         self.with(Scope::Brokers, key, value)
-    }
-
-    pub fn node_property(self, id: BrokerId, key: &str, value: impl ToString) -> Self {
-        self.with(Scope::Node(id), key, value)
     }
 
     fn with(mut self, scope: Scope, key: &str, value: impl ToString) -> Self {
