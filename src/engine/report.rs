@@ -75,6 +75,10 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             holds::suspended(settings),
             snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),
             hard,
+            // It would halt routine work again, so it is too soon to ask a person to resume.
+            self.rollback_due().map(|(record, _)| {
+                Activity::new(Reason::Settling, format!("the rollback of plan {} comes next", record.name))
+            }),
             journal.memory.halt.clone().filter(|_| acts),
             passing,
             health.has_fault().then(|| holds::unhealthy(health)),

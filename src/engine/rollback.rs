@@ -18,7 +18,10 @@ use crate::{
 
 impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
     /// The plan that a person, or a client gate that has stayed breached, asks to roll back, and why.
-    fn rollback_due(&self) -> Option<(PlanRecord, String)> {
+    pub fn rollback_due(&self) -> Option<(PlanRecord, String)> {
+        if !self.may_start() {
+            return None;
+        }
         let Situation { settings, now, health, .. } = self.situation;
         let journal = &self.custody.journal;
         let running = journal.run.as_ref().filter(|run| run.direction == Direction::Forward && run.kind.is_routine());
@@ -42,7 +45,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
     }
 
     pub async fn begin_rollback(&mut self) -> Result<(), StoreError> {
-        let Some((record, why)) = self.rollback_due().filter(|_| self.may_start()) else { return Ok(()) };
+        let Some((record, why)) = self.rollback_due() else { return Ok(()) };
         let name = &record.name;
         self.custody.journal.memory.halt = Some(verdict::halt_after_rollback(name));
         let never_ran = record.status.phase == Phase::Waiting && !self.is_run(&record);
