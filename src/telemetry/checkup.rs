@@ -12,7 +12,7 @@ use crate::{
     engine::ports::{Metrics, MetricsError},
     model::{
         checkup::Finding,
-        ids::some_of,
+        ids::named,
         prometheus::Series,
         settings::{Gate, MetricsSettings},
         signals::Reading,
@@ -76,7 +76,7 @@ fn mapping(located: &Located, freshness: &Freshness) -> Finding {
     let absent: Vec<_> = freshness.needed.iter().filter(|broker| !freshness.targets.contains_key(broker)).collect();
     if !absent.is_empty() {
         let cure = "Scrape every broker, and check prometheus.selector and prometheus.brokerLabel";
-        Finding::fail(CHECK, format!("no series of broker {}; the others were found {found}", some_of(absent)), cure)
+        Finding::fail(CHECK, format!("no series of {}; the others were found {found}", named(absent)), cure)
     } else if mapping.verified || freshness.needed.is_empty() {
         Finding::pass(CHECK, found)
     } else {

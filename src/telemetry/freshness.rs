@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::targets::Target;
 use crate::model::{
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, named},
     settings::MetricsSettings,
     units::span,
 };
@@ -14,15 +14,15 @@ pub const STEADY_SCRAPES: f64 = 4.0;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Unfit {
-    #[error("Prometheus has no recent series of broker {}", some_of(.0))]
+    #[error("Prometheus has no recent series of {}", named(.0))]
     Absent(Vec<BrokerId>),
-    #[error("the newest sample of broker {} is {} old", some_of(.0), span(*.1))]
+    #[error("the newest sample of {} is {} old", named(.0), span(*.1))]
     Stale(Vec<BrokerId>, Duration),
     #[error("scrapes are {} apart, too far for a rate over the {} window", span(*interval), span(*window))]
     WindowTooShort { interval: Duration, window: Duration },
-    #[error("the samples of broker {} do not span the {} window yet", some_of(.0), span(*.1))]
+    #[error("the samples of {} do not span the {} window yet", named(.0), span(*.1))]
     Sparse(Vec<BrokerId>, Duration),
-    #[error("the reports of broker {} reach AutoMQ's balancer {} late", some_of(.0), span(*.1))]
+    #[error("the reports of {} reach AutoMQ's balancer {} late", named(.0), span(*.1))]
     Delayed(Vec<BrokerId>, Duration),
 }
 

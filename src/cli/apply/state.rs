@@ -294,6 +294,16 @@ mod tests {
         assert!(found.asked.approve && found.asked.rollback && found.status == running);
     }
 
+    /// The file was saved in mid-copy on real brokers. Never edit it: a new version gets a file of its own.
+    #[test]
+    fn a_file_of_version_1_opens_whole() {
+        let state = State::parse(&Text::sample(include_str!("saved/state-1.json"))).unwrap();
+        let (journal, stored) = (state.journal().unwrap().unwrap(), &state.plans[0]);
+        assert_eq!((stored.record.status.phase, stored.plan().unwrap().moves.len()), (Phase::Running, 19));
+        assert_eq!(journal.run.unwrap().plan, stored.record.name);
+        assert_eq!((journal.flights.len(), journal.owed.rates.len(), journal.owed.lists.len()), (2, 4, 2));
+    }
+
     #[test]
     fn a_foreign_newer_or_damaged_file_is_refused_and_left_alone() {
         let folder = tempfile::tempdir().unwrap();
