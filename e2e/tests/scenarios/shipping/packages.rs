@@ -53,12 +53,14 @@ fn the_dockerfiles_build_needs_only_the_images_libraries(_: &Lab) -> Result<()> 
 
 fn cargo_install_from_git_and_from_the_crate_gives_a_working_binary(lab: &Lab) -> Result<()> {
     let from_git = r#"cargo install --locked --root "$1" --git "file://$PWD" evenkeel"#;
-    // The archive's files have an old date, so without `-m` cargo takes an earlier build in the shared folder for theirs.
     let from_crate = r#"cargo package --locked --no-verify --allow-dirty --package evenkeel --target-dir "$1"
-        cd "$1" && tar -xmzf package/evenkeel-*.crate && cargo install --locked --root "$1" --path evenkeel-*"#;
+        cd "$1" && tar -xzf package/evenkeel-*.crate && cargo install --locked --root "$1" --path evenkeel-*"#;
     let (git, archive) = (lab.path("git")?, lab.path("crate")?);
-    shell(from_git, &git)?;
-    shell(from_crate, &archive)?;
+    for (install, root) in [(from_git, &git), (from_crate, &archive)] {
+        // Cargo would take an earlier build in the shared folder for this one, and compile nothing.
+        shell("cargo clean --release --package evenkeel", root)?;
+        shell(install, root)?;
+    }
 
     let kafka = lab.kafka(4)?;
     let (admin, traffic) = (kafka.admin(), Traffic::start(&kafka)?);
