@@ -7,13 +7,11 @@ use crate::model::{
     admin::{ListKey, RateKey},
     ids::BrokerId,
     journal::{Flight, Journal},
-    settings::Throttle,
+    settings::{CATCH_UP, Throttle},
     snapshot::{Partition, Snapshot},
     units::Rate,
 };
 
-/// A throttle must exceed the writes that it carries by this factor, or the copy would barely gain.
-const CATCH_UP: f64 = 1.2;
 /// A rate within this of the one in force is not worth a write.
 const NOT_WORTH_A_WRITE: f64 = 0.1;
 

@@ -134,6 +134,9 @@ impl Execution {
     }
 }
 
+/// A throttle must exceed the writes that it carries by this factor, or the copy would barely gain.
+pub const CATCH_UP: f64 = 1.2;
+
 /// For each broker, in each direction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Throttle {

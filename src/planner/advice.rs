@@ -9,7 +9,7 @@ use super::{
     problem::{Part, Problem, can_outrun_writes, throttle_needed},
 };
 use crate::model::{
-    ids::{BrokerId, PartitionId, some_of},
+    ids::{BrokerId, PartitionId, counted, some_of},
     load::{
         GoalLoad,
         demand::{DISK, MEASURES, copy_size},
@@ -169,10 +169,7 @@ pub fn limits(after: &Ledger, kind: Kind) -> Vec<String> {
         let cure = if load > limit && limit > 0.0 {
             let more = ((load - limit) * brokers / limit).ceil();
             let (load, limit) = (goal.format(load), goal.format(limit));
-            format!(
-                "the cluster has {load} and room for {limit}. Add {more:.0} broker{} of the present size",
-                plural(more)
-            )
+            format!("the cluster has {load} and room for {limit}. Add {} of the present size", counted(more, "broker"))
         } else {
             "the rules, the budget and the room on other brokers let no more of its load leave. Add a broker to its \
              rack, or raise the limit"
@@ -194,10 +191,6 @@ pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
             some_of(full)
         )
     })
-}
-
-fn plural(count: f64) -> &'static str {
-    if count == 1.0 { "" } else { "s" }
 }
 
 pub fn warnings(

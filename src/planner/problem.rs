@@ -12,6 +12,7 @@ use crate::model::{
     },
     plan::{Kind, PlanRequest},
     rules::Rules,
+    settings::CATCH_UP,
     snapshot::{Partition, Snapshot, Topic},
     units::Rate,
 };
@@ -280,8 +281,7 @@ impl<'a> Problem<'a> {
 /// The throttle that a copy needs in order to gain on the partition's writes. The leader's limit also counts what it
 /// sends to the followers that are in sync.
 pub fn throttle_needed(partition: &Partition) -> Rate {
-    const TO_SPARE: f64 = 1.2;
-    Rate(partition.write_rate().map_or(0.0, |rate| rate.0) * partition.isr().len().max(1) as f64 * TO_SPARE)
+    Rate(partition.write_rate().map_or(0.0, |rate| rate.0) * partition.isr().len().max(1) as f64 * CATCH_UP)
 }
 
 pub fn can_outrun_writes(partition: &Partition, throttle: Rate) -> bool {
