@@ -30,9 +30,8 @@ pub struct Watch {
     /// The smallest gap to the leader so far, and when it was reached. Size alone would mislead: a copy that falls
     /// ever further behind still grows.
     closest: Option<(Bytes, Timestamp)>,
-    /// As of the last look.
-    down: Vec<BrokerId>,
-    lacked_source: bool,
+    /// The brokers that were down at the last look, and whether the copy lacked a source.
+    absent: (Vec<BrokerId>, bool),
     unexplained_since: Option<Timestamp>,
 }
 
@@ -153,10 +152,10 @@ impl Follower<'_> {
         let has_source = self.partition.leader().is_some_and(|leader| self.partition.log_on(leader).is_some());
         let any_down = !down.is_empty() || !has_source;
         // A broker that goes has the whole deadline to return. The gap grows meanwhile, so the copy is then judged afresh.
-        if self.watch.down != down || self.watch.lacked_source == has_source {
-            self.watch.closest = None;
+        let absent = (down.clone(), !has_source);
+        if self.watch.absent != absent {
+            (self.watch.absent, self.watch.closest) = (absent, None);
         }
-        (self.watch.down, self.watch.lacked_source) = (down.clone(), !has_source);
         let gap = self.partition.size_bytes.unwrap_or_default() - copied(self.flight, self.partition);
         let (closest, at) = self.watch.closest.get_or_insert((gap, now));
         if gap < *closest && !any_down {

@@ -24,7 +24,7 @@ use super::{
 use crate::model::{
     admin::{ThrottleViews, Write},
     ids::{BrokerId, PartitionId, TopicId},
-    journal::Direction,
+    journal::{Direction, Flight},
     plan::{Kind, Move, Plan, Purpose},
     progress::Phase,
     snapshot::Snapshot,
@@ -166,11 +166,14 @@ impl<'a> Case<'a> {
         (was_shown || self.world.was_undisturbed(self.process)).then_some(message)
     }
 
+    fn flight_of(&self, id: &PartitionId) -> Option<&'a Flight> {
+        self.world.api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)
+    }
+
     /// The plan for which, by the journal, a partition is being written to.
     fn plan_of(&self, id: &PartitionId) -> Option<(&'a StoredPlan, &'a Move)> {
-        let api = &self.world.api;
-        let flight = api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)?;
-        let stored = api.plans.iter().find(|stored| stored.record.name == flight.plan)?;
+        let flight = self.flight_of(id)?;
+        let stored = self.world.api.plans.iter().find(|stored| stored.record.name == flight.plan)?;
         Some((stored, stored.move_of(id)?))
     }
 

@@ -135,9 +135,8 @@ impl Case<'_> {
 
     /// A move has no owner in Kafka, so one with the very target that we have sent cannot be told from ours.
     fn passes_for_ours(&self, id: &PartitionId, partition: &Partition) -> bool {
-        let mut flights = self.world.api.journal.iter().flat_map(|journal| &journal.flights);
         self.world.judge.ours.contains_key(id)
-            || flights.any(|it| it.partition == *id && it.is_airborne() && partition.target().eq(it.to.iter().copied()))
+            || self.flight_of(id).is_some_and(|it| it.is_airborne() && partition.target().eq(it.to.iter().copied()))
     }
 
     /// Rule 2.
@@ -194,7 +193,7 @@ impl Case<'_> {
         let deadline = settings.execution.stall_deadline;
         let early = self.looked_at() + BETWEEN_LOOKS < ours.closest.1 + deadline;
         // A cancel that was decided on may reach Kafka much later, when its cause has passed.
-        let flight = self.world.api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)?;
+        let flight = self.flight_of(id)?;
         let is_overtaken = elapsed(self.world.epoch, flight.since) < ours.closest.1.max(kafka.disturbed_at);
         let watched = self.world.hindered_at + deadline < kafka.now && !is_overtaken;
         let (_, shown) = self.world.processes[self.process].shown.snapshot.as_ref()?;

@@ -86,12 +86,17 @@ fn wiped_lists_are_put_back_each_time_and_the_cause_is_named() {
     assert_eq!((sim.cancels(), sim.phases()), (0, vec![(Kind::Drain, Phase::Completed)]));
 }
 
-#[test]
-fn wiped_lists_are_put_back_while_prometheus_hangs() {
+fn in_mid_copy_as_prometheus_hangs() -> Sim {
     let mut kafka = lopsided();
     kafka.line_rate = mib(12);
-    let mut sim = in_mid_copy(kafka, Settings { metrics: Some(MetricsSettings::default()), ..draining(&[2]) });
+    let sim = in_mid_copy(kafka, Settings { metrics: Some(MetricsSettings::default()), ..draining(&[2]) });
     sim.world().prometheus.delay = MINUTE;
+    sim
+}
+
+#[test]
+fn wiped_lists_are_put_back_while_prometheus_hangs() {
+    let mut sim = in_mid_copy_as_prometheus_hangs();
     for _ in 0..8 {
         sim.world().meddle(list(ListKey::Follower, ListEdit::Delete));
         sim.pass(10 * SECOND);
@@ -101,10 +106,7 @@ fn wiped_lists_are_put_back_while_prometheus_hangs() {
 
 #[test]
 fn a_process_that_starts_while_prometheus_hangs_sees_to_its_throttles_first() {
-    let mut kafka = lopsided();
-    kafka.line_rate = mib(12);
-    let mut sim = in_mid_copy(kafka, Settings { metrics: Some(MetricsSettings::default()), ..draining(&[2]) });
-    sim.world().prometheus.delay = MINUTE;
+    let mut sim = in_mid_copy_as_prometheus_hangs();
     sim.crash(0, Duration::ZERO);
     sim.world().api.lease = None;
     sim.world().meddle(list(ListKey::Follower, ListEdit::Delete));
