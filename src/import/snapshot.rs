@@ -10,7 +10,7 @@ use super::{
     soundness,
     text::{self, Text},
 };
-use crate::model::{ids::some_of, snapshot::Snapshot};
+use crate::model::{ids::named, snapshot::Snapshot};
 
 const NOT_A_SNAPSHOT: &str =
     "this is not a snapshot; `evenkeel snapshot --from FILE` makes one from Kafka's own output";
@@ -80,7 +80,7 @@ fn forget_zero_capacities(snapshot: &mut Snapshot) {
         changed.extend((*capacity != before).then_some(broker.id));
     }
     if !changed.is_empty() {
-        snapshot.warnings.push(format!("A capacity of 0 is taken as unknown, on broker {}.", some_of(changed)));
+        snapshot.warnings.push(format!("A capacity of 0 is taken as unknown, on {}.", named(&changed)));
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     problem::{Part, Problem, can_outrun_writes, throttle_needed},
 };
 use crate::model::{
-    ids::{BrokerId, PartitionId, counted, some_of},
+    ids::{BrokerId, PartitionId, counted, named, some_of},
     load::{
         GoalLoad,
         demand::{DISK, MEASURES, copy_size},
@@ -186,9 +186,9 @@ pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
     let full: Vec<_> = snapshot.live_brokers().filter(is_full).map(|broker| broker.id).collect();
     (!full.is_empty()).then(|| {
         format!(
-            "A log dir of broker {} stays past its disk limit: no more of its replicas can leave, or it holds other \
+            "A log dir of {} stays past its disk limit: no more of its replicas can leave, or it holds other \
              files. Free or add space there.",
-            some_of(full)
+            named(&full)
         )
     })
 }

@@ -9,7 +9,7 @@ use super::{
     search::search,
 };
 use crate::model::{
-    ids::{BrokerId, some_of},
+    ids::{BrokerId, named},
     load::{
         demand::{MEASURES, copy_size},
         ledger::Ledger,
@@ -78,7 +78,7 @@ fn refuse_impossible_drain(mended: &Mended) -> Result<(), Impossible> {
     if causes.is_empty() {
         return Ok(());
     }
-    let message = format!("cannot drain broker {}: {}", some_of(&mended.undrained), causes.join(" "));
+    let message = format!("cannot drain {}: {}", named(&mended.undrained), causes.join(" "));
     Err(Impossible { brokers: mended.undrained.iter().copied().collect(), message })
 }
 
