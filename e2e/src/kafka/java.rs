@@ -47,6 +47,8 @@ impl Java {
     pub(super) fn command(&self) -> Result<Command> {
         let mut command = Command::new(paths::program("java")?);
         command.args(OPTIONS).args(&self.options).env("CLASSPATH", &self.class_path);
+        // The jar for tiered storage writes a log below the working directory.
+        command.current_dir(paths::logs()?);
         Ok(command)
     }
 }

@@ -13,7 +13,7 @@ use super::{CONTROLLER, Exporter, Kafka, PLAINTEXT};
 use crate::admin::BrokerId;
 use crate::process::{Process, run};
 use crate::relay::Relay;
-use crate::{locked, paths, ports};
+use crate::{locked, ports};
 
 /// Long enough that a broker which is starved of CPU is not taken for dead; short enough to wait for.
 const SESSION_TIMEOUT_MS: &str = "6000";
@@ -93,8 +93,6 @@ impl Node {
         }
         let class =
             if self.is_zookeeper(cluster) { "org.apache.zookeeper.server.ZooKeeperServerMain" } else { "kafka.Kafka" };
-        // The jar for tiered storage writes a log below the working directory.
-        java.current_dir(paths::logs()?);
         let process = Process::start(&cluster.pod(self.id), java.arg(class).arg(self.config_file()))?;
         *locked(&self.process) = Some(process);
         Ok(())
