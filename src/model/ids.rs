@@ -96,6 +96,11 @@ pub fn counted(number: impl fmt::Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// "1 replica is", "2 replicas are".
+pub fn counted_are(number: u64, noun: &str) -> String {
+    format!("{} {}", counted(number, noun), if number == 1 { "is" } else { "are" })
+}
+
 /// "broker 3", "brokers 3, 4".
 pub fn named<'a>(brokers: impl IntoIterator<Item = &'a BrokerId>) -> String {
     let brokers: Vec<_> = brokers.into_iter().collect();

@@ -56,8 +56,13 @@ impl Panel<'_> {
     fn draw(&self, name: &str, skew: f64, load: fn(&BrokerOutcome) -> f64) -> Markup {
         let Self { goal, brokers, top } = *self;
         let inside = |broker: &BrokerOutcome| in_band(load(broker), broker.low, broker.high);
-        let outside = some_of(brokers.iter().filter(|broker| !inside(broker)).map(|broker| broker.broker));
-        let verdict = if outside.is_empty() { "all in band".to_owned() } else { format!("outside: {outside}") };
+        let outside: Vec<_> = brokers.iter().filter(|broker| !inside(broker)).map(|broker| broker.broker).collect();
+        let verdict = match outside[..] {
+            [] => "all in band".to_owned(),
+            // A lone id would read as a count.
+            [broker] => format!("outside: broker {broker}"),
+            _ => format!("outside: {}", some_of(outside)),
+        };
         let height = |value: f64| format!("{:.2}", 100.0 * value / top);
         let labelled = brokers.len() <= MOST_LABELS;
         let digits = brokers.iter().map(|broker| broker.broker.to_string().len()).max().unwrap_or(0);

@@ -1,7 +1,10 @@
 //! Whether a request to drain or demote brokers is taken on, and whether it is complete.
 
 use super::{Brokers, Fits, Report, Sight, Standing};
-use crate::model::{ids::named, snapshot::Partition};
+use crate::model::{
+    ids::{counted_are, named},
+    snapshot::Partition,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -49,7 +52,7 @@ impl Request {
                 "Demoted",
                 format!("no partition that can be led elsewhere is led by {brokers}"),
             ),
-            left => sight.under_way("Demoting", format!("{left} partitions are still led by {brokers}")),
+            left => sight.under_way("Demoting", format!("{} still led by {brokers}", counted_are(left, "partition"))),
         }
     }
 

@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 pub use self::wanted::brokers_wanted;
 use crate::model::{
-    ids::{BrokerId, named},
+    ids::{BrokerId, counted_are, named},
     settings::{Mode, Settings},
     snapshot::Snapshot,
     status::{Reason, Status},
@@ -119,7 +119,9 @@ impl Sight<'_> {
                 .find_map(|&id| self.doubt(id))
                 .map(|why| Report::new(Standing::Working, "CannotVerify", why)),
             (_, Some(why)) => Some(Report::new(Standing::Stalled, "DoesNotFit", why)),
-            (left, None) => Some(self.under_way("Draining", format!("{left} replicas are left on {}", named(brokers)))),
+            (left, None) => {
+                Some(self.under_way("Draining", format!("{} left on {}", counted_are(left, "replica"), named(brokers))))
+            }
         }
     }
 
