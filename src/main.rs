@@ -2,11 +2,12 @@
 
 mod api;
 mod cli;
-mod decide;
+mod control;
 mod engine;
 mod executor;
 mod import;
 mod kafka;
+mod load;
 mod lock;
 mod model;
 mod operator;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Failure, manifests::PolicyFile, resources::Kube};
 use crate::{
     api::Secrets,
-    engine::{self, Look},
+    engine::{self, Observation},
     import::{properties, text},
     kafka::KafkaCluster,
     model::{connection::KafkaConnection, prometheus::PrometheusConnection, settings::Settings},
@@ -48,7 +48,7 @@ pub struct Live {
 }
 
 impl Live {
-    pub async fn look(&self) -> Result<Look, Failure> {
+    pub async fn look(&self) -> Result<Observation, Failure> {
         let mut look = engine::look(&self.cluster, self.metrics.as_ref(), &self.settings, Timestamp::now()).await?;
         let unknown = look.metrics_error.as_ref().map(ToString::to_string).or_else(|| look.quality.clone()?.unknown);
         look.snapshot.warnings.extend(unknown.map(|cause| format!("traffic is unknown: {cause}")));

@@ -9,11 +9,11 @@ use super::{
     ports::{Claim, Clock, Cluster, Store, StoreError},
 };
 use crate::{
-    executor::{self, Effects, ledger, ledger::Needs},
+    executor::{self, Effects, throttle, throttle::Needs},
     model::{
         admin::{ThrottleViews, Write},
         ids::ClusterId,
-        journal::{Flight, JOURNAL_VERSION, Journal},
+        journal::{ActiveMove, JOURNAL_VERSION, Journal},
         snapshot::{Snapshot, Topic},
         status::Notice,
     },
@@ -119,16 +119,16 @@ impl<C: Cluster, S: Store, K: Clock> Ports<C, S, K> {
         snapshot: &Snapshot,
         effects: &mut Effects,
     ) -> Result<(bool, ThrottleViews), EngineError> {
-        let query = ledger::query(&custody.journal.owed, needs, snapshot);
+        let query = throttle::query(&custody.journal.owed, needs, snapshot);
         if query.is_empty() {
             return Ok((self.commit(custody, effects).await?, ThrottleViews::new()));
         }
         let mut views = self.cluster.throttles(&query).await?;
-        ledger::reconcile(&mut custody.journal.owed, needs, &views, snapshot, self.clock.now(), effects);
+        throttle::reconcile(&mut custody.journal.owed, needs, &views, snapshot, self.clock.now(), effects);
         let wrote = self.commit(custody, effects).await?;
-        if wrote && custody.journal.flights.iter().any(|flight| !flight.is_airborne()) {
+        if wrote && custody.journal.flights.iter().any(|flight| !flight.is_submitted()) {
             views = self.cluster.throttles(&query).await?;
-            ledger::read_back(&mut custody.journal.owed, &views, snapshot);
+            throttle::read_back(&mut custody.journal.owed, &views, snapshot);
         }
         Ok((wrote, views))
     }
@@ -165,7 +165,7 @@ impl<C: Cluster, S: Store, K: Clock> Ports<C, S, K> {
                 break journal.filter(|journal| journal.actor == self.store.actor());
             }
         };
-        let copies = |flight: &Flight| flight.is_airborne() && flight.receiver().is_some();
+        let copies = |flight: &ActiveMove| flight.is_submitted() && flight.receiver().is_some();
         if !journal.is_some_and(|journal| journal.flights.iter().any(copies)) {
             pending().await
         }

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 
 use super::ports::{Cluster, Metrics, MetricsError};
 use crate::{
-    decide::review::rules_digest,
+    control::review::rules_digest,
     model::{
         admin::ClusterError, progress::Origin, settings::Settings, signals::MetricsQuality, snapshot::Snapshot,
         units::span,
     },
 };
 
-pub struct Look {
+pub struct Observation {
     pub snapshot: Snapshot,
     pub quality: Option<MetricsQuality>,
     pub metrics_error: Option<MetricsError>,
@@ -22,7 +22,7 @@ pub async fn look(
     metrics: Option<&impl Metrics>,
     settings: &Settings,
     now: Timestamp,
-) -> Result<Look, ClusterError> {
+) -> Result<Observation, ClusterError> {
     let mut snapshot = cluster.observe().await?;
     snapshot.taken_at = Some(now);
     settings.rules.overlay(&mut snapshot);
@@ -31,10 +31,10 @@ pub async fn look(
         None => None,
     };
     let metrics_error = measured.clone().and_then(Result::err);
-    Ok(Look { snapshot, quality: measured.and_then(Result::ok), metrics_error })
+    Ok(Observation { snapshot, quality: measured.and_then(Result::ok), metrics_error })
 }
 
-pub fn origin(settings: &Settings, trigger: String, look: &Look) -> Origin {
+pub fn origin(settings: &Settings, trigger: String, look: &Observation) -> Origin {
     let evidence = evidence(&look.snapshot, look.quality.as_ref(), look.metrics_error.as_ref());
     Origin { trigger, evidence, rules_digest: rules_digest(&settings.rules), ..Origin::default() }
 }

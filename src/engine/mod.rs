@@ -26,17 +26,17 @@ use self::{
     senses::Senses,
 };
 pub use self::{
-    look::{Look, look, origin},
+    look::{Observation, look, origin},
     planning::checked_plan,
 };
 use crate::{
-    decide::{Situation, healing, remember},
+    control::{Situation, healing, remember},
+    load::{Assessment, assess},
     model::{
         admin::ClusterError,
         health::Health,
         ids::ClusterId,
         journal::Journal,
-        load::{Assessment, assess},
         plan::Horizon,
         settings::{Mode, Settings},
         snapshot::Snapshot,
@@ -49,7 +49,7 @@ use crate::{
 const HEAD_START: Duration = Duration::from_secs(45);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
+pub enum RunMode {
     /// The whole loop.
     Operate,
     /// Runs or rolls back stored plans, and makes none.
@@ -58,7 +58,7 @@ pub enum Duty {
     WindDown,
 }
 
-pub struct Turn {
+pub struct Pass {
     pub status: Status,
     pub snapshot: Snapshot,
     pub assessment: Assessment,
@@ -109,8 +109,8 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         &self.ports.store
     }
 
-    /// Takes one look and one step. The caller waits `status.next_turn` before the next.
-    pub async fn turn(&mut self, settings: &Settings, duty: Duty) -> Result<Turn, EngineError> {
+    /// Takes one look and one step. The caller waits `status.next_pass` before the next.
+    pub async fn pass(&mut self, settings: &Settings, run_mode: RunMode) -> Result<Pass, EngineError> {
         let Self { ports, senses, guard, notices, bench, .. } = self;
         let began_at = ports.clock.now();
         let mut snapshot = ports.guarding(guard, notices, ports.cluster.observe(), pending()).await?;
@@ -123,7 +123,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             senses.do_without(settings);
         }
 
-        let (mut custody, other_actor) = self.take_custody(&snapshot, settings, duty).await?;
+        let (mut custody, other_actor) = self.take_custody(&snapshot, settings, run_mode).await?;
         let now = self.ports.clock.now();
         let Journal { memory, flights, .. } = &mut custody.journal;
         let holders = remember::holders(&snapshot);
@@ -150,7 +150,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             situation,
             sensed: self.senses.latest(),
             lasting: &assessment,
-            duty,
+            run_mode,
             seen_at,
             look_took: elapsed(began_at, seen_at),
             records: Vec::new(),
@@ -167,7 +167,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         } else {
             self.private_journal = Some((custody.cluster, custody.journal));
         }
-        Ok(Turn { status, snapshot, assessment, metrics_error: self.senses.latest().error.clone() })
+        Ok(Pass { status, snapshot, assessment, metrics_error: self.senses.latest().error.clone() })
     }
 
     /// Returns the journal to work on, and who acts on the cluster if that is someone else.
@@ -175,7 +175,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         &mut self,
         snapshot: &Snapshot,
         settings: &Settings,
-        duty: Duty,
+        run_mode: RunMode,
     ) -> Result<(Custody, Option<String>), EngineError> {
         let unnamed = || ClusterError::NotNow("Kafka has not told us its cluster id yet".into());
         let cluster = snapshot.cluster_id.clone().ok_or_else(unnamed)?;
@@ -184,7 +184,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         let unfinished_by =
             stored.as_ref().filter(|journal| !journal.is_settled(snapshot)).map(|journal| &*journal.actor);
         let is_ours = unfinished_by == Some(store.actor());
-        let acts = duty == Duty::RunApproved || duty == Duty::Operate && settings.mode != Mode::Observe;
+        let acts = run_mode == RunMode::RunApproved || run_mode == RunMode::Operate && settings.mode != Mode::Observe;
         let predecessor = unfinished_by.filter(|_| acts && !is_ours);
         self.giving_head_start_since = predecessor.map(|_| self.giving_head_start_since.unwrap_or(now));
         let is_early = self.giving_head_start_since.is_some_and(|since| elapsed(since, now) < HEAD_START);

@@ -11,18 +11,17 @@ use super::{
     round::Round,
 };
 use crate::{
-    decide::{
+    control::{
         Situation,
         agenda::{self, Work},
         review::{self, needs_no_approval, rules_digest},
         verdict,
     },
+    load::Assessment,
     model::{
-        check::{Violation, check},
-        clearance::Clearance,
+        gate_decision::GateDecision,
         ids::{BrokerId, counted, named},
         journal::Direction,
-        load::Assessment,
         plan::{Kind, Plan, PlanRequest},
         progress::{Origin, Phase},
         rules::Rules,
@@ -30,7 +29,10 @@ use crate::{
         status::{Activity, Notice, Reason},
         units::elapsed,
     },
-    planner::{self, Impossible},
+    planner::{
+        self, Impossible,
+        check::{Violation, check},
+    },
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -166,7 +168,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         }
     }
 
-    fn reason_to_wait(&self, work: &Work, clearance: &Clearance) -> Option<Activity> {
+    fn reason_to_wait(&self, work: &Work, clearance: &GateDecision) -> Option<Activity> {
         let Situation { settings, now, .. } = self.situation;
         if self.bench.fruitless_at.get(&work.kind).is_some_and(|&at| elapsed(at, now) < settings.interval) {
             let message = format!("{}; the last {} plan moved nothing, and another follows", work.trigger, work.kind);

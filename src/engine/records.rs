@@ -1,12 +1,12 @@
 //! The stored plans, as one turn sees and changes them.
 
 use super::{
-    Duty,
+    RunMode,
     ports::{Clock, Cluster, Store, StoreError},
     round::Round,
 };
 use crate::{
-    decide::review,
+    control::review,
     model::{
         ids::PlanName,
         progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},
@@ -33,8 +33,8 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
     }
 
     pub fn may_start(&self) -> bool {
-        let observing = self.duty == Duty::Operate && self.situation.settings.mode == Mode::Observe;
-        self.custody.is_held() && self.duty != Duty::WindDown && !observing
+        let observing = self.run_mode == RunMode::Operate && self.situation.settings.mode == Mode::Observe;
+        self.custody.is_held() && self.run_mode != RunMode::WindDown && !observing
     }
 
     pub async fn update(
@@ -74,7 +74,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
     pub async fn prune(&mut self) -> Result<(), StoreError> {
         let journal = &self.custody.journal;
         let deleted = self.records.iter().filter(|record| record.asked.delete).map(|record| record.name.clone());
-        let old = if self.duty == Duty::Operate { review::prunable(&self.records) } else { Vec::new() };
+        let old = if self.run_mode == RunMode::Operate { review::prunable(&self.records) } else { Vec::new() };
         let owes_throttles = journal.run.is_none() && journal.has_loose_ends(self.situation.snapshot);
         let is_in_use = |name: &PlanName| {
             owes_throttles

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use super::{
-    Duty,
+    RunMode,
     planning::Prospects,
     ports::{Clock, Cluster, Store},
     round::{Round, Stride},
 };
 use crate::{
-    decide::{Situation, agenda::Work, holds},
+    control::{Situation, agenda::Work, holds},
     executor::progress,
+    load::Skip,
     model::{
         ids::{counted, some_of},
-        journal::Leg,
-        load::Skip,
+        journal::StepState,
         progress::Phase,
         settings::Mode,
         snapshot::Storage,
@@ -39,7 +39,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let journal = &self.custody.journal;
         let settled = journal.actor != self.ports.store.actor() || journal.is_settled(self.situation.snapshot);
         let status = self.describe(Activity::new(Reason::OtherActor, message), &Stride::default());
-        Status { settled, next_turn: WHILE_HELD.min(self.situation.settings.interval), ..status }
+        Status { settled, next_pass: WHILE_HELD.min(self.situation.settings.interval), ..status }
     }
 
     /// `of_plan` is what the running or waiting plan is doing.
@@ -71,7 +71,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
                 0 => "the throttles of an earlier plan are being removed".into(),
                 moves => format!("waiting for {} of an earlier plan to end", counted(moves, "move")),
             }),
-            when(self.duty == Duty::WindDown, Reason::Suspended, &|| "the policy is being deleted".into()),
+            when(self.run_mode == RunMode::WindDown, Reason::Suspended, &|| "the policy is being deleted".into()),
             holds::suspended(settings),
             snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),
             hard,
@@ -104,7 +104,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let running = journal.run.as_ref().and_then(|run| self.record(&run.plan));
         let current = running.or_else(|| self.records.iter().rfind(|record| record.status.phase == Phase::Waiting));
         Status {
-            next_turn: self.next_turn(activity.reason, stride),
+            next_pass: self.next_pass(activity.reason, stride),
             activity,
             work: None,
             plan: current.map(|record| CurrentPlan {
@@ -160,12 +160,12 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         snapshot.warnings.iter().cloned().chain(own).collect()
     }
 
-    fn next_turn(&self, reason: Reason, stride: &Stride) -> Duration {
+    fn next_pass(&self, reason: Reason, stride: &Stride) -> Duration {
         let Situation { settings, snapshot, health, now, .. } = self.situation;
         let journal = &self.custody.journal;
         let [shortest, longest] = WHILE_MOVING;
         let is_about_to_start = journal.flights.iter().any(|flight| {
-            matches!(flight.leg, Leg::Cleared | Leg::Electing) && elapsed(flight.since, now) < WHILE_HELD
+            matches!(flight.leg, StepState::Cleared | StepState::Electing) && elapsed(flight.since, now) < WHILE_HELD
         });
         if (stride.wrote || is_about_to_start) && stride.refusal.is_none() {
             return self.look_took.clamp(AFTER_A_WRITE, longest);

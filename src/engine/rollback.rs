@@ -5,7 +5,7 @@ use super::{
     round::Round,
 };
 use crate::{
-    decide::{Situation, review::needs_no_approval, signals, verdict},
+    control::{Situation, review::needs_no_approval, signals, verdict},
     executor::rollback,
     model::{
         journal::Direction,

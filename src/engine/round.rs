@@ -5,20 +5,20 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    Duty, EngineError, Ports,
+    EngineError, Ports, RunMode,
     custody::Custody,
     planning::{Barren, Prospects},
     ports::{Clock, Cluster, Store, StoreError},
     senses::Sensed,
 };
 use crate::{
-    decide::{Situation, agenda, holds, signals, windows},
-    executor::{self, Effects, Scene, Watches, ledger::Needs, progress::Speedometer, rollback},
+    control::{Situation, agenda, holds, signals, windows},
+    executor::{self, Effects, Scene, Watches, progress::Speedometer, rollback, throttle::Needs},
+    load::{Assessment, assess},
     model::{
-        clearance::Clearance,
+        gate_decision::GateDecision,
         ids::PlanName,
-        journal::{Direction, Pace},
-        load::{Assessment, assess},
+        journal::{Backoff, Direction},
         plan::{Horizon, Kind, Plan},
         progress::{PlanRecord, Stage},
         rules::Rules,
@@ -52,7 +52,7 @@ pub struct Round<'a, C, S, K> {
     pub situation: Situation<'a>,
     pub sensed: &'a Sensed,
     pub lasting: &'a Assessment,
-    pub duty: Duty,
+    pub run_mode: RunMode,
     pub seen_at: Timestamp,
     pub look_took: Duration,
     pub records: Vec<PlanRecord>,
@@ -79,7 +79,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         self.set_pace();
         self.begin_rollback().await?;
         let mut prospects = Prospects::default();
-        if self.duty == Duty::Operate {
+        if self.run_mode == RunMode::Operate {
             self.review_waiting().await?;
             if !settings.suspend {
                 prospects = self.plan_ahead(&agenda, &recent).await?;
@@ -147,7 +147,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let Situation { settings, health, now, .. } = self.situation;
         let journal = &mut self.custody.journal;
         if journal.run.is_none() && journal.flights.is_empty() {
-            journal.memory.pace = Pace::default();
+            journal.memory.pace = Backoff::default();
             return;
         }
         let throttle = windows::throttle(&settings.execution, now);
@@ -163,7 +163,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         self.notices.push(Notice::warning("ThrottleLowered", message));
     }
 
-    pub fn clearance(&self, running: Option<&Plan>) -> Clearance {
+    pub fn clearance(&self, running: Option<&Plan>) -> GateDecision {
         holds::clearance(&self.situation, &self.custody.journal, running, &self.signals)
     }
 
@@ -176,7 +176,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let clearance = self.clearance(plan.as_deref());
         // Whoever rolls a drain back from the command line passes the policy that asked for it.
         let rolling_back = self.custody.journal.run.as_ref().is_some_and(|run| run.direction == Direction::Back);
-        let undrained = (rolling_back && self.duty == Duty::RunApproved).then(|| Rules {
+        let undrained = (rolling_back && self.run_mode == RunMode::RunApproved).then(|| Rules {
             drain: Default::default(),
             demote: Default::default(),
             ..settings.rules.clone()

@@ -4,18 +4,18 @@
 //! So after a crash between the two, the journal always knows what to do.
 
 use super::{
-    Duty,
+    RunMode,
     ports::{Clock, Cluster, Store, StoreError},
     records::ending,
     round::{Round, Stride},
 };
 use crate::{
-    decide::{Situation, agenda::Work, review, signals, verdict},
+    control::{Situation, agenda::Work, review, signals, verdict},
     executor::progress,
+    load::Assessment,
     model::{
         ids::{PlanName, counted},
-        journal::{Direction, Errand, Run},
-        load::Assessment,
+        journal::{Direction, MoveIntent, Run},
         plan::{Kind, Plan},
         progress::{Phase, PlanRecord, PlanStatus, Progress, Stage},
         status::{Activity, Notice, Reason},
@@ -40,11 +40,12 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             self.let_go_of_run();
             return Ok(());
         };
-        let is_under_way = self.duty == Duty::Operate && run.direction == Direction::Forward && run.landed_at.is_none();
-        let why = match self.duty {
+        let is_under_way =
+            self.run_mode == RunMode::Operate && run.direction == Direction::Forward && run.landed_at.is_none();
+        let why = match self.run_mode {
             _ if record.asked.delete => Some("it is being deleted".to_owned()),
             _ if plan.is_none() => Some("its moves can no longer be read".to_owned()),
-            Duty::WindDown => Some("its policy is being deleted, or `apply --stop` was run".to_owned()),
+            RunMode::WindDown => Some("its policy is being deleted, or `apply --stop` was run".to_owned()),
             _ if !self.may_start() => Some("its policy now only observes".to_owned()),
             _ => is_under_way.then(|| review::request_changed(record, &self.situation, agenda)).flatten(),
         };
@@ -56,7 +57,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
 
     fn let_go_of_run(&mut self) {
         let journal = &mut self.custody.journal;
-        journal.end_run(Errand::Finish);
+        journal.end_run(MoveIntent::Finish);
         journal.memory.last_plan_ended_at = Some(self.situation.now);
         self.bench.plan = None;
     }
@@ -91,7 +92,7 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
             run.note(now, Stage::Impact, hold.map_or("no longer held".to_owned(), |hold| hold.message.clone()));
         }
         let (name, direction) = (run.plan.clone(), run.direction);
-        let verifies = self.duty == Duty::Operate && direction == Direction::Forward;
+        let verifies = self.run_mode == RunMode::Operate && direction == Direction::Forward;
         let (phase, activity) = match (run.landed_at, direction) {
             (Some(_), _) if owes_throttles => (Phase::Running, settling(&name)),
             (Some(at), _) => match verdict::unsettled(&self.situation, &plan, at, &self.signals).filter(|_| verifies) {
@@ -170,7 +171,11 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         };
         if let Some(results) = results.as_ref().filter(|results| phase != Phase::Stopped && !results.is_empty()) {
             message = format!("{message}; skew: {}", verdict::describe(results));
-            if run.kind.is_routine() && interruption.is_none() && moves_dropped == 0 && self.duty == Duty::Operate {
+            if run.kind.is_routine()
+                && interruption.is_none()
+                && moves_dropped == 0
+                && self.run_mode == RunMode::Operate
+            {
                 verdict::count(&mut journal.memory, results);
             }
         }

@@ -1,19 +1,19 @@
 //! A plan before its first batch: it is replaced, waits, or starts.
 
 use super::{
-    Duty,
+    RunMode,
     ports::{Clock, Cluster, Store, StoreError},
     round::Round,
 };
 use crate::{
-    decide::{
+    control::{
         Situation,
         review::{self, is_approved_by_person, needs_no_approval},
     },
+    load::Assessment,
     model::{
         ids::counted,
         journal::Direction,
-        load::Assessment,
         progress::{Phase, Progress, Stage},
         status::{Activity, Notice, Reason},
     },
@@ -53,14 +53,14 @@ impl<C: Cluster, S: Store, K: Clock> Round<'_, C, S, K> {
         let moves = counted(plan.moves.len(), "move");
         let summary = format!("{kind} plan {name} ({moves}, {} to copy)", plan.cost.bytes_to_copy);
         let by_person = self.may_start() && is_approved_by_person(&record, settings);
-        let unattended = self.duty == Duty::Operate && needs_no_approval(kind, settings);
+        let unattended = self.run_mode == RunMode::Operate && needs_no_approval(kind, settings);
         let clearance = self.clearance(Some(&plan));
         let wait = if !self.may_start() {
             Some(Activity::new(Reason::Advising, format!("{summary} is advice, and will not run in Observe mode")))
         } else if !by_person && !unattended && !settings.suspend && self.situation.snapshot.advise_only.is_none() {
             let how = "set spec.approvedPlan to its name, or annotate it with evenkeel.dev/approved=true";
             Some(Activity::new(Reason::AwaitingApproval, format!("{summary} waits for approval: {how}")))
-        } else if self.duty == Duty::RunApproved && by_person {
+        } else if self.run_mode == RunMode::RunApproved && by_person {
             // Such a plan mixes kinds of work, and the executor holds each move by its own.
             None
         } else {

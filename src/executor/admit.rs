@@ -13,7 +13,7 @@ use super::{
 use crate::model::{
     admin::RateKey,
     ids::{BrokerId, PartitionId},
-    journal::{Direction, Errand, Flight, Journal, Leg},
+    journal::{ActiveMove, Direction, Journal, MoveIntent, StepState},
     snapshot::{Partition, Storage},
     status::{Activity, Reason},
     units::{Bytes, elapsed, span},
@@ -91,7 +91,7 @@ struct Desk<'a> {
 }
 
 impl Desk<'_> {
-    fn take_slot(&mut self, flight: &Flight) {
+    fn take_slot(&mut self, flight: &ActiveMove) {
         let copying = flight.receiver().is_some();
         if copying || flight.storage == Storage::Shared {
             self.copy_slots = self.copy_slots.saturating_sub(1);
@@ -115,7 +115,7 @@ impl Desk<'_> {
     /// Judges every flight that Kafka has nothing of. One that was cleared on an earlier turn is judged again.
     fn next_steps(&mut self, journal: &mut Journal, effects: &mut Effects) {
         let (now, deadline) = (self.scene.now, self.scene.execution.stall_deadline);
-        let on_the_ground = |flight: &Flight| matches!(flight.leg, Leg::Resting | Leg::Cleared);
+        let on_the_ground = |flight: &ActiveMove| matches!(flight.leg, StepState::Resting | StepState::Cleared);
         let (grounded, flying): (Vec<_>, _) = std::mem::take(&mut journal.flights).into_iter().partition(on_the_ground);
         journal.flights = flying;
         journal.flights.iter().for_each(|flight| self.take_slot(flight));
@@ -123,17 +123,17 @@ impl Desk<'_> {
             let before = flight.clone();
             let overdue = elapsed(flight.since, now) >= deadline;
             let outcome = match self.clear(&mut flight, journal, self.scene.execution.max_moves_per_broker) {
-                Ok(()) if before.leg == Leg::Cleared && overdue => Some(Outcome::Failed(format!(
+                Ok(()) if before.leg == StepState::Cleared && overdue => Some(Outcome::Failed(format!(
                     "Kafka did not take its throttle or its request in {}",
                     span(deadline)
                 ))),
                 Ok(()) => {
-                    flight.since = if before.leg == Leg::Cleared { before.since } else { now };
+                    flight.since = if before.leg == StepState::Cleared { before.since } else { now };
                     None
                 }
                 Err(Stop::Stuck(stuck)) if overdue => Some(Outcome::Failed(stuck.message)),
                 Err(stop) => {
-                    flight = Flight { to: before.from.clone(), leg: Leg::Resting, dir: None, ..before };
+                    flight = ActiveMove { to: before.from.clone(), leg: StepState::Resting, dir: None, ..before };
                     self.heed(stop)
                 }
             };
@@ -185,7 +185,7 @@ impl Desk<'_> {
         queued && self.copy_slots > 0
     }
 
-    fn clear(&mut self, flight: &mut Flight, journal: &Journal, slots_per_broker: u32) -> Result<(), Stop> {
+    fn clear(&mut self, flight: &mut ActiveMove, journal: &Journal, slots_per_broker: u32) -> Result<(), Stop> {
         let Scene { snapshot, clearance, .. } = *self.scene;
         let found = snapshot.find(&flight.partition).map(|(_, partition)| partition);
         let partition = found.filter(|p| p.moving.is_none() && p.replicas == flight.from).ok_or(Stop::Queued)?;
@@ -193,9 +193,9 @@ impl Desk<'_> {
             Storage::Shared => flight.goal.clone(),
             Storage::Local | Storage::Tiered => next_step(snapshot, partition, &flight.goal),
         };
-        flight.leg = Leg::Cleared;
+        flight.leg = StepState::Cleared;
         // Putting an order back is part of its cancel, and no new work.
-        if flight.errand == Errand::Restore {
+        if flight.errand == MoveIntent::Restore {
             return Ok(());
         }
         // A broker may be called drained, and be stopped, between two steps of a move.
@@ -220,7 +220,7 @@ impl Desk<'_> {
     }
 
     /// The faults that hold even urgent work: those of the partition's own brokers that the move does not mend.
-    fn check_own_brokers(&self, flight: &Flight, partition: &Partition, journal: &Journal) -> Result<(), Stop> {
+    fn check_own_brokers(&self, flight: &ActiveMove, partition: &Partition, journal: &Journal) -> Result<(), Stop> {
         let Scene { snapshot, health, now, stable_for, .. } = *self.scene;
         let id = &flight.partition;
         let stuck =
@@ -247,7 +247,7 @@ impl Desk<'_> {
 
     fn check_copy(
         &mut self,
-        flight: &mut Flight,
+        flight: &mut ActiveMove,
         partition: &Partition,
         receiver: BrokerId,
         journal: &Journal,
@@ -286,7 +286,7 @@ impl Desk<'_> {
 }
 
 /// A copy that cannot outrun its partition's writes would never end.
-fn check_speed(scene: &Scene, flight: &Flight, partition: &Partition, receiver: BrokerId) -> Result<(), Stop> {
+fn check_speed(scene: &Scene, flight: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Result<(), Stop> {
     let least = least_throttle(flight, partition, receiver);
     let fastest = scene.execution.fastest_throttle();
     if least > fastest {

@@ -3,7 +3,7 @@
 use super::{Scene, outcome::Outcome, room};
 use crate::model::{
     ids::BrokerId,
-    journal::{Direction, Errand, Flight, Leg, Run},
+    journal::{ActiveMove, Direction, MoveIntent, Run, StepState},
     plan::{Kind, Move, Purpose},
     snapshot::{Storage, Topic},
 };
@@ -20,7 +20,7 @@ pub fn kind_of(run: &Run, planned: &Move) -> Kind {
 }
 
 /// A move whose partition has changed is dropped, never adapted.
-pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<Flight, Outcome> {
+pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<ActiveMove, Outcome> {
     let dropped = |why: String| Err(Outcome::Dropped(why));
     let snapshot = scene.snapshot;
     let found = snapshot.find(&planned.id());
@@ -45,10 +45,10 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
         return dropped("it is offline".into());
     }
     let goal = goal(scene, run, planned, present)?;
-    Ok(Flight {
+    Ok(ActiveMove {
         plan: run.plan.clone(),
         kind: kind_of(run, planned),
-        errand: Errand::Move(index),
+        errand: MoveIntent::Move(index),
         partition: planned.id(),
         topic_id: topic.id.clone(),
         storage: planned.storage,
@@ -56,7 +56,7 @@ pub fn board(scene: &Scene, run: &Run, index: usize, planned: &Move) -> Result<F
         least_replicas: present.len().min(planned.to.len()),
         from: present.clone(),
         to: present.clone(),
-        leg: Leg::Resting,
+        leg: StepState::Resting,
         since: scene.now,
         dirs: planned.dirs.as_deref().cloned(),
         dir: None,

@@ -14,7 +14,7 @@ use super::{
 use crate::model::{
     admin::Write,
     ids::{BrokerId, named},
-    journal::{Errand, Flight, Journal, Leg},
+    journal::{ActiveMove, Journal, MoveIntent, StepState},
     plan::DirMove,
     snapshot::{Partition, Storage, Topic},
     units::{Bytes, elapsed, span},
@@ -74,7 +74,7 @@ pub fn follow(journal: &mut Journal, watches: &mut Watches, scene: &Scene, effec
 }
 
 struct Follower<'a> {
-    flight: &'a mut Flight,
+    flight: &'a mut ActiveMove,
     watch: &'a mut Watch,
     topic: &'a Topic,
     partition: &'a Partition,
@@ -86,10 +86,10 @@ struct Follower<'a> {
 impl Follower<'_> {
     fn follow(&mut self) -> Next {
         match (self.flight.leg, self.flight.dirs.clone()) {
-            (Leg::Resting | Leg::Cleared, _) => self.on_the_ground(),
-            (Leg::Electing, _) => self.elect(),
-            (Leg::Warming, _) if self.in_leg_for() < self.scene.execution.warm_up => Next::Stay,
-            (Leg::Warming, _) => Next::End(Outcome::Done),
+            (StepState::Resting | StepState::Cleared, _) => self.on_the_ground(),
+            (StepState::Electing, _) => self.elect(),
+            (StepState::Warming, _) if self.in_leg_for() < self.scene.execution.warm_up => Next::Stay,
+            (StepState::Warming, _) => Next::End(Outcome::Done),
             (_, Some(dirs)) => self.between_dirs(&dirs),
             _ if self.flight.is_listed(self.partition) => self.listed(),
             _ if self.partition.moving.is_some() => taken_over(),
@@ -108,7 +108,7 @@ impl Follower<'_> {
         } else if self.partition.moving.is_some() || self.is_unexplained_for_long() {
             return taken_over();
         }
-        let unwanted = matches!(self.flight.errand, Errand::Finish | Errand::Abort);
+        let unwanted = matches!(self.flight.errand, MoveIntent::Finish | MoveIntent::Abort);
         if unwanted && !self.flight.is_short_of_replicas() { Next::End(Outcome::Done) } else { Next::Stay }
     }
 
@@ -118,17 +118,17 @@ impl Follower<'_> {
 
     fn listed(&mut self) -> Next {
         self.watch.unexplained_since = None;
-        if self.flight.leg == Leg::Sent {
-            self.flight.enter(Leg::Accepted, self.scene.now);
+        if self.flight.leg == StepState::Sent {
+            self.flight.enter(StepState::Accepted, self.scene.now);
         }
-        let given_up = self.flight.leg == Leg::Cancelling || self.flight.errand == Errand::Abort;
+        let given_up = self.flight.leg == StepState::Cancelling || self.flight.errand == MoveIntent::Abort;
         let failure = if given_up { None } else { self.stall() };
         if !(given_up || failure.is_some()) || !self.can_cancel() {
             return Next::Stay;
         }
-        if self.flight.leg != Leg::Cancelling {
-            self.flight.errand = Errand::Abort;
-            self.flight.enter(Leg::Cancelling, self.scene.now);
+        if self.flight.leg != StepState::Cancelling {
+            self.flight.errand = MoveIntent::Abort;
+            self.flight.enter(StepState::Cancelling, self.scene.now);
         }
         self.effects.writes.push(Write::Cancel { partition: self.flight.partition.clone() });
         failure.map_or(Next::Stay, Next::Fail)
@@ -189,10 +189,10 @@ impl Follower<'_> {
         self.flight.from.clone_from(&self.flight.to);
         self.flight.dir = None;
         if self.flight.from == self.flight.goal {
-            self.flight.enter(Leg::Electing, now);
+            self.flight.enter(StepState::Electing, now);
             self.elect()
         } else {
-            self.flight.enter(Leg::Resting, now);
+            self.flight.enter(StepState::Resting, now);
             self.on_the_ground()
         }
     }
@@ -202,7 +202,7 @@ impl Follower<'_> {
         if self.partition.leader().is_some_and(|leader| self.flight.to.contains(&leader)) {
             self.journal.memory.last_moved_at = Some(self.scene.now);
             self.flight.from.clone_from(&self.flight.to);
-            self.flight.enter(Leg::Warming, self.scene.now);
+            self.flight.enter(StepState::Warming, self.scene.now);
         } else if self.in_leg_for() >= self.scene.execution.stall_deadline {
             return Next::End(Outcome::Struck("its new leader never began to serve".into()));
         }
@@ -233,12 +233,12 @@ impl Follower<'_> {
         let (replicas, from) = (&self.partition.replicas, &self.flight.from);
         let as_before = replicas == from;
         let reordered = !as_before && replicas.len() == from.len() && replicas.iter().all(|b| from.contains(b));
-        if self.flight.leg == Leg::Cancelling && reordered {
+        if self.flight.leg == StepState::Cancelling && reordered {
             // A cancel brings back the set of replicas, but not their order.
             self.flight.goal = std::mem::replace(&mut self.flight.from, replicas.clone());
             self.flight.to.clone_from(&self.flight.from);
-            self.flight.errand = Errand::Restore;
-            self.flight.enter(Leg::Resting, self.scene.now);
+            self.flight.errand = MoveIntent::Restore;
+            self.flight.enter(StepState::Resting, self.scene.now);
             *self.watch = Watch::default();
             return Next::Stay;
         }
@@ -246,15 +246,15 @@ impl Follower<'_> {
             return Next::Stay;
         }
         match self.flight.leg {
-            Leg::Cancelling if as_before => Next::End(Outcome::Done),
-            Leg::Sent if as_before => self.try_again(),
+            StepState::Cancelling if as_before => Next::End(Outcome::Done),
+            StepState::Sent if as_before => self.try_again(),
             _ => taken_over(),
         }
     }
 
     fn try_again(&mut self) -> Next {
         *self.watch = Watch::default();
-        self.flight.enter(Leg::Cleared, self.scene.now);
+        self.flight.enter(StepState::Cleared, self.scene.now);
         self.on_the_ground()
     }
 
@@ -264,7 +264,7 @@ impl Follower<'_> {
             return taken_over();
         }
         let building = self.partition.logs.iter().any(|log| log.broker == dirs.broker && log.future);
-        let cancelling = self.flight.leg == Leg::Cancelling;
+        let cancelling = self.flight.leg == StepState::Cancelling;
         match room::dir_of(self.scene.snapshot, self.partition, dirs.broker).filter(|_| !building) {
             Some(dir) if *dir == dirs.to => {
                 self.journal.memory.bytes_moved += self.partition.size_bytes.unwrap_or_default();
@@ -272,7 +272,7 @@ impl Follower<'_> {
             }
             Some(_) if cancelling => Next::End(Outcome::Done),
             Some(_) if self.is_unexplained_for_long() => match self.flight.leg {
-                Leg::Sent => self.try_again(),
+                StepState::Sent => self.try_again(),
                 _ => Next::End(Outcome::Struck(format!("broker {} gave up the move between its dirs", dirs.broker))),
             },
             Some(_) => Next::Stay,
@@ -281,10 +281,10 @@ impl Follower<'_> {
                 self.watch.unexplained_since = None;
                 let failure = if cancelling { None } else { self.stall() };
                 if failure.is_some() {
-                    self.flight.errand = Errand::Abort;
-                    self.flight.enter(Leg::Cancelling, self.scene.now);
+                    self.flight.errand = MoveIntent::Abort;
+                    self.flight.enter(StepState::Cancelling, self.scene.now);
                 }
-                if self.flight.leg == Leg::Cancelling && building {
+                if self.flight.leg == StepState::Cancelling && building {
                     let partition = self.flight.partition.clone();
                     self.effects.writes.push(Write::PlaceInDir {
                         partition,

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 
 use super::{
-    Effects, Scene, ledger,
+    Effects, Scene,
     outcome::{self, Outcome},
-    rates,
+    rates, throttle,
 };
 use crate::model::{
     admin::{ClusterError, ListEdit, ThrottleViews, Write},
     ids::PartitionId,
-    journal::{DaySpend, Flight, Journal, Leg},
+    journal::{ActiveMove, DaySpend, Journal, StepState},
 };
 
 /// `views` is what brokers have shown of their throttles on this turn.
@@ -21,18 +21,18 @@ pub fn launch(journal: &mut Journal, scene: &Scene, views: &ThrottleViews, effec
         let partition = flight.partition.clone();
         let is_throttled = || {
             let mut live_sides = rates::sides(flight).into_iter().filter(|&(broker, _)| scene.snapshot.is_up(broker));
-            live_sides.all(|side| ledger::has_rate(owed, views, side))
+            live_sides.all(|side| throttle::has_rate(owed, views, side))
                 && rates::entries(flight)
                     .into_iter()
-                    .all(|entry| ledger::has_entry(owed, views, scene.snapshot, &partition, entry))
+                    .all(|entry| throttle::has_entry(owed, views, scene.snapshot, &partition, entry))
         };
-        if flight.leg == Leg::Accepted {
+        if flight.leg == StepState::Accepted {
             // A broker forgets the choice of a dir when it restarts.
             let unplaced = flight.receiver().filter(|&b| scene.snapshot.is_up(b) && state.log_on(b).is_none());
             effects.writes.extend(unplaced.and_then(|_| choose_dir(flight)));
             continue;
         }
-        if flight.leg != Leg::Cleared || !is_throttled() {
+        if flight.leg != StepState::Cleared || !is_throttled() {
             continue;
         }
         if flight.receiver().is_some() {
@@ -41,20 +41,20 @@ pub fn launch(journal: &mut Journal, scene: &Scene, views: &ThrottleViews, effec
         }
         if let Some(dirs) = &flight.dirs {
             effects.writes.push(Write::PlaceInDir { partition, broker: dirs.broker, dir: dirs.to.clone() });
-            flight.enter(Leg::Sent, scene.now);
+            flight.enter(StepState::Sent, scene.now);
         } else if flight.to == flight.from {
             effects.writes.push(Write::Elect { partition });
-            flight.enter(Leg::Electing, scene.now);
+            flight.enter(StepState::Electing, scene.now);
         } else {
             effects.writes.extend(choose_dir(flight));
             let keeps_factor = flight.to.len() == flight.from.len();
             effects.writes.push(Write::Reassign { partition, replicas: flight.to.clone(), keeps_factor });
-            flight.enter(Leg::Sent, scene.now);
+            flight.enter(StepState::Sent, scene.now);
         }
     }
 }
 
-fn choose_dir(flight: &Flight) -> Option<Write> {
+fn choose_dir(flight: &ActiveMove) -> Option<Write> {
     Some(Write::PlaceInDir { partition: flight.partition.clone(), broker: flight.adding()?, dir: flight.dir.clone()? })
 }
 
@@ -87,7 +87,7 @@ pub fn acknowledge(
     }
     let partition = match (write, &answer) {
         (Write::Rate { .. } | Write::List { .. }, Ok(())) => {
-            ledger::acknowledge(&mut journal.owed, write, now);
+            throttle::acknowledge(&mut journal.owed, write, now);
             return None;
         }
         (Write::Rate { .. } | Write::List { .. }, Err(error @ ClusterError::Refused(_))) => {
@@ -98,19 +98,20 @@ pub fn acknowledge(
         // These are sent again for as long as Kafka shows the need.
         (Write::Rate { .. } | Write::List { .. } | Write::Cancel { .. } | Write::Elect { .. }, _) => return None,
     };
-    let at = journal.flights.iter().position(|flight| flight.partition == *partition && flight.leg == Leg::Sent)?;
+    let at =
+        journal.flights.iter().position(|flight| flight.partition == *partition && flight.leg == StepState::Sent)?;
     let flight = &mut journal.flights[at];
     let only_chose_dir = matches!(write, Write::PlaceInDir { .. }) && flight.dirs.is_none();
     match answer {
         Ok(()) if only_chose_dir => return None,
-        Ok(()) => flight.enter(Leg::Accepted, now),
+        Ok(()) => flight.enter(StepState::Accepted, now),
         Err(ClusterError::Unreachable(_)) if !only_chose_dir => {}
         Err(ClusterError::Refused(why)) => {
             let index = journal.flights.remove(at).index();
             let refused = Outcome::Struck(format!("Kafka refused it: {why}"));
             outcome::record(journal, index, partition, refused, now, &mut effects.notices);
         }
-        Err(_) => flight.enter(Leg::Cleared, now),
+        Err(_) => flight.enter(StepState::Cleared, now),
     }
     only_chose_dir.then(|| partition.clone())
 }

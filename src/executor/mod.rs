@@ -3,7 +3,7 @@
 //! The caller takes these in order, and saves the journal before it sends any write:
 //!
 //! 1. [`advance`] follows the moves in flight, and clears new steps as far as the gates and limits allow.
-//! 2. [`ledger::reconcile`] sets the throttles that those steps need, and returns those that none needs.
+//! 2. [`throttle::reconcile`] sets the throttles that those steps need, and returns those that none needs.
 //! 3. [`launch`] submits the steps whose throttle has been read back.
 //!
 //! [`acknowledge`] takes in the answer to each write.
@@ -12,13 +12,13 @@ mod admit;
 mod board;
 mod follow;
 mod launch;
-pub mod ledger;
 mod outcome;
 pub mod progress;
 mod rates;
 pub mod rollback;
 mod room;
 mod route;
+pub mod throttle;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -28,10 +28,10 @@ use std::{
 use jiff::Timestamp;
 
 pub use self::launch::{acknowledge, in_waves, launch};
-use self::{ledger::Needs, rates::Pacing};
+use self::{rates::Pacing, throttle::Needs};
 use crate::model::{
     admin::Write,
-    clearance::Clearance,
+    gate_decision::GateDecision,
     health::Health,
     ids::{BrokerId, PartitionId},
     journal::Journal,
@@ -52,7 +52,7 @@ pub struct Scene<'a> {
     pub stable_for: Duration,
     /// The run's moves, turned round for a rollback.
     pub moves: &'a [Move],
-    pub clearance: &'a Clearance,
+    pub clearance: &'a GateDecision,
     /// Brokers that are not waited for: a copy that needs one is cancelled at once.
     pub lost: &'a BTreeSet<BrokerId>,
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     ids::BrokerId,
-    journal::{Flight, Journal, LoanState},
+    journal::{ActiveMove, ChangeState, Journal},
     plan::Move,
     progress::Progress,
     snapshot::{Partition, Snapshot},
@@ -22,13 +22,13 @@ const SPEED_SPAN: Duration = Duration::from_secs(60);
 const SHORTEST_SPEED_SPAN: Duration = Duration::from_secs(3);
 
 /// The size of the log that the present step builds.
-pub fn copied(flight: &Flight, partition: &Partition) -> Bytes {
+pub fn copied(flight: &ActiveMove, partition: &Partition) -> Bytes {
     let is_new = |broker, future| Some(broker) == flight.receiver() && future == flight.dirs.is_some();
     partition.logs.iter().find(|log| is_new(log.broker, log.future)).map_or(Bytes(0), |log| log.size_bytes)
 }
 
 /// A share of the planned bytes, since the partition may have grown, and a tiered replica may need less than its leader.
-fn share_done(flight: &Flight, planned: &Move, snapshot: &Snapshot) -> Bytes {
+fn share_done(flight: &ActiveMove, planned: &Move, snapshot: &Snapshot) -> Bytes {
     let Some((_, partition)) = snapshot.find(&flight.partition) else { return Bytes(0) };
     let size = partition.size_bytes.unwrap_or_default().0.max(1);
     let this_step = (copied(flight, partition).0 as f64 / size as f64).min(1.0);
@@ -63,7 +63,7 @@ pub fn progress(journal: &Journal, moves: &[Move], snapshot: &Snapshot) -> Progr
 
 /// The steps that Kafka is working on.
 pub fn in_flight(journal: &Journal, snapshot: &Snapshot) -> Vec<MoveInFlight> {
-    let describe = |flight: &Flight| {
+    let describe = |flight: &ActiveMove| {
         let (_, partition) = snapshot.find(&flight.partition)?;
         let bytes_total = flight.receiver().and(partition.size_bytes).unwrap_or_default();
         Some(MoveInFlight {
@@ -74,13 +74,13 @@ pub fn in_flight(journal: &Journal, snapshot: &Snapshot) -> Vec<MoveInFlight> {
             bytes_total,
         })
     };
-    journal.flights.iter().filter(|flight| flight.is_airborne()).filter_map(describe).collect()
+    journal.flights.iter().filter(|flight| flight.is_submitted()).filter_map(describe).collect()
 }
 
 /// The lowest rate that we hold on each broker.
 pub fn throttles(journal: &Journal) -> BTreeMap<BrokerId, Rate> {
     let mut rates = BTreeMap::<BrokerId, Rate>::new();
-    for loan in journal.owed.rates.iter().filter(|loan| !matches!(loan.state, LoanState::Returning { .. })) {
+    for loan in journal.owed.rates.iter().filter(|loan| !matches!(loan.state, ChangeState::Returning { .. })) {
         if let Some(&newest) = loan.written.last() {
             let lowest = rates.entry(loan.broker).or_insert(Rate(f64::INFINITY));
             lowest.0 = lowest.0.min(newest as f64);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Scene, ledger::Needs};
+use super::{Scene, throttle::Needs};
 use crate::model::{
     admin::{ListKey, RateKey},
     ids::BrokerId,
-    journal::{Flight, Journal},
+    journal::{ActiveMove, Journal},
     settings::{CATCH_UP, Throttle},
     snapshot::{Partition, Snapshot},
     units::Rate,
@@ -36,7 +36,7 @@ pub struct Pacing {
 }
 
 /// What a copy puts under each throttle. The leader's also counts what it sends to followers in sync.
-fn uses(flight: &Flight, partition: &Partition, receiver: BrokerId) -> Vec<(Side, Use)> {
+fn uses(flight: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Vec<(Side, Use)> {
     let writes = partition.write_rate().map_or(0.0, |rate| rate.0);
     let one_copy = Use { copies: 1, floor: writes * CATCH_UP, carried: 0.0 };
     if flight.dirs.is_some() {
@@ -49,7 +49,7 @@ fn uses(flight: &Flight, partition: &Partition, receiver: BrokerId) -> Vec<(Side
 }
 
 /// The least throttle at which this copy, running alone, catches up.
-pub fn least_throttle(flight: &Flight, partition: &Partition, receiver: BrokerId) -> Rate {
+pub fn least_throttle(flight: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Rate {
     Rate(uses(flight, partition, receiver).iter().map(|(_, used)| used.floor).fold(0.0, f64::max))
 }
 
@@ -92,14 +92,14 @@ impl Pacing {
         Self { throttle, wanted: throttle.halved(halvings).0, headroom: headroom(scene), uses: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, flight: &Flight, snapshot: &Snapshot) {
+    pub fn add(&mut self, flight: &ActiveMove, snapshot: &Snapshot) {
         // A step that is only cleared is judged again on every turn, and counted then.
-        if flight.is_airborne() {
+        if flight.is_submitted() {
             self.add_cleared(flight, snapshot);
         }
     }
 
-    pub fn add_cleared(&mut self, flight: &Flight, snapshot: &Snapshot) {
+    pub fn add_cleared(&mut self, flight: &ActiveMove, snapshot: &Snapshot) {
         let (Some(receiver), Some((_, partition))) = (flight.receiver(), snapshot.find(&flight.partition)) else {
             return;
         };
@@ -122,7 +122,7 @@ impl Pacing {
 
     /// Whether each broker has a free slot, and a rate at which all its copies would still gain. A broker's only copy
     /// may lift the rate as far as the maximum.
-    pub fn has_room_for(&self, flight: &Flight, partition: &Partition, receiver: BrokerId, slots: u32) -> bool {
+    pub fn has_room_for(&self, flight: &ActiveMove, partition: &Partition, receiver: BrokerId, slots: u32) -> bool {
         uses(flight, partition, receiver).into_iter().all(|(side, more)| match self.uses.get(&side) {
             None => more.floor <= self.throttle.max.0,
             Some(used) => {
@@ -166,13 +166,13 @@ impl Pacing {
 }
 
 /// The list entries that a copy needs. Any old replica may become its leader.
-pub fn entries(flight: &Flight) -> Vec<(ListKey, BrokerId)> {
+pub fn entries(flight: &ActiveMove) -> Vec<(ListKey, BrokerId)> {
     let Some(receiver) = flight.receiver().filter(|_| flight.dirs.is_none()) else { return Vec::new() };
     flight.from.iter().map(|&broker| (ListKey::Leader, broker)).chain([(ListKey::Follower, receiver)]).collect()
 }
 
 /// The rates that a copy needs.
-pub fn sides(flight: &Flight) -> Vec<Side> {
+pub fn sides(flight: &ActiveMove) -> Vec<Side> {
     if flight.dirs.is_some() {
         return flight.receiver().map(|broker| (broker, RateKey::LogDirs)).into_iter().collect();
     }

@@ -2,7 +2,7 @@
 
 use super::room::dir_of;
 use crate::model::{
-    journal::{Errand, Journal, Run},
+    journal::{Journal, MoveIntent, Run},
     plan::{DirMove, Move},
     snapshot::Snapshot,
 };
@@ -23,10 +23,11 @@ pub fn reverse(moves: &[Move]) -> Vec<Move> {
 /// Makes `run`, whose moves are `reversed`, the journal's run: cancels what the plan has in flight, and passes over what
 /// it never changed.
 pub fn begin(journal: &mut Journal, mut run: Run, reversed: &[Move], snapshot: &Snapshot) {
-    journal.end_run(Errand::Finish);
-    for flight in journal.flights.iter_mut().filter(|flight| flight.plan == run.plan && flight.errand == Errand::Finish)
+    journal.end_run(MoveIntent::Finish);
+    for flight in
+        journal.flights.iter_mut().filter(|flight| flight.plan == run.plan && flight.errand == MoveIntent::Finish)
     {
-        flight.errand = Errand::Abort;
+        flight.errand = MoveIntent::Abort;
     }
     for (index, undo) in reversed.iter().enumerate() {
         let id = undo.id();

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Scene, progress::copied};
 use crate::model::{
     ids::{BrokerId, DirPath},
-    journal::{Flight, Freeing, Memory},
+    journal::{ActiveMove, Freeing, Memory},
     snapshot::{Broker, LogDir, Partition, Snapshot, Storage},
     units::{Bytes, after, elapsed},
 };
@@ -61,7 +61,7 @@ impl Room {
     }
 
     /// Counts what the flight has yet to copy.
-    pub fn promise(&mut self, flight: &Flight, snapshot: &Snapshot) {
+    pub fn promise(&mut self, flight: &ActiveMove, snapshot: &Snapshot) {
         let broker = flight.receiver().and_then(|receiver| snapshot.broker(receiver));
         let (Some(broker), Some((_, partition))) = (broker, snapshot.find(&flight.partition)) else { return };
         let left = partition.size_bytes.unwrap_or_default() - copied(flight, partition);

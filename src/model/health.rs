@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     ids::{BrokerId, PartitionId, some_of},
-    journal::Flight,
+    journal::ActiveMove,
     rules::Rules,
     snapshot::{Partition, Snapshot, Storage, Topic},
 };
@@ -27,7 +27,7 @@ pub struct Health {
 
 impl Health {
     /// `long_down` names the brokers that have been down for longer than a restart takes.
-    pub fn of(snapshot: &Snapshot, rules: &Rules, flights: &[Flight], long_down: &BTreeSet<BrokerId>) -> Self {
+    pub fn of(snapshot: &Snapshot, rules: &Rules, flights: &[ActiveMove], long_down: &BTreeSet<BrokerId>) -> Self {
         let ours: BTreeMap<_, _> =
             flights.iter().map(|flight| ((&flight.partition.topic, flight.partition.partition), flight)).collect();
         let mut health = Self::default();
@@ -52,16 +52,16 @@ impl Health {
         health
     }
 
-    fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, flight: Option<&Flight>) {
-        let flight = flight.filter(|flight| flight.is_airborne());
+    fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, flight: Option<&ActiveMove>) {
+        let flight = flight.filter(|flight| flight.is_submitted());
         self.down.extend(partition.replicas.iter().filter(|&&broker| !snapshot.is_up(broker)));
         if topic.storage == Storage::Shared && flight.is_some_and(|flight| partition.replicas == flight.to) {
             return;
         }
         // Metadata can still show our new replica after the controller has stopped listing its move.
         // Once the old replica has gone, the new one has been in sync, and it is a fault if it no longer is.
-        let is_unfinished = |flight: &&Flight| flight.from.iter().all(|broker| partition.replicas.contains(broker));
-        let our_new = flight.filter(is_unfinished).and_then(Flight::adding);
+        let is_unfinished = |flight: &&ActiveMove| flight.from.iter().all(|broker| partition.replicas.contains(broker));
+        let our_new = flight.filter(is_unfinished).and_then(ActiveMove::adding);
         let settled = || {
             let replicas = partition.replicas.iter().copied();
             replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)

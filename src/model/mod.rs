@@ -1,14 +1,12 @@
 //! The vocabulary that every other module shares. No I/O and no clock.
 
 pub mod admin;
-pub mod check;
 pub mod checkup;
-pub mod clearance;
 pub mod connection;
+pub mod gate_decision;
 pub mod health;
 pub mod ids;
 pub mod journal;
-pub mod load;
 pub mod plan;
 pub mod progress;
 pub mod prometheus;

@@ -139,5 +139,5 @@ pub struct Status {
     /// This actor has no plan running, no move in flight, and owes nothing to a broker that is up. It may stop.
     pub settled: bool,
     /// When to take the next turn, unless something changes first.
-    pub next_turn: Duration,
+    pub next_pass: Duration,
 }

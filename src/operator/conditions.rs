@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use super::context::clipped;
 use crate::{
     api::names::{READY, RECONCILING, STALLED},
-    decide::scaling::{Report, Standing},
+    control::scaling::{Report, Standing},
 };
 
 pub const MAX_MESSAGE_BYTES: usize = 2048;

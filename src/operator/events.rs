@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     api::names::MANAGER,
-    decide::scaling::{Report, Standing},
+    control::scaling::{Report, Standing},
 };
 
 /// Within this time no event is sent twice, and no more than [`MOST_EVENTS`] are sent. The log has every one.

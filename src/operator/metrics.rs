@@ -18,7 +18,7 @@ use prometheus_client::{
 use super::context::PolicyKey;
 use crate::{
     api::{names::READY, policy::status::BalancePolicyStatus},
-    engine::Turn,
+    engine::Pass,
     lock::locked,
 };
 
@@ -75,7 +75,7 @@ pub struct Board(Arc<Mutex<BTreeMap<PolicyKey, Figures>>>);
 
 impl Board {
     /// `look` is the turn that the status came from, and the time that it took.
-    pub fn publish(&self, policy: &PolicyKey, status: &BalancePolicyStatus, look: Option<(&Turn, Duration)>) {
+    pub fn publish(&self, policy: &PolicyKey, status: &BalancePolicyStatus, look: Option<(&Pass, Duration)>) {
         let mut board = locked(&self.0);
         let figures = board.entry(policy.clone()).or_default();
         figures.samples = of_status(status);
@@ -127,7 +127,7 @@ fn of_status(status: &BalancePolicyStatus) -> Vec<Sample> {
     samples
 }
 
-fn of_turn(Turn { status, assessment, .. }: &Turn) -> Vec<Sample> {
+fn of_turn(Pass { status, assessment, .. }: &Pass) -> Vec<Sample> {
     let mut samples = vec![plain(IN_FLIGHT, status.in_flight.len() as f64), plain(MOVED, status.bytes_moved.0 as f64)];
     for load in &assessment.goals {
         let goal = ("goal", load.goal.to_string());

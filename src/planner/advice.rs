@@ -8,19 +8,21 @@ use super::{
     obstacle::{Obstacle, obstacle},
     problem::{Part, Problem, can_outrun_writes, throttle_needed},
 };
-use crate::model::{
-    ids::{BrokerId, PartitionId, counted, named, some_of},
+use crate::{
     load::{
         GoalLoad,
+        brokers::{BrokerLoads, is_offline},
         demand::{DISK, MEASURES, copy_size},
         finder::located,
-        ledger::{Ledger, is_offline},
         member::{Member, Volume},
     },
-    plan::{Kind, Move, PlanRequest, Purpose},
-    rules::{Goal, Rules},
-    snapshot::{Broker, Partition, Snapshot},
-    units::Rate,
+    model::{
+        ids::{BrokerId, PartitionId, counted, named, some_of},
+        plan::{Kind, Move, PlanRequest, Purpose},
+        rules::{Goal, Rules},
+        snapshot::{Broker, Partition, Snapshot},
+        units::Rate,
+    },
 };
 
 /// What stands in the way of a rule, and the cure.
@@ -150,7 +152,7 @@ fn explain(snapshot: &Snapshot, goal: Goal, obstacle: &Obstacle) -> String {
 }
 
 /// For each hard limit that stays broken, and for a cluster that is too small.
-pub fn limits(after: &Ledger, kind: Kind) -> Vec<String> {
+pub fn limits(after: &BrokerLoads, kind: Kind) -> Vec<String> {
     let mut advice = Vec::new();
     for (measure, goal) in MEASURES.into_iter().enumerate() {
         let rows = || after.members.iter().zip(&after.loads).filter(|(member, _)| member.up);
@@ -197,7 +199,7 @@ pub fn warnings(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    ledger: &Ledger,
+    ledger: &BrokerLoads,
     moves: &[Move],
 ) -> Vec<String> {
     let mut warnings = Vec::new();

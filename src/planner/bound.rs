@@ -5,18 +5,20 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{
-    ids::BrokerId,
+use crate::{
     load::{
+        brokers::BrokerLoads,
         demand::{DISK, Demand, NETWORK_IN, REPLICAS, copy_size},
         finder::located,
-        ledger::Ledger,
         topics::TopicRules,
     },
-    plan::{GoalOutcome, Move, PlanRequest, Purpose},
-    rules::{Rules, first_match},
-    snapshot::{Snapshot, Storage},
-    units::Bytes,
+    model::{
+        ids::BrokerId,
+        plan::{GoalOutcome, Move, PlanRequest, Purpose},
+        rules::{Rules, first_match},
+        snapshot::{Snapshot, Storage},
+        units::Bytes,
+    },
 };
 
 /// An amount of load that one copy moves, and the bytes that it copies.
@@ -30,8 +32,8 @@ pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub rules: &'a Rules,
     pub request: &'a PlanRequest,
-    pub before: &'a Ledger,
-    pub after: &'a Ledger,
+    pub before: &'a BrokerLoads,
+    pub after: &'a BrokerLoads,
     pub moves: &'a [Move],
     pub goals: &'a [GoalOutcome],
 }
@@ -80,7 +82,7 @@ fn demanded(evidence: &Evidence) -> Bytes {
     demanded.sum()
 }
 
-fn all_racked(ledger: &Ledger) -> bool {
+fn all_racked(ledger: &BrokerLoads) -> bool {
     ledger.members.iter().all(|member| member.rack.is_some() || !member.up)
 }
 

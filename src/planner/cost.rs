@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{
-    ids::BrokerId,
+use crate::{
     load::finder::located,
-    plan::{Cost, Move, PlanRequest},
-    snapshot::Snapshot,
-    units::{Bytes, GIB},
+    model::{
+        ids::BrokerId,
+        plan::{Cost, Move, PlanRequest},
+        snapshot::Snapshot,
+        units::{Bytes, GIB},
+    },
 };
 
 /// All but the lower bound.

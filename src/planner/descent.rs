@@ -15,7 +15,7 @@ use super::{
     respond::Market,
     tally::Tally,
 };
-use crate::model::{load::demand::MEASURES, rules::Goal};
+use crate::{load::demand::MEASURES, model::rules::Goal};
 
 /// The stiffness of a goal that cannot be met. A broker that is 2% of a share outside the band pays a byte for a byte.
 pub const SOFT: f64 = 50.0;

@@ -1,15 +1,17 @@
 //! The cluster as it will be once some moves have ended.
 
-use crate::model::{
-    ids::BrokerId,
+use crate::{
     load::{
+        brokers::BrokerLoads,
         demand::{CPU, Demand},
-        ledger::Ledger,
     },
-    plan::{Horizon, Move},
-    rules::Rules,
-    snapshot::{Broker, Partition, ReplicaLog, Snapshot},
-    units::{Bytes, Rate},
+    model::{
+        ids::BrokerId,
+        plan::{Horizon, Move},
+        rules::Rules,
+        snapshot::{Broker, Partition, ReplicaLog, Snapshot},
+        units::{Bytes, Rate},
+    },
 };
 
 pub fn forecast(snapshot: &Snapshot, rules: &Rules, horizon: Horizon, moves: &[Move]) -> Snapshot {
@@ -30,7 +32,7 @@ pub fn forecast(snapshot: &Snapshot, rules: &Rules, horizon: Horizon, moves: &[M
         partition.replicas.clone_from(&step.to);
     }
     if snapshot.brokers.iter().any(|broker| broker.cpu_cores.is_some()) {
-        let after = Ledger::new(snapshot, rules, horizon).after(snapshot, moves);
+        let after = BrokerLoads::new(snapshot, rules, horizon).after(snapshot, moves);
         for broker in &mut next.brokers {
             broker.cpu_cores = broker.cpu_cores.and(Some(after.loads[after.index(broker.id)][CPU]));
         }

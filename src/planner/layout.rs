@@ -1,7 +1,7 @@
 //! Where every replica sits, with the loads and the cost that follow from it.
 
 use super::problem::{Broker, Part, Problem};
-use crate::model::load::demand::{Load, add};
+use crate::load::demand::{Load, add};
 
 #[derive(Clone)]
 pub struct Layout {

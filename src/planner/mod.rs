@@ -2,6 +2,7 @@
 
 mod advice;
 mod bound;
+pub mod check;
 mod cost;
 mod descent;
 mod forecast;
@@ -26,23 +27,24 @@ use self::{
     advice::Reasons,
     bound::{Evidence, lower_bound},
     forecast::forecast,
-    order::Yardstick,
+    order::MoveRanking,
     round::{Round, new_move, pursued, round},
 };
-use crate::model::{
-    check::check,
-    ids::{BrokerId, PartitionId},
+use crate::{
     load::{
         GoalLoad,
+        brokers::{BrokerLoads, is_offline},
         finder::located,
-        goal_load, is_displaced,
-        ledger::{Ledger, is_offline},
-        skip,
+        goal_load, is_displaced, skip,
     },
-    plan::{BrokerOutcome, Cost, GoalOutcome, Kind, Move, Plan, PlanRequest, Purpose},
-    rules::{Goal, Rules},
-    snapshot::Snapshot,
-    units::Bytes,
+    model::{
+        ids::{BrokerId, PartitionId},
+        plan::{BrokerOutcome, Cost, GoalOutcome, Kind, Move, Plan, PlanRequest, Purpose},
+        rules::{Goal, Rules},
+        snapshot::Snapshot,
+        units::Bytes,
+    },
+    planner::check::check,
 };
 
 /// Each round that finds something lowers a score, so that few are ever needed.
@@ -58,7 +60,7 @@ pub struct Impossible {
 }
 
 pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
-    let before = Ledger::new(snapshot, rules, request.horizon);
+    let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let Round { mut moves, reasons, .. } = settle(snapshot, rules, request, &before)?;
     let elections = elections(snapshot, rules, request, &before, &moves);
     moves.extend(elections);
@@ -74,13 +76,18 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let advice = advise(&evidence, reasons, &loads, &pursued, cost.bytes_to_copy);
     let warnings = advice::warnings(snapshot, rules, request, &before, &moves);
 
-    Yardstick::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
+    MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
     Ok(Plan { kind: request.kind, moves, cost, goals, advice, warnings })
 }
 
 /// Where something stays unmet, plans again on the cluster as it will be, and folds what that finds into the same plan.
 /// So planning again after the plan has run finds nothing.
-fn settle(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, before: &Ledger) -> Result<Round, Impossible> {
+fn settle(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    before: &BrokerLoads,
+) -> Result<Round, Impossible> {
     let mut whole = round(snapshot, rules, request, before, true)?;
     let mut held = BTreeSet::new();
     for _ in 1..MOST_ROUNDS {
@@ -120,7 +127,7 @@ fn next_round(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    before: &Ledger,
+    before: &BrokerLoads,
     moves: &[Move],
     held: &BTreeSet<PartitionId>,
 ) -> Result<Round, Impossible> {
@@ -131,7 +138,7 @@ fn next_round(
     request.set_aside.extend(held.iter().cloned());
     let elections = elections(snapshot, &rules, &request, before, moves);
     let next = forecast(snapshot, &rules, request.horizon, &[moves, &elections].concat());
-    round(&next, &rules, &request, &Ledger::new(&next, &rules, request.horizon), false)
+    round(&next, &rules, &request, &BrokerLoads::new(&next, &rules, request.horizon), false)
 }
 
 fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
@@ -147,7 +154,13 @@ fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
 }
 
 /// For partitions with no other move whose preferred leader should lead and does not.
-fn elections(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, ledger: &Ledger, moves: &[Move]) -> Vec<Move> {
+fn elections(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    ledger: &BrokerLoads,
+    moves: &[Move],
+) -> Vec<Move> {
     let mut elections = Vec::new();
     for (topic, partition) in snapshot.partitions().filter(|(_, partition)| is_displaced(partition, ledger)) {
         let id = PartitionId::new(&topic.name, partition.partition);

@@ -1,14 +1,16 @@
 //! Reasons why no layout can meet a goal.
 
 use super::{layout::Layout, problem::Problem};
-use crate::model::{
-    ids::{BrokerId, PartitionId},
+use crate::{
     load::{
+        brokers::{band, unit_share},
         demand::{DISK, NETWORK_IN, REPLICAS},
-        ledger::{band, unit_share},
         member::Member,
     },
-    rules::Goal,
+    model::{
+        ids::{BrokerId, PartitionId},
+        rules::Goal,
+    },
 };
 
 #[derive(Debug, PartialEq)]

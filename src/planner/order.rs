@@ -3,23 +3,25 @@
 use std::collections::BinaryHeap;
 
 use super::layout::{difference, sum};
-use crate::model::{
-    ids::BrokerId,
+use crate::{
     load::{
+        brokers::{BrokerLoads, band, unit_share},
         demand::{Demand, LEADERS, Load, MEASURES, REPLICAS, add},
         finder::{Source, sources},
-        ledger::{Ledger, band, unit_share},
     },
-    plan::{Horizon, Move, Purpose},
-    rules::{Goal, Rules},
-    snapshot::Snapshot,
+    model::{
+        ids::BrokerId,
+        plan::{Horizon, Move, Purpose},
+        rules::{Goal, Rules},
+        snapshot::Snapshot,
+    },
 };
 
 /// The goals' bands at the end of the plan, against which every step towards it is judged.
-pub struct Yardstick<'a> {
+pub struct MoveRanking<'a> {
     snapshot: &'a Snapshot,
-    before: &'a Ledger,
-    after: &'a Ledger,
+    before: &'a BrokerLoads,
+    after: &'a BrokerLoads,
     horizon: Horizon,
     goals: &'a [Goal],
     /// Zero for a measure that is no goal.
@@ -30,11 +32,11 @@ pub struct Yardstick<'a> {
 /// What a move does to each broker that it touches.
 type Effect = Vec<(usize, Load)>;
 
-impl<'a> Yardstick<'a> {
+impl<'a> MoveRanking<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         rules: &Rules,
-        ledgers: [&'a Ledger; 2],
+        ledgers: [&'a BrokerLoads; 2],
         horizon: Horizon,
         goals: &'a [Goal],
     ) -> Self {

@@ -7,12 +7,12 @@ use super::{
     layout::{Layout, difference, dot},
     problem::{Broker, Problem},
 };
-use crate::model::{
+use crate::{
     load::{
+        brokers::{band, unit_share},
         demand::{LEADERS, Load, MEASURES, REPLICAS},
-        ledger::{band, unit_share},
     },
-    rules::Goal,
+    model::rules::Goal,
 };
 
 /// The search aims this far inside a band, as a part of its edge, so that rounding cannot put a broker outside.

@@ -2,19 +2,21 @@
 
 use std::ops::Range;
 
-use crate::model::{
-    ids::{BrokerId, PartitionId},
+use crate::{
     load::{
+        brokers::{BrokerLoads, is_offline},
         demand::{Demand, Footprint, LEADERS, Load, copy_size},
-        ledger::{Ledger, is_offline},
         member::Member,
         topics::TopicRules,
     },
-    plan::{Kind, PlanRequest},
-    rules::Rules,
-    settings::CATCH_UP,
-    snapshot::{Partition, Snapshot, Topic},
-    units::Rate,
+    model::{
+        ids::{BrokerId, PartitionId},
+        plan::{Kind, PlanRequest},
+        rules::Rules,
+        settings::CATCH_UP,
+        snapshot::{Partition, Snapshot, Topic},
+        units::Rate,
+    },
 };
 
 /// What any copy costs besides its bytes, in mean partitions. It keeps the number of moves low.
@@ -74,7 +76,7 @@ pub struct Problem<'a> {
     pub snapshot: &'a Snapshot,
     pub rules: &'a Rules,
     pub request: &'a PlanRequest,
-    pub ledger: &'a Ledger,
+    pub ledger: &'a BrokerLoads,
     pub members: &'a [Member],
     pub topics: Vec<TopicRules>,
     pub parts: Vec<Part<'a>>,
@@ -92,7 +94,7 @@ pub struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, request: &'a PlanRequest, ledger: &'a Ledger) -> Self {
+    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, request: &'a PlanRequest, ledger: &'a BrokerLoads) -> Self {
         let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
         let mut problem = Self {
             snapshot,

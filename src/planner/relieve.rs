@@ -4,13 +4,15 @@ use super::{
     mend::Mender,
     problem::{Broker, ROUNDING, can_outrun_writes},
 };
-use crate::model::{
+use crate::{
     load::{
         demand::{DISK, MEASURES, NETWORK_OUT, REPLICAS},
         member::Volume,
     },
-    plan::{DirMove, Kind, Purpose},
-    snapshot::{self, ReplicaLog},
+    model::{
+        plan::{DirMove, Kind, Purpose},
+        snapshot::{self, ReplicaLog},
+    },
 };
 
 /// Relief goes on to this part of a limit, so that the next write does not cross it again.

@@ -5,9 +5,9 @@ use super::{
     mend::{Blocked, Mender},
     problem::{Broker, Spread},
 };
-use crate::model::{
+use crate::{
     load::demand::{DISK, Load, MEASURES},
-    rules::Goal,
+    model::rules::Goal,
 };
 
 impl Mender<'_, '_> {

@@ -6,7 +6,7 @@ use super::{
     problem::{Broker, Part, Problem, Spread},
     tally::Tally,
 };
-use crate::model::load::demand::Load;
+use crate::load::demand::Load;
 
 /// A gain under this part of a mean partition's cost is rounding.
 const LEAST_GAIN: f64 = 1e-7;

@@ -8,17 +8,19 @@ use super::{
     problem::Problem,
     search::search,
 };
-use crate::model::{
-    ids::{BrokerId, named},
+use crate::{
     load::{
+        brokers::BrokerLoads,
         demand::{MEASURES, copy_size},
-        ledger::Ledger,
         skip,
     },
-    plan::{Kind, Move, PlanRequest, Purpose},
-    rules::{Goal, Rules},
-    snapshot::{Partition, Snapshot, Storage, Topic},
-    units::Bytes,
+    model::{
+        ids::{BrokerId, named},
+        plan::{Kind, Move, PlanRequest, Purpose},
+        rules::{Goal, Rules},
+        snapshot::{Partition, Snapshot, Storage, Topic},
+        units::Bytes,
+    },
 };
 
 pub struct Round {
@@ -30,7 +32,7 @@ pub struct Round {
 }
 
 /// The goals that this kind of plan can move, and whose loads are known and more than noise.
-pub fn pursued(snapshot: &Snapshot, rules: &Rules, kind: Kind, ledger: &Ledger) -> Vec<Goal> {
+pub fn pursued(snapshot: &Snapshot, rules: &Rules, kind: Kind, ledger: &BrokerLoads) -> Vec<Goal> {
     let any_shared = snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
     let in_reach =
         |goal: Goal| kind != Kind::Leadership || goal.follows_leaders() || (any_shared && goal != Goal::Disk);
@@ -42,7 +44,7 @@ pub fn round(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    ledger: &Ledger,
+    ledger: &BrokerLoads,
     is_first: bool,
 ) -> Result<Round, Impossible> {
     let goals = pursued(snapshot, rules, request.kind, ledger);

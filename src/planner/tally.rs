@@ -4,7 +4,7 @@ use super::{
     layout::Layout,
     problem::{Broker, Problem},
 };
-use crate::model::load::demand::{LEADERS, REPLICAS};
+use crate::load::demand::{LEADERS, REPLICAS};
 
 #[derive(Clone, Copy, Default)]
 struct Cell {

@@ -15,7 +15,7 @@ use super::{
     world::{Policy, Process, World},
 };
 use crate::{
-    engine::{Duty, Engine, EngineError, Turn},
+    engine::{Engine, EngineError, Pass, RunMode},
     model::{
         settings::Settings,
         status::{Notice, Status},
@@ -26,7 +26,7 @@ use crate::{
 const RETRY: Duration = Duration::from_secs(2);
 
 type Simulated = Box<Engine<Port, Port, Port, Port>>;
-type Turning = Pin<Box<dyn Future<Output = (Simulated, Result<Turn, EngineError>)>>>;
+type Turning = Pin<Box<dyn Future<Output = (Simulated, Result<Pass, EngineError>)>>>;
 
 #[derive(Default)]
 enum Activity {
@@ -40,7 +40,7 @@ pub struct Sim {
     world: Arc<Mutex<World>>,
     activities: Vec<Activity>,
     /// Each process's last turn, if it ended well.
-    pub last_turns: Vec<Option<Turn>>,
+    pub last_passes: Vec<Option<Pass>>,
     pub notices: Vec<Notice>,
     pub turns: u64,
 }
@@ -50,7 +50,7 @@ impl Sim {
     pub fn new(mut world: World, settings: Settings) -> Self {
         world.advance_to(world.now() + MAX_LAG);
         let world = Arc::new(Mutex::new(world));
-        let mut sim = Self { world, activities: Vec::new(), last_turns: Vec::new(), notices: Vec::new(), turns: 0 };
+        let mut sim = Self { world, activities: Vec::new(), last_passes: Vec::new(), notices: Vec::new(), turns: 0 };
         sim.add_policy(settings);
         sim
     }
@@ -68,14 +68,14 @@ impl Sim {
     }
 
     pub fn add_policy(&mut self, settings: Settings) {
-        self.world().policies.push(Policy { settings: Arc::new(settings), duty: Duty::Operate });
+        self.world().policies.push(Policy { settings: Arc::new(settings), run_mode: RunMode::Operate });
         let policy = self.world().policies.len() - 1;
         self.add_replica(policy);
     }
 
     pub fn add_replica(&mut self, policy: usize) {
         self.activities.push(Activity::NotStarted);
-        self.last_turns.push(None);
+        self.last_passes.push(None);
         let mut world = self.world();
         let process = Process {
             policy,
@@ -110,7 +110,7 @@ impl Sim {
 
     pub fn crash(&mut self, number: usize, downtime: Duration) {
         self.activities[number] = Activity::NotStarted;
-        self.last_turns[number] = None;
+        self.last_passes[number] = None;
         let world = &mut *self.world();
         world.trace(format_args!("process {number} crashes"));
         world.hinder();
@@ -120,13 +120,13 @@ impl Sim {
     }
 
     /// Of the process that holds the lease, or else of the first.
-    pub fn last_turn(&self) -> Option<&Turn> {
+    pub fn last_pass(&self) -> Option<&Pass> {
         let acting = self.world().api.lease.map_or(0, |lease| lease.holder.process);
-        self.last_turns[acting].as_ref()
+        self.last_passes[acting].as_ref()
     }
 
     pub fn last_status(&self) -> Option<&Status> {
-        self.last_turn().map(|turn| &turn.status)
+        self.last_pass().map(|turn| &turn.status)
     }
 
     /// Jumps to the next moment at which a process has something to do, but not past `limit`, and lets it do that.
@@ -182,36 +182,36 @@ impl Sim {
         let orders = world.policies[world.processes[number].policy].clone();
         world.processes[number].orders = orders.clone();
         Box::pin(async move {
-            let result = engine.turn(&orders.settings, orders.duty).await;
+            let result = engine.pass(&orders.settings, orders.run_mode).await;
             (engine, result)
         })
     }
 
-    fn end_turn(&mut self, number: usize, result: Result<Turn, EngineError>) {
+    fn end_turn(&mut self, number: usize, result: Result<Pass, EngineError>) {
         let world = &mut *self.world.lock().unwrap();
         let turn = match result {
             Ok(turn) => turn,
             Err(error) => {
                 world.trace(format_args!("process {number} fails a turn: {error}"));
                 world.processes[number].wake_at = world.now() + RETRY;
-                self.last_turns[number] = None;
+                self.last_passes[number] = None;
                 return;
             }
         };
-        let Status { activity, notices, next_turn, .. } = &turn.status;
+        let Status { activity, notices, next_pass, .. } = &turn.status;
         for notice in notices {
             world.trace(format_args!("process {number} notes {}: {}", notice.reason, notice.message));
         }
-        if self.last_turns[number].as_ref().is_none_or(|last| last.status.activity != *activity) {
+        if self.last_passes[number].as_ref().is_none_or(|last| last.status.activity != *activity) {
             world.trace(format_args!("process {number} is {:?}: {}", activity.reason, activity.message));
         }
         world.judge_status(number, &turn.status);
         // A turn takes time too, or an engine that never rests would stop the clock.
         let process = &world.processes[number];
         let outdated = !Arc::ptr_eq(&process.orders.settings, &world.policies[process.policy].settings);
-        let rest = if outdated { Duration::ZERO } else { *next_turn };
+        let rest = if outdated { Duration::ZERO } else { *next_pass };
         world.processes[number].wake_at = world.now() + rest.max(Duration::from_millis(20));
         self.notices.extend(notices.iter().cloned());
-        self.last_turns[number] = Some(turn);
+        self.last_passes[number] = Some(turn);
     }
 }

@@ -13,7 +13,7 @@ use super::{
     store::{ApiServer, Identity, LEASE_DURATION},
 };
 use crate::{
-    engine::Duty,
+    engine::RunMode,
     model::{admin::Write, ids::BrokerId, settings::Settings, units::after},
 };
 
@@ -37,7 +37,7 @@ pub struct Mishaps {
 #[derive(Clone)]
 pub struct Policy {
     pub settings: Arc<Settings>,
-    pub duty: Duty,
+    pub run_mode: RunMode,
 }
 
 /// One replica of the operator, working for one policy.

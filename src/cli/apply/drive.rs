@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{is_unfinished, progress::Meter, state::StateFile};
 use crate::{
     cli::{Failure, source::Live},
-    engine::{Duty, Engine, EngineError, ports::SystemClock},
+    engine::{Engine, EngineError, RunMode, ports::SystemClock},
     kafka::KafkaCluster,
     model::{admin::ClusterError, settings::Settings, snapshot::Snapshot, units::span},
     telemetry::Prometheus,
@@ -37,12 +37,12 @@ impl Driver {
     }
 
     /// Gives the cluster as it was last seen.
-    pub async fn run(&mut self, duty: Duty) -> Result<Snapshot, Failure> {
+    pub async fn run(&mut self, run_mode: RunMode) -> Result<Snapshot, Failure> {
         let listen = |kind| signal(kind).map_err(Failure::because);
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         // The engine may be dropped at any await: all that matters is in the state file by then.
         let cause = tokio::select! {
-            ended = self.until_settled(duty) => match ended {
+            ended = self.until_settled(run_mode) => match ended {
                 Ok(snapshot) => return Ok(snapshot),
                 Err(cause) => cause,
             },
@@ -56,16 +56,17 @@ impl Driver {
         )))
     }
 
-    async fn until_settled(&mut self, duty: Duty) -> Result<Snapshot, String> {
+    async fn until_settled(&mut self, run_mode: RunMode) -> Result<Snapshot, String> {
         let mut meter = Meter::new();
         let mut last_answer = Instant::now();
         loop {
-            let pause = match self.engine.turn(&self.settings, duty).await {
+            let pause = match self.engine.pass(&self.settings, run_mode).await {
                 Ok(turn) => {
                     last_answer = Instant::now();
                     let status = turn.status;
                     meter.show(&status);
-                    let is_due = duty == Duty::RunApproved && self.store().latest().as_ref().is_some_and(is_unfinished);
+                    let is_due =
+                        run_mode == RunMode::RunApproved && self.store().latest().as_ref().is_some_and(is_unfinished);
                     if status.settled && !is_due {
                         return Ok(turn.snapshot);
                     }
@@ -73,7 +74,7 @@ impl Driver {
                     if status.activity.reason.needs_person() && status.in_flight.is_empty() {
                         return Err(status.activity.message);
                     }
-                    status.next_turn.min(LONGEST_PAUSE)
+                    status.next_pass.min(LONGEST_PAUSE)
                 }
                 Err(EngineError::Cluster(ClusterError::Unreachable(cause) | ClusterError::NotNow(cause))) => {
                     if last_answer.elapsed() >= self.give_up_after {

@@ -13,7 +13,7 @@ use self::{
 };
 use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal};
 use crate::{
-    engine::{self, Duty, Look, ports::Store},
+    engine::{self, Observation, RunMode, ports::Store},
     model::{
         ids::{counted, some_of},
         progress::{Phase, PlanRecord},
@@ -63,7 +63,7 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
         if latest.is_none() && !driver.store().has_journal() {
             return Err(Failure::Input(format!("{} holds no plan to stop", driver.store().path().display())));
         }
-        driver.run(Duty::WindDown).await?;
+        driver.run(RunMode::WindDown).await?;
         driver.store().withdraw().map_err(Failure::because)?;
         return terminal::print(|out| {
             writeln!(out, "Nothing is in flight, and no live broker has a throttle of ours.")
@@ -76,12 +76,12 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     } else if !propose(options, &driver, &look).await? {
         // A broker that was away at the end of the last run may still be owed its old throttle.
         if driver.store().has_journal() {
-            driver.run(Duty::WindDown).await?;
+            driver.run(RunMode::WindDown).await?;
         }
         return check_drained(&look.snapshot, driver.settings());
     }
     drop(look);
-    let snapshot = driver.run(Duty::RunApproved).await?;
+    let snapshot = driver.run(RunMode::RunApproved).await?;
     conclude(&driver, &snapshot)
 }
 
@@ -108,7 +108,7 @@ fn agree(options: &Options, question: &str) -> Result<(), Failure> {
 }
 
 /// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
-async fn propose(options: &Options, driver: &Driver, look: &Look) -> Result<bool, Failure> {
+async fn propose(options: &Options, driver: &Driver, look: &Observation) -> Result<bool, Failure> {
     let plan = all_that_is_due(&look.snapshot, driver.settings())?;
     terminal::print(|out| text::plan(out, Report { plan: &plan, record: None }, MOVES_SHOWN))?;
     if plan.moves.is_empty() {

@@ -26,14 +26,14 @@ pub struct Memory {
     /// Of the brokers that have come back lately.
     pub back_since: BTreeMap<BrokerId, Timestamp>,
     pub dir_failed_since: BTreeMap<BrokerId, Timestamp>,
-    pub calm: Calm,
+    pub calm: Stability,
     pub demoted: BTreeSet<BrokerId>,
     /// Brokers that are no longer demoted, and have not had their leadership back.
     pub reinstated: BTreeSet<BrokerId>,
     pub due_since: BTreeMap<Kind, Timestamp>,
     pub traffic_unknown_since: Option<Timestamp>,
     pub gates_with_data: BTreeSet<String>,
-    pub pace: Pace,
+    pub pace: Backoff,
     pub spent: Option<DaySpend>,
     pub freeing: Vec<Freeing>,
     pub bytes_moved: Bytes,
@@ -51,7 +51,7 @@ pub struct Memory {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Calm {
+pub enum Stability {
     #[default]
     Lasting,
     Broken,
@@ -61,7 +61,7 @@ pub enum Calm {
 /// How the throttle answers the client gates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Pace {
+pub struct Backoff {
     /// How many times the maximum is halved.
     pub halvings: u8,
     pub changed_at: Option<Timestamp>,

@@ -1,17 +1,17 @@
 //! What we have started and what we owe on one Kafka cluster. It is saved before Kafka is touched.
 
-mod flight;
+mod active_move;
+mod changes;
 mod marks;
 mod memory;
-mod owed;
 mod run;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    flight::{Errand, Flight, Leg},
-    memory::{Calm, DaySpend, Freeing, Memory, Pace, SetAside},
-    owed::{Entry, ListLoan, LoanState, Owed, RateLoan},
+    active_move::{ActiveMove, MoveIntent, StepState},
+    changes::{ChangeState, Entry, ListChange, RateChange, ThrottleChanges},
+    memory::{Backoff, DaySpend, Freeing, Memory, SetAside, Stability},
     run::{Direction, Run},
 };
 use super::snapshot::Snapshot;
@@ -26,8 +26,8 @@ pub struct Journal {
     pub actor: String,
     pub run: Option<Run>,
     /// Each holds all that is needed to see it through, since it may outlive its plan.
-    pub flights: Vec<Flight>,
-    pub owed: Owed,
+    pub flights: Vec<ActiveMove>,
+    pub owed: ThrottleChanges,
     pub memory: Memory,
 }
 
@@ -38,7 +38,7 @@ impl Default for Journal {
             actor: String::new(),
             run: None,
             flights: Vec::new(),
-            owed: Owed::default(),
+            owed: ThrottleChanges::default(),
             memory: Memory::default(),
         }
     }
@@ -77,7 +77,7 @@ impl Journal {
     }
 
     /// Ends the run. Its moves in flight go on by themselves, under the given errand.
-    pub fn end_run(&mut self, errand: Errand) -> Option<Run> {
+    pub fn end_run(&mut self, errand: MoveIntent) -> Option<Run> {
         for flight in self.flights.iter_mut().filter(|flight| flight.index().is_some()) {
             flight.errand = errand;
         }

@@ -13,7 +13,7 @@ use crate::{
         names::COMPLETE,
         policy::status::Hold,
     },
-    decide::scaling::{Fits, Report, Sight, Standing, maintenance::Request},
+    control::scaling::{Fits, PassView, Report, Standing, maintenance::Request},
     model::{settings::Settings, units::after},
     operator::{
         calls::{KubeError, write_status},
@@ -56,7 +56,7 @@ impl Maintenance {
         }
     }
 
-    pub fn judge(self, sight: &Sight, fits: impl Fits) -> Verdict {
+    pub fn judge(self, view: &PassView, fits: impl Fits) -> Verdict {
         let resource = match &self.resource {
             Ok(resource) => resource,
             Err(error) => {
@@ -70,9 +70,9 @@ impl Maintenance {
             accepted: self.status.accepted,
             unknown: self.status.unknown_brokers.iter().copied().collect(),
         };
-        let report = request.advance(sight, fits);
+        let report = request.advance(view, fits);
         let mut verdict = self.unjudged(report);
-        verdict.status.remaining = request.unknown.is_empty().then(|| request.remaining(sight));
+        verdict.status.remaining = request.unknown.is_empty().then(|| request.remaining(view));
         verdict.status.accepted = request.accepted;
         verdict.status.unknown_brokers = request.unknown.into_iter().collect();
         verdict

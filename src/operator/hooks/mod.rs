@@ -28,7 +28,7 @@ use crate::{
         BrokerMaintenance, BrokerScaler,
         policy::{autoscaling::AutoscalingSpec, status::Hold},
     },
-    decide::scaling::{Brokers, Report, Sight, Standing},
+    control::scaling::{Brokers, PassView, Report, Standing},
     model::{
         plan::{Kind, PlanRequest},
         rules::Rules,
@@ -136,15 +136,15 @@ impl Requests {
     }
 
     /// Also records the holds of the drains that it finds complete.
-    pub fn judge(&mut self, sight: &Sight) -> Verdicts {
-        let mut rules = sight.settings.rules.clone();
-        rules.drain.retain(|broker| !sight.status.blocked_drains.contains_key(broker));
-        let mut fits = |brokers: &Brokers| try_drain(sight, &mut rules, brokers);
-        let maintenances: Vec<_> = self.maintenances.drain(..).map(|request| request.judge(sight, &mut fits)).collect();
+    pub fn judge(&mut self, view: &PassView) -> Verdicts {
+        let mut rules = view.settings.rules.clone();
+        rules.drain.retain(|broker| !view.status.blocked_drains.contains_key(broker));
+        let mut fits = |brokers: &Brokers| try_drain(view, &mut rules, brokers);
+        let maintenances: Vec<_> = self.maintenances.drain(..).map(|request| request.judge(view, &mut fits)).collect();
         maintenances.iter().for_each(|verdict| verdict.record_hold(&mut self.holds));
         Verdicts {
             maintenances,
-            scalings: self.scalings.drain(..).map(|scaling| scaling.judge(sight, &mut fits)).collect(),
+            scalings: self.scalings.drain(..).map(|scaling| scaling.judge(view, &mut fits)).collect(),
             next_hold_ends: self.holds.iter().filter_map(|hold| hold.until).min(),
         }
     }
@@ -160,10 +160,10 @@ impl Requests {
 }
 
 /// Plans the drain beside all the others, and keeps it among them if it fits.
-fn try_drain(sight: &Sight, rules: &mut Rules, brokers: &Brokers) -> Result<(), String> {
+fn try_drain(view: &PassView, rules: &mut Rules, brokers: &Brokers) -> Result<(), String> {
     let with_these = Rules { drain: &rules.drain | brokers, ..rules.clone() };
-    let request = PlanRequest::new(Kind::Drain, &sight.settings.execution);
-    tokio::task::block_in_place(|| planner::plan(sight.snapshot, &with_these, &request))
+    let request = PlanRequest::new(Kind::Drain, &view.settings.execution);
+    tokio::task::block_in_place(|| planner::plan(view.snapshot, &with_these, &request))
         .map_err(|why| why.to_string())?;
     *rules = with_these;
     Ok(())

@@ -17,7 +17,7 @@ use tracing::warn;
 
 use crate::{
     api::policy::autoscaling::LeavingNodes,
-    decide::scaling::Brokers,
+    control::scaling::Brokers,
     model::ids::BrokerId,
     operator::{
         calls::{KubeError, call},

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{POLL, invalid, take_status, workload::Target};
 use crate::{
     api::{BrokerScaler, decode, names::READY, scaler::BrokerScalerStatus},
-    decide::scaling::{
-        Fits, Report, Sight, Standing,
+    control::scaling::{
+        Fits, PassView, Report, Standing,
         scaler::{DRAINED, Scaler, Step},
     },
     model::{ids::BrokerId, settings::Mode},
@@ -68,7 +68,7 @@ impl Scaling {
         &self.status.draining
     }
 
-    pub fn judge(self, sight: &Sight, fits: impl Fits) -> Verdict {
+    pub fn judge(self, view: &PassView, fits: impl Fits) -> Verdict {
         let (resource, target) = match &self.found {
             Ok(found) => &**found,
             Err(why) => {
@@ -85,7 +85,7 @@ impl Scaling {
             was_drained: find(&self.status.conditions, READY)
                 .is_some_and(|ready| [DRAINED, CANNOT_SCALE].contains(&&*ready.reason)),
         };
-        let mut step = scaler.step(&target.workload, sight, fits);
+        let mut step = scaler.step(&target.workload, view, fits);
         if let Some(rival) = &target.rival {
             let message = format!(
                 "{rival} manages the replicas of {}, and would undo any change; leave that field out of Git",
@@ -93,7 +93,7 @@ impl Scaling {
             );
             step.report = Report::new(Standing::Stalled, "ReplicasManagedElsewhere", message);
         }
-        Verdict { of: self, step, may_act: sight.settings.mode != Mode::Observe }
+        Verdict { of: self, step, may_act: view.settings.mode != Mode::Observe }
     }
 
     pub fn unjudged(self, report: Report) -> Verdict {

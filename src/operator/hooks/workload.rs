@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{BrokerScaler, names::MANAGER, policy::autoscaling::ShrunkPools, scaler::TargetKind},
-    decide::scaling::{
+    control::scaling::{
         Brokers,
         scaler::{Member, Workload, strimzi_removal_order},
     },

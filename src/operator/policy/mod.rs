@@ -28,8 +28,8 @@ use super::{
 };
 use crate::{
     api::{BalancePolicy, policy::status::BalancePolicyStatus, unknown_fields},
-    decide::scaling::{Report, Sight, brokers_wanted},
-    engine::{Duty, Turn, ports::Store},
+    control::scaling::{PassView, Report, brokers_wanted},
+    engine::{Pass, RunMode, ports::Store},
     model::settings::{Mode, Settings},
 };
 
@@ -74,7 +74,7 @@ struct Found {
 }
 
 struct Taken {
-    turn: Turn,
+    turn: Pass,
     settings: Settings,
     /// The policy's own spec asks for a drain or a demotion.
     spec_asks: bool,
@@ -153,7 +153,8 @@ impl Worker {
             requests.ask(&mut settings);
         }
         let started = Instant::now();
-        let turn = Box::pin(engine.turn(&settings, if is_deleted { Duty::WindDown } else { Duty::Operate })).await;
+        let turn =
+            Box::pin(engine.pass(&settings, if is_deleted { RunMode::WindDown } else { RunMode::Operate })).await;
         Some(turn.map(|turn| Taken { turn, settings, spec_asks, took: started.elapsed() }).map_err(Problem::from))
     }
 
@@ -173,8 +174,8 @@ impl Worker {
             .chain(turn.metrics_error.iter().map(|_| ErrorSource::Prometheus));
         errors.for_each(|source| self.context.board.count_error(&self.key, source));
 
-        let sight = Sight { snapshot: &turn.snapshot, status: &turn.status, settings: &settings };
-        let verdicts = requests.judge(&sight);
+        let view = PassView { snapshot: &turn.snapshot, status: &turn.status, settings: &settings };
+        let verdicts = requests.judge(&view);
         found.warnings.append(&mut requests.warnings);
         let retry = problem.is_some().then(|| self.next_retry(&found.metadata));
         if retry.is_none() {
@@ -191,7 +192,7 @@ impl Worker {
         self.publish(&found, &status, &report).await?;
         let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
         self.store.protect_policy(!turn.status.settled).await?;
-        Ok(retry.into_iter().chain(requests_due).fold(turn.status.next_turn, Duration::min))
+        Ok(retry.into_iter().chain(requests_due).fold(turn.status.next_pass, Duration::min))
     }
 
     async fn after_failure(

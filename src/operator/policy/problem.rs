@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::{
     api::InvalidPolicy,
-    decide::scaling::{Report, Standing},
+    control::scaling::{Report, Standing},
     engine::{EngineError, ports::StoreError},
     model::admin::ClusterError,
     operator::metrics::ErrorSource,

@@ -6,11 +6,11 @@ use crate::{
         names::{BALANCED, METRICS_AVAILABLE},
         policy::status::{BalancePolicyStatus, BrokerStatus, GoalStatus, MoveStatus, PlanSummary, ThrottleStatus},
     },
-    decide::scaling::{Report, Standing},
-    engine::{Turn, ports::MetricsError},
+    control::scaling::{Report, Standing},
+    engine::{Pass, ports::MetricsError},
+    load::{GoalLoad, Skip},
     model::{
         ids::some_of,
-        load::{GoalLoad, Skip},
         plan::Kind,
         rules::Goal,
         settings::{Mode, Settings},
@@ -29,7 +29,7 @@ const MOST_MOVES: usize = 20;
 const MOST_WARNINGS: usize = 20;
 
 /// Routine work, however long, leaves a policy `Ready`: a GitOps sync that waits for health must not wait for it.
-pub fn report_of(turn: &Turn, spec_asks: bool) -> Report {
+pub fn report_of(turn: &Pass, spec_asks: bool) -> Report {
     let Activity { reason, message } = &turn.status.activity;
     let is_paused =
         matches!(reason, Reason::AwaitingApproval | Reason::Suspended | Reason::Advising | Reason::OtherActor);
@@ -53,8 +53,8 @@ fn metrics_reason(error: &MetricsError) -> &'static str {
     }
 }
 
-pub fn of_turn(found: &Found, turn: &Turn, settings: &Settings, report: &Report) -> BalancePolicyStatus {
-    let Turn { status, snapshot, assessment, .. } = turn;
+pub fn of_turn(found: &Found, turn: &Pass, settings: &Settings, report: &Report) -> BalancePolicyStatus {
+    let Pass { status, snapshot, assessment, .. } = turn;
     let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);
     let warnings = found.warnings.iter().chain(&status.warnings).take(MOST_WARNINGS);
     let throttles =
@@ -91,7 +91,7 @@ pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
 
 fn with_balance<'a>(
     conditions: Conditions<'a>,
-    Turn { status, assessment, .. }: &Turn,
+    Pass { status, assessment, .. }: &Pass,
     settings: &Settings,
 ) -> Conditions<'a> {
     let triggered = assessment.goals.iter().filter(|load| load.triggered);
@@ -124,7 +124,7 @@ fn with_balance<'a>(
     }
 }
 
-fn with_metrics<'a>(conditions: Conditions<'a>, turn: &Turn, settings: &Settings) -> Conditions<'a> {
+fn with_metrics<'a>(conditions: Conditions<'a>, turn: &Pass, settings: &Settings) -> Conditions<'a> {
     let is_stale = |signal: &&Signal| {
         signal.kind == SignalKind::Freshness && matches!(signal.state, SignalState::Breached | SignalState::Unknown)
     };

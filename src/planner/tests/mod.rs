@@ -9,15 +9,17 @@ mod storage;
 use regex::RegexSet;
 
 use super::{forecast::forecast, plan};
-use crate::model::{
-    check::check,
-    ids::BrokerId,
+use crate::{
     load::{Assessment, assess},
-    plan::{Horizon, Kind, Plan, PlanRequest},
-    rules::{Band, Goal, Patterns, Rules},
-    settings::Execution,
-    snapshot::{Broker, Partition, Snapshot, Topic},
-    units::{Bytes, GIB, MIB, Rate},
+    model::{
+        ids::BrokerId,
+        plan::{Horizon, Kind, Plan, PlanRequest},
+        rules::{Band, Goal, Patterns, Rules},
+        settings::Execution,
+        snapshot::{Broker, Partition, Snapshot, Topic},
+        units::{Bytes, GIB, MIB, Rate},
+    },
+    planner::check::check,
 };
 
 /// One broker for each letter, which is its rack; `-` is no rack.
@@ -87,7 +89,7 @@ fn judged(snapshot: &Snapshot, rules: &Rules) -> Assessment {
 
 /// Each broker's load in one goal, whether or not it is noise.
 fn loads(snapshot: &Snapshot, goal: Goal) -> Vec<f64> {
-    let ledger = crate::model::load::ledger::Ledger::new(snapshot, &Rules::default(), Horizon::Lasting);
+    let ledger = crate::load::brokers::BrokerLoads::new(snapshot, &Rules::default(), Horizon::Lasting);
     ledger.loads.iter().map(|load| load[goal as usize]).collect()
 }
 

@@ -7,16 +7,18 @@ use rand::{
 use rand_chacha::ChaCha8Rng;
 
 use super::*;
-use crate::model::{
-    ids::PartitionId,
+use crate::{
     load::{
         demand::Demand,
         finder::{Source, located},
         member::Volume,
     },
-    plan::Move,
-    rules::{BrokerSet, ForTopics, Placement},
-    snapshot::{LogDir, Moving, NO_LEADER, ReplicaLog, Storage},
+    model::{
+        ids::PartitionId,
+        plan::Move,
+        rules::{BrokerSet, ForTopics, Placement},
+        snapshot::{LogDir, Moving, NO_LEADER, ReplicaLog, Storage},
+    },
 };
 
 /// `PLANNER_SEEDS=10000` tries more.

@@ -1,12 +1,14 @@
 //! Each kind of work, each rule, and what a plan says about itself.
 
 use super::*;
-use crate::model::{
-    check::{Flaw, Violation},
+use crate::{
     load::Skip,
-    plan::Purpose,
-    rules::{BrokerSet, ForTopics, Placement},
-    snapshot::{NO_LEADER, Traffic},
+    model::{
+        plan::Purpose,
+        rules::{BrokerSet, ForTopics, Placement},
+        snapshot::{NO_LEADER, Traffic},
+    },
+    planner::check::{Flaw, Violation},
 };
 
 fn draining(brokers: &[i32]) -> Rules {

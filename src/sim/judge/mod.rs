@@ -24,7 +24,7 @@ use super::{
 use crate::model::{
     admin::{ThrottleViews, Write},
     ids::{BrokerId, PartitionId, TopicId},
-    journal::{Direction, Flight},
+    journal::{ActiveMove, Direction},
     plan::{Kind, Move, Plan, Purpose},
     progress::Phase,
     snapshot::Snapshot,
@@ -166,7 +166,7 @@ impl<'a> Case<'a> {
         (was_shown || self.world.was_undisturbed(self.process)).then_some(message)
     }
 
-    fn flight_of(&self, id: &PartitionId) -> Option<&'a Flight> {
+    fn flight_of(&self, id: &PartitionId) -> Option<&'a ActiveMove> {
         self.world.api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)
     }
 

@@ -136,7 +136,7 @@ impl Case<'_> {
     /// A move has no owner in Kafka, so one with the very target that we have sent cannot be told from ours.
     fn passes_for_ours(&self, id: &PartitionId, partition: &Partition) -> bool {
         self.world.judge.ours.contains_key(id)
-            || self.flight_of(id).is_some_and(|it| it.is_airborne() && partition.target().eq(it.to.iter().copied()))
+            || self.flight_of(id).is_some_and(|it| it.is_submitted() && partition.target().eq(it.to.iter().copied()))
     }
 
     /// Rule 2.

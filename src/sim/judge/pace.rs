@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Case, work_of};
 use crate::{
-    engine::Duty,
+    engine::RunMode,
     model::{
         ids::BrokerId,
         plan::{Kind, Move},
@@ -58,7 +58,7 @@ impl Case<'_> {
         });
         let cause = if settings.mode == Mode::Observe || !approved {
             "without approval".into()
-        } else if settings.suspend || orders.duty == Duty::WindDown {
+        } else if settings.suspend || orders.run_mode == RunMode::WindDown {
             "under suspend or deletion".into()
         } else if copies && world.judge.ours.len() >= execution.max_concurrent_moves as usize {
             "with every slot taken".into()

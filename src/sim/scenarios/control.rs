@@ -1,7 +1,7 @@
 //! Approval, `suspend`, deletion and rollback.
 
 use super::*;
-use crate::engine::Duty;
+use crate::engine::RunMode;
 
 const APPROVE: Asked = Asked { approve: true, rollback: false, delete: false };
 const ROLL_BACK: Asked = Asked { approve: false, rollback: true, delete: false };
@@ -24,7 +24,7 @@ fn suspend_starts_nothing_and_still_looks_after_what_is_in_flight() {
 #[test]
 fn deleting_a_policy_settles_its_moves_and_throttles_first() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
-    sim.world().policies[0].duty = Duty::WindDown;
+    sim.world().policies[0].run_mode = RunMode::WindDown;
     sim.until("it may stop", |sim| sim.status().settled);
     assert!(sim.moving().is_empty() && sim.replicas_on(2) >= 4);
     sim.world().judge_configs();
@@ -182,7 +182,7 @@ fn plans_that_do_not_help_stop_routine_work() {
             let total = if owner == 0 { mib(5) } else { mib(3) };
             kafka.data_mut(&id).flow.set(now, total / held[owner] as f64, 0.0);
         }
-        sim.last_turns[0].as_ref().is_some_and(|turn| turn.status.activity.reason == Reason::NotHelping)
+        sim.last_passes[0].as_ref().is_some_and(|turn| turn.status.activity.reason == Reason::NotHelping)
     });
     assert!(sim.plans().len() <= 4, "{:?}", sim.phases());
     let result = sim.plans()[0].status.results[0].clone();

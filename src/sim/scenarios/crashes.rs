@@ -25,7 +25,7 @@ fn a_second_replica_takes_over_from_one_that_has_lost_the_api_server() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
     sim.add_replica(0);
     sim.pass(10 * SECOND);
-    assert_eq!(sim.last_turns[1].as_ref().unwrap().status.activity.reason, Reason::OtherActor);
+    assert_eq!(sim.last_passes[1].as_ref().unwrap().status.activity.reason, Reason::OtherActor);
     sim.world().cut_off(0, HOUR);
     sim.within(10 * MINUTE, "the drain ends", |sim| sim.replicas_on(2) == 0);
     sim.settles();
@@ -37,7 +37,7 @@ fn of_two_policies_for_one_cluster_one_acts_and_the_other_says_who() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
     sim.add_policy(draining(&[1]));
     sim.drains(2);
-    let activity = &sim.last_turns[1].as_ref().unwrap().status.activity;
+    let activity = &sim.last_passes[1].as_ref().unwrap().status.activity;
     assert!(activity.reason == Reason::OtherActor && activity.message.contains("policy-0"), "{activity:?}");
     assert_eq!(sim.replicas_on(1), 6);
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::cluster::{GATE, GATE_LIMIT, Shape};
 use crate::{
-    engine::Duty,
+    engine::RunMode,
     model::{
         admin::{ListEdit, ListKey, RateKey, Write},
         ids::{BrokerId, PartitionId, TopicName},
@@ -209,7 +209,7 @@ impl Storm {
             Fault::RollBack => ask_of_last_plan(sim, |asked| asked.rollback = true)?,
             Fault::DeletePlan => ask_of_last_plan(sim, |asked| asked.delete = true)?,
             Fault::DeletePolicy => {
-                sim.world().policies[0].duty = Duty::WindDown;
+                sim.world().policies[0].run_mode = RunMode::WindDown;
                 sim.wake();
                 self.later(&mut sim.world(), 40.0, Sequel::ApplyPolicy);
             }
@@ -260,7 +260,7 @@ impl Storm {
             }
             Sequel::Unsuspend => sim.change(|settings| settings.suspend = false),
             Sequel::ApplyPolicy => {
-                sim.world().policies[0].duty = Duty::Operate;
+                sim.world().policies[0].run_mode = RunMode::Operate;
                 sim.wake();
             }
             Sequel::Undrain(broker) => sim.change(|settings| settings.rules.drain.retain(|&other| other != broker)),

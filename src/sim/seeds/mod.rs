@@ -146,7 +146,7 @@ fn converge(sim: &mut Sim, mut storm: Storm) {
         let rested = sim.run(PATIENCE, |sim| {
             approve_waiting_plans(sim, 1.0);
             cancel_what_can_never_end(sim);
-            sim.last_turn().is_some_and(|turn| turn.snapshot.taken_at > Some(since)) && is_at_rest(sim)
+            sim.last_pass().is_some_and(|turn| turn.snapshot.taken_at > Some(since)) && is_at_rest(sim)
         });
         let activity = sim.last_status().map(|status| status.activity.clone());
         let reason = activity.as_ref().map(|activity| activity.reason);

@@ -9,8 +9,8 @@ use super::{
     sweep::sweep,
 };
 use crate::{
-    decide::scaling::{
-        Brokers, Sight,
+    control::scaling::{
+        Brokers, PassView,
         scaler::{DRAINED, Member, Scaler, Workload},
     },
     model::{
@@ -82,7 +82,7 @@ impl Stage {
 
     /// Follows each turn, unless the operator dies before it has written anything.
     fn take_step(&mut self) {
-        let Some(turn) = self.sim.last_turns[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
+        let Some(turn) = self.sim.last_passes[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
         let settings = self.sim.world().processes[0].orders.settings.clone();
         let members = (0..self.size as i32).rev().map(|id| Member { broker: BrokerId(id), pod: None }).collect();
         let workload = Workload { replicas: self.size, members, ..Workload::default() };
@@ -93,7 +93,7 @@ impl Stage {
         };
         let step = self.scaler.step(
             &workload,
-            &Sight { snapshot: &turn.snapshot, status: &turn.status, settings: &settings },
+            &PassView { snapshot: &turn.snapshot, status: &turn.status, settings: &settings },
             fits,
         );
         if let Some(size) = step.resize {

@@ -5,16 +5,18 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{Situation, signals::first_client};
-use crate::model::{
-    ids::{PartitionId, PlanName, some_of},
-    journal::Memory,
+use crate::{
     load::Assessment,
-    plan::{BrokerOutcome, GoalOutcome, Kind, Move, Plan, Purpose},
-    progress::GoalResult,
-    rules::Rules,
-    signals::{Signal, SignalState},
-    status::{Activity, Reason},
-    units::elapsed,
+    model::{
+        ids::{PartitionId, PlanName, some_of},
+        journal::Memory,
+        plan::{BrokerOutcome, GoalOutcome, Kind, Move, Plan, Purpose},
+        progress::GoalResult,
+        rules::Rules,
+        signals::{Signal, SignalState},
+        status::{Activity, Reason},
+        units::elapsed,
+    },
 };
 
 const UNHELPFUL_IN_A_ROW: u32 = 3;

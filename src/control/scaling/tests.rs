@@ -65,7 +65,7 @@ impl World {
             warnings: Vec::new(),
             notices: Vec::new(),
             settled: true,
-            next_turn: Duration::ZERO,
+            next_pass: Duration::ZERO,
         };
         let mut world = Self {
             snapshot: Snapshot::new(brokers, vec![Topic::new("orders".into(), vec![Partition::default()])]),
@@ -86,13 +86,13 @@ impl World {
         self.partition().replicas = replicas.map(BrokerId).into();
     }
 
-    fn sight(&self) -> Sight<'_> {
-        Sight { snapshot: &self.snapshot, status: &self.status, settings: &self.settings }
+    fn view(&self) -> PassView<'_> {
+        PassView { snapshot: &self.snapshot, status: &self.status, settings: &self.settings }
     }
 
     /// One step, stored and obeyed as the operator would.
     fn step(&mut self) -> Step {
-        let step = self.scaler.step(&self.workload, &self.sight(), fits);
+        let step = self.scaler.step(&self.workload, &self.view(), fits);
         (self.scaler.draining, self.settings.rules.drain) = (step.draining.clone(), step.draining.clone());
         self.scaler.was_drained = step.report.reason == DRAINED;
         if let Some(size) = step.resize {
@@ -108,7 +108,7 @@ impl World {
     /// The reason of an accepted drain of broker 4.
     fn drain_reason(&mut self) -> String {
         self.settings.rules.drain = ids(&[4]);
-        Request { brokers: ids(&[4]), is_drain: true, ..Request::default() }.advance(&self.sight(), fits).reason
+        Request { brokers: ids(&[4]), is_drain: true, ..Request::default() }.advance(&self.view(), fits).reason
     }
 }
 
@@ -174,7 +174,7 @@ fn a_scaler_refuses_with_the_reason_and_drains_nothing() {
     for (reason, change) in cases {
         let mut world = World::with([0, 1, 4]);
         change(&mut world);
-        let Step { report, draining, resize } = world.scaler.step(&world.workload, &world.sight(), does_not_fit);
+        let Step { report, draining, resize } = world.scaler.step(&world.workload, &world.view(), does_not_fit);
         assert_eq!((&*report.reason, report.standing, draining.len(), resize), (reason, Standing::Stalled, 0, None));
     }
 }
@@ -225,12 +225,12 @@ fn a_broker_that_may_hold_something_unseen_is_not_drained() {
 fn a_request_that_names_an_unknown_broker_or_cannot_fit_is_never_accepted() {
     let mut world = World::with([0, 1, 2]);
     let mut request = Request { brokers: ids(&[2, 7]), is_drain: true, ..Request::default() };
-    assert_eq!(request.advance(&world.sight(), fits).reason, "UnknownBroker");
+    assert_eq!(request.advance(&world.view(), fits).reason, "UnknownBroker");
     world.status.known_brokers.insert(BrokerId(7));
-    assert_eq!((&*request.advance(&world.sight(), fits).reason, request.accepted), ("UnknownBroker", false));
+    assert_eq!((&*request.advance(&world.view(), fits).reason, request.accepted), ("UnknownBroker", false));
 
     let mut request = Request { brokers: ids(&[2]), is_drain: true, ..Request::default() };
-    assert_eq!((&*request.advance(&world.sight(), does_not_fit).reason, request.accepted), ("DoesNotFit", false));
+    assert_eq!((&*request.advance(&world.view(), does_not_fit).reason, request.accepted), ("DoesNotFit", false));
 }
 
 #[test]
@@ -243,7 +243,7 @@ fn a_demotion_is_complete_when_the_broker_neither_leads_nor_is_preferred() {
     {
         world.place(replicas);
         world.partition().leader = Some(BrokerId(leader));
-        assert_eq!(request.advance(&world.sight(), does_not_fit).reason, reason);
+        assert_eq!(request.advance(&world.view(), does_not_fit).reason, reason);
     }
 }
 

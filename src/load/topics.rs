@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
+    brokers::{BrokerLoads, band},
     demand::{LEADERS, REPLICAS},
-    ledger::{Ledger, band},
 };
 use crate::model::{
     plan::Move,
@@ -25,7 +25,7 @@ pub struct TopicRules {
 }
 
 impl TopicRules {
-    pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, ledger: &Ledger) -> Self {
+    pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Self {
         let pinned = rules.pinned_topics.matches(&topic.name);
         let left_alone = rules.excluded_topics.matches(&topic.name) || rules.ignored_topics.matches(&topic.name);
         let mut barred = Vec::new();
@@ -66,7 +66,7 @@ impl TopicRules {
     }
 
     /// Each member's band for this topic's replicas or leaders, given how many of them each has.
-    pub fn spread_bands(&self, ledger: &Ledger, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
+    pub fn spread_bands(&self, ledger: &BrokerLoads, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
         let weight = |at: usize| if self.allows(at) { ledger.members[at].weight[measure] } else { 0.0 };
         let (mut total, mut weights) = (0.0, 0.0);
         for (at, member) in ledger.members.iter().enumerate() {
@@ -84,7 +84,13 @@ impl TopicRules {
 }
 
 /// For each member, by how many replicas and leaders it is outside the bands of single topics, once `moves` have ended.
-pub(super) fn strays(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger, moves: &[Move], percent: u32) -> Vec<f64> {
+pub(super) fn strays(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    ledger: &BrokerLoads,
+    moves: &[Move],
+    percent: u32,
+) -> Vec<f64> {
     let moved: BTreeMap<_, _> = moves.iter().map(|step| ((&*step.topic, step.partition), &step.to)).collect();
     let mut strays = vec![0.0; ledger.members.len()];
     for topic in &snapshot.topics {

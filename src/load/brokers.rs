@@ -16,7 +16,7 @@ use crate::model::{
 
 /// Loads are by preferred leaders, and a moving partition counts at its target.
 #[derive(Clone, Debug)]
-pub struct Ledger {
+pub struct BrokerLoads {
     /// Sorted by id. Brokers that hold replicas but are not in the snapshot are here too.
     pub members: Vec<Member>,
     /// One for each member. An unknown figure adds nothing, so that these are the least that the loads can be.
@@ -34,7 +34,7 @@ pub struct Ledger {
     ids: Vec<BrokerId>,
 }
 
-impl Ledger {
+impl BrokerLoads {
     pub fn new(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Self {
         let members = members(snapshot, rules);
         let mut ledger = Self {

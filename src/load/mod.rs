@@ -1,18 +1,18 @@
 //! Each broker's load beside its fair share, and what breaks a rule.
 
+pub mod brokers;
 pub mod demand;
 pub mod finder;
-pub mod ledger;
 pub mod member;
 pub mod topics;
 
 use self::{
+    brokers::{BrokerLoads, band, is_offline, unit_share},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
-    ledger::{Ledger, band, is_offline, unit_share},
     member::Volume,
     topics::{TopicRules, strays},
 };
-use super::{
+use crate::model::{
     ids::{BrokerId, counted},
     plan::{Horizon, Move},
     rules::{Band, Goal, Rules},
@@ -87,7 +87,7 @@ impl Goal {
 }
 
 pub fn assess(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
-    let ledger = Ledger::new(snapshot, rules, horizon);
+    let ledger = BrokerLoads::new(snapshot, rules, horizon);
     let mut assessment = Assessment { over_limit: over_limit(snapshot, rules, &ledger), ..Assessment::default() };
     for (&goal, band) in &rules.goals {
         match skip(&ledger, goal, band) {
@@ -107,7 +107,7 @@ pub fn assess(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessmen
 }
 
 /// Why a goal is not pursued, if it is not.
-pub fn skip(ledger: &Ledger, goal: Goal, band: &Band) -> Option<Skip> {
+pub fn skip(ledger: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
     let is_noise = |load: f64| load < band.ignore_below || load <= 0.0;
     match goal {
         _ if !ledger.is_known(goal) => Some(Skip::Unknown),
@@ -118,7 +118,7 @@ pub fn skip(ledger: &Ledger, goal: Goal, band: &Band) -> Option<Skip> {
 }
 
 /// How one goal stands. `ledger` holds the loads after `moves`.
-pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger, moves: &[Move], goal: Goal) -> GoalLoad {
+pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads, moves: &[Move], goal: Goal) -> GoalLoad {
     let percents = rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal));
     if goal == Goal::TopicSpread {
         return spread_load(ledger, percents, |percent| strays(snapshot, rules, ledger, moves, percent));
@@ -146,7 +146,7 @@ pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger, moves: &[M
     result
 }
 
-fn spread_load(ledger: &Ledger, percents: Band, strays: impl Fn(u32) -> Vec<f64>) -> GoalLoad {
+fn spread_load(ledger: &BrokerLoads, percents: Band, strays: impl Fn(u32) -> Vec<f64>) -> GoalLoad {
     let loads = ledger.members.iter().zip(strays(percents.tolerance_percent));
     let brokers: Vec<_> =
         loads.map(|(member, load)| BrokerLoad { broker: member.id, load, share: 0.0, low: 0.0, high: 0.0 }).collect();
@@ -162,7 +162,7 @@ fn spread_load(ledger: &Ledger, percents: Band, strays: impl Fn(u32) -> Vec<f64>
     }
 }
 
-fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger) -> Vec<(BrokerId, Goal)> {
+fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Vec<(BrokerId, Goal)> {
     let mut over = Vec::new();
     for broker in snapshot.live_brokers() {
         let at = ledger.index(broker.id);
@@ -177,7 +177,7 @@ fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &Ledger) -> Vec<(Broke
 }
 
 /// Whether electing the preferred leader is due.
-pub fn is_displaced(partition: &Partition, ledger: &Ledger) -> bool {
+pub fn is_displaced(partition: &Partition, ledger: &BrokerLoads) -> bool {
     partition.replicas.first().is_some_and(|&preferred| {
         partition.leader() != Some(preferred)
             && partition.isr().contains(&preferred)
@@ -186,7 +186,7 @@ pub fn is_displaced(partition: &Partition, ledger: &Ledger) -> bool {
 }
 
 /// A replica on a down broker stays where it is, so it breaks no rule that a plan could mend.
-fn is_misplaced(partition: &Partition, topic: &TopicRules, ledger: &Ledger) -> bool {
+fn is_misplaced(partition: &Partition, topic: &TopicRules, ledger: &BrokerLoads) -> bool {
     let replicas = &partition.replicas;
     let rack_of = |&broker: &BrokerId| ledger.members[ledger.index(broker)].rack;
     let in_rack = |rack: u16| replicas.iter().filter(|broker| rack_of(broker) == Some(rack)).count();

@@ -43,7 +43,7 @@ impl Report {
 
 /// What one turn of the engine saw and did, and the settings that it had.
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct PassView<'a> {
     pub snapshot: &'a Snapshot,
     pub status: &'a Status,
     pub settings: &'a Settings,
@@ -54,7 +54,7 @@ pub trait Fits: FnMut(&Brokers) -> Result<(), String> {}
 
 impl<F: FnMut(&Brokers) -> Result<(), String>> Fits for F {}
 
-impl Sight<'_> {
+impl PassView<'_> {
     /// Why this policy can promise nothing about any broker.
     fn inability(&self) -> Option<Report> {
         let activity = &self.status.activity;

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::{Situation, remember::track};
-use crate::model::{
-    ids::{BrokerId, brokers_are, some_of},
-    journal::Memory,
+use crate::{
     load::{Assessment, GoalLoad},
-    plan::{Horizon, Kind},
-    rules::Goal,
-    snapshot::Storage,
-    status::{Activity, Reason},
-    units::{elapsed, span},
+    model::{
+        ids::{BrokerId, brokers_are, some_of},
+        journal::Memory,
+        plan::{Horizon, Kind},
+        rules::Goal,
+        snapshot::Storage,
+        status::{Activity, Reason},
+        units::{elapsed, span},
+    },
 };
 
 #[derive(Clone, Debug, PartialEq)]

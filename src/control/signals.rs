@@ -4,15 +4,17 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::model::{
-    health::Health,
-    journal::{Memory, Pace},
+use crate::{
     load::Assessment,
-    plan::Plan,
-    progress::Progress,
-    settings::{Gate, GateLimit, MetricsSettings, Throttle},
-    signals::{MetricsQuality, Reading, Signal, SignalKind, SignalState},
-    units::{elapsed, span},
+    model::{
+        health::Health,
+        journal::{Backoff, Memory},
+        plan::Plan,
+        progress::Progress,
+        settings::{Gate, GateLimit, MetricsSettings, Throttle},
+        signals::{MetricsQuality, Reading, Signal, SignalKind, SignalState},
+        units::{elapsed, span},
+    },
 };
 
 /// The throttle falls quickly and recovers slowly.
@@ -123,7 +125,7 @@ pub fn first_client(signals: &[Signal], state: SignalState) -> Option<&Signal> {
 
 /// Returns whether the throttle was lowered. During a fault it is left alone: clients then suffer from the fault, and a
 /// lower rate would slow the replica that is coming back.
-pub fn set_pace(pace: &mut Pace, signals: &[Signal], health: &Health, throttle: Throttle, now: Timestamp) -> bool {
+pub fn set_pace(pace: &mut Backoff, signals: &[Signal], health: &Health, throttle: Throttle, now: Timestamp) -> bool {
     let breached = first_client(signals, SignalState::Breached).is_some();
     let unknown = first_client(signals, SignalState::Unknown).is_some();
     let is_new = breached && pace.breached_since.is_none();

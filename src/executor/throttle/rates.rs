@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Effects, Needs, note_seen, release};
 use crate::model::{
     admin::{ThrottleViews, Write},
-    journal::{LoanState, RateLoan},
+    journal::{ChangeState, RateChange},
     status::Notice,
 };
 
@@ -16,22 +16,22 @@ fn is_rate(shown: Option<&String>, rate: &u64) -> bool {
     shown.is_some_and(|shown| *shown == rate.to_string())
 }
 
-fn shows_newest(loan: &RateLoan, shown: Option<&String>) -> bool {
+fn shows_newest(loan: &RateChange, shown: Option<&String>) -> bool {
     loan.written.last().is_some_and(|newest| is_rate(shown, newest))
 }
 
-pub fn is_shown(loan: &RateLoan, views: &ThrottleViews) -> bool {
+pub fn is_shown(loan: &RateChange, views: &ThrottleViews) -> bool {
     shows_newest(loan, views.get(&loan.broker).and_then(|view| view.rates.get(&loan.key)))
 }
 
-pub fn read_back(loan: &mut RateLoan, views: &ThrottleViews) {
-    if loan.state == LoanState::Written && is_shown(loan, views) {
-        loan.state = LoanState::Seen;
+pub fn read_back(loan: &mut RateChange, views: &ThrottleViews) {
+    if loan.state == ChangeState::Written && is_shown(loan, views) {
+        loan.state = ChangeState::Seen;
     }
 }
 
 pub fn reconcile(
-    loans: &mut Vec<RateLoan>,
+    loans: &mut Vec<RateChange>,
     needs: &Needs,
     views: &ThrottleViews,
     now: Timestamp,
@@ -41,7 +41,7 @@ pub fn reconcile(
         let is_new = !loans.iter().any(|loan| (loan.broker, loan.key) == (broker, key));
         if let Some(view) = views.get(&broker).filter(|_| is_new) {
             let before = view.rates.get(&key).cloned();
-            loans.push(RateLoan { broker, key, before, written: Vec::new(), state: LoanState::Asked });
+            loans.push(RateChange { broker, key, before, written: Vec::new(), state: ChangeState::Asked });
         }
     }
     loans.retain_mut(|loan| {
@@ -64,18 +64,18 @@ pub fn reconcile(
     });
 }
 
-fn keep(loan: &mut RateLoan, shown: Option<&String>, rate: u64, effects: &mut Effects) {
-    if loan.state == LoanState::Seen && !shows_newest(loan, shown) {
+fn keep(loan: &mut RateChange, shown: Option<&String>, rate: u64, effects: &mut Effects) {
+    if loan.state == ChangeState::Seen && !shows_newest(loan, shown) {
         let change = shown.map_or("removed".to_owned(), |value| format!("set to {value}"));
         let (key, broker) = (loan.key.config_name(), loan.broker);
         let message = format!("{key} on broker {broker} was {change} by someone else during a copy, and is put back");
         effects.notices.push(Notice::warning("ThrottleRestored", message));
     }
-    if loan.state == LoanState::Seen && shows_newest(loan, shown) && is_rate(shown, &rate) {
+    if loan.state == ChangeState::Seen && shows_newest(loan, shown) && is_rate(shown, &rate) {
         return;
     }
-    if loan.written.last() != Some(&rate) || loan.state != LoanState::Written {
-        loan.state = LoanState::Asked;
+    if loan.written.last() != Some(&rate) || loan.state != ChangeState::Written {
+        loan.state = ChangeState::Asked;
     }
     loan.written.retain(|&written| written != rate);
     if loan.written.len() >= REMEMBERED_RATES {
@@ -86,7 +86,7 @@ fn keep(loan: &mut RateLoan, shown: Option<&String>, rate: u64, effects: &mut Ef
 }
 
 /// Returns whether the loan is closed.
-fn give_back(loan: &mut RateLoan, shown: Option<&String>, now: Timestamp, effects: &mut Effects) -> bool {
+fn give_back(loan: &mut RateChange, shown: Option<&String>, now: Timestamp, effects: &mut Effects) -> bool {
     let absence_is_proof = release(&mut loan.state, now);
     if shown == loan.before.as_ref() {
         return absence_is_proof;

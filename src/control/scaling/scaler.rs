@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Brokers, Fits, Report, Sight, Standing};
+use super::{Brokers, Fits, PassView, Report, Standing};
 use crate::model::ids::{BrokerId, named};
 
 /// The reason of the step between the last look that found the brokers empty and the one that lets them go.
@@ -53,11 +53,11 @@ pub struct Step {
 }
 
 impl Scaler {
-    pub fn step(&self, workload: &Workload, sight: &Sight, fits: impl Fits) -> Step {
-        let leaving = self.still_leaving(workload, sight);
+    pub fn step(&self, workload: &Workload, view: &PassView, fits: impl Fits) -> Step {
+        let leaving = self.still_leaving(workload, view);
         let wait = |report, draining| Step { report, draining, resize: None };
         let Self { wanted, limits, .. } = self;
-        if let Some(report) = sight.inability() {
+        if let Some(report) = view.inability() {
             return wait(report, self.draining.clone());
         }
         if !limits.contains(wanted) {
@@ -73,9 +73,9 @@ impl Scaler {
             );
         }
         if *wanted == workload.replicas {
-            return wait(settling(workload, &leaving, sight), leaving);
+            return wait(settling(workload, &leaving, view), leaving);
         }
-        if sight.settings.suspend {
+        if view.settings.suspend {
             return wait(
                 Report::new(Standing::Working, "Suspended", "the policy starts nothing now"),
                 self.draining.clone(),
@@ -87,14 +87,14 @@ impl Scaler {
             return Step { report, draining: leaving, resize: Some(*wanted) };
         }
         let going = workload.beyond(*wanted);
-        if let Err(report) = self.check_shrinking(workload, &going, sight, fits) {
+        if let Err(report) = self.check_shrinking(workload, &going, view, fits) {
             return wait(report, leaving);
         }
         let draining = &leaving | &going;
         let working = |reason, what| {
             Report::new(Standing::Working, reason, format!("no replica is on {}; {what}", named(&going)))
         };
-        match sight.unfinished_drain(&going) {
+        match view.unfinished_drain(&going) {
             Some(report) => wait(report, draining),
             None if self.was_drained => {
                 Step { report: working("Shrinking", "removing"), draining, resize: Some(*wanted) }
@@ -105,11 +105,11 @@ impl Scaler {
 
     /// Brokers that the workload has been told to remove stay drained until they have gone, or they would be filled.
     /// After that their ids are free, so that a new broker with the same id is.
-    fn still_leaving(&self, workload: &Workload, sight: &Sight) -> Brokers {
+    fn still_leaving(&self, workload: &Workload, view: &PassView) -> Brokers {
         let surplus = workload.beyond(workload.replicas);
         let is_leaving = |&broker: &BrokerId| match workload.members.iter().any(|member| member.broker == broker) {
             true => surplus.contains(&broker),
-            false => workload.has_surplus_pods || sight.is_present(broker),
+            false => workload.has_surplus_pods || view.is_present(broker),
         };
         self.draining.iter().copied().filter(is_leaving).collect()
     }
@@ -118,7 +118,7 @@ impl Scaler {
         &self,
         workload: &Workload,
         going: &Brokers,
-        sight: &Sight,
+        view: &PassView,
         mut fits: impl Fits,
     ) -> Result<(), Report> {
         let refuse = |reason, message: String| Err(Report::new(Standing::Stalled, reason, message));
@@ -130,7 +130,7 @@ impl Scaler {
             ));
         }
         let is_controller =
-            |&&id: &&BrokerId| workload.has_controllers || sight.snapshot.broker(id).is_some_and(|it| it.controller);
+            |&&id: &&BrokerId| workload.has_controllers || view.snapshot.broker(id).is_some_and(|it| it.controller);
         if let Some(controller) = going.iter().find(is_controller) {
             return refuse(
                 "RemovesController",
@@ -139,7 +139,7 @@ impl Scaler {
         }
         // One that was matched when its drain began may have gone since.
         let mut unmatched = workload.members.iter().filter(|member| !self.draining.contains(&member.broker));
-        if let Some(why) = unmatched.find_map(|member| mismatch(member, sight)) {
+        if let Some(why) = unmatched.find_map(|member| mismatch(member, view)) {
             return refuse("IdsDoNotMatch", why);
         }
         match going.is_subset(&self.draining) {
@@ -150,27 +150,27 @@ impl Scaler {
     }
 }
 
-fn mismatch(Member { broker, pod }: &Member, sight: &Sight) -> Option<String> {
+fn mismatch(Member { broker, pod }: &Member, view: &PassView) -> Option<String> {
     let Some(pod) = pod else {
-        return (!sight.is_present(*broker))
+        return (!view.is_present(*broker))
             .then(|| format!("the workload lists broker {broker}, which is not in the cluster"));
     };
-    if !sight.is_present(*broker) {
+    if !view.is_present(*broker) {
         return Some(format!(
             "pod {pod} would be broker {broker}, which is not in the cluster; start it, or check firstBrokerId"
         ));
     }
-    let host = sight.snapshot.broker(*broker)?.host.as_deref()?.split('.').next()?;
+    let host = view.snapshot.broker(*broker)?.host.as_deref()?.split('.').next()?;
     let workload_of = |name: &'_ str| name.rsplit_once('-').map(|(workload, _)| workload.to_owned());
     (host != pod && workload_of(host) == workload_of(pod))
         .then(|| format!("pod {pod} would be broker {broker}, but that broker runs on {host}; check firstBrokerId"))
 }
 
 /// The workload has the wanted size, and the cluster may have yet to follow.
-fn settling(workload: &Workload, leaving: &Brokers, sight: &Sight) -> Report {
+fn settling(workload: &Workload, leaving: &Brokers, view: &PassView) -> Report {
     let waiting = |message| Report::new(Standing::Working, "WaitingForBrokers", message);
     let absent: Brokers =
-        workload.members.iter().map(|member| member.broker).filter(|&id| !sight.is_present(id)).collect();
+        workload.members.iter().map(|member| member.broker).filter(|&id| !view.is_present(id)).collect();
     if !leaving.is_empty() {
         waiting(format!("waiting for {} to leave", named(leaving)))
     } else if workload.members.len() != workload.replicas as usize {

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{
-    ids::{BrokerId, PartitionId, Rack},
+use crate::{
     load::{
+        brokers::{BrokerLoads, is_offline},
         demand::{MEASURES, copy_size},
         finder::sources,
-        ledger::{Ledger, is_offline},
         member::Volume,
     },
-    plan::{DirMove, Kind, Move, Plan, PlanRequest},
-    rules::{Goal, Rules, first_match},
-    snapshot::{Partition, Snapshot, Storage, Topic},
-    units::Bytes,
+    model::{
+        ids::{BrokerId, PartitionId, Rack},
+        plan::{DirMove, Kind, Move, Plan, PlanRequest},
+        rules::{Goal, Rules, first_match},
+        snapshot::{Partition, Snapshot, Storage, Topic},
+        units::Bytes,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -61,7 +63,7 @@ pub enum Flaw {
 }
 
 pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
-    let before = Ledger::new(snapshot, rules, request.horizon);
+    let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let judge = Judge { snapshot, rules, request, before: &before };
     let mut moved = HashMap::with_capacity(plan.moves.len());
     for (step, source) in plan.moves.iter().zip(sources(snapshot, &plan.moves)) {
@@ -90,7 +92,7 @@ struct Judge<'a> {
     snapshot: &'a Snapshot,
     rules: &'a Rules,
     request: &'a PlanRequest,
-    before: &'a Ledger,
+    before: &'a BrokerLoads,
 }
 
 struct Case<'a> {
@@ -281,7 +283,7 @@ impl Judge<'_> {
     }
 
     /// A broker that is past a limit already may not go further.
-    fn limits(&self, after: &Ledger) -> Result<(), Violation> {
+    fn limits(&self, after: &BrokerLoads) -> Result<(), Violation> {
         const ROUNDING: f64 = 1.0 + 1e-8;
         for (at, member) in self.before.members.iter().enumerate() {
             for (measure, &goal) in MEASURES.iter().enumerate() {

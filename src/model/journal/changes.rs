@@ -12,14 +12,14 @@ use crate::model::{
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Owed {
-    pub rates: Vec<RateLoan>,
-    pub lists: Vec<ListLoan>,
+pub struct ThrottleChanges {
+    pub rates: Vec<RateChange>,
+    pub lists: Vec<ListChange>,
 }
 
 /// Brokers show a write late, so what they do not show yet may still appear.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum LoanState {
+pub enum ChangeState {
     /// The write may or may not have reached Kafka.
     Asked,
     Written,
@@ -33,19 +33,19 @@ pub enum LoanState {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RateLoan {
+pub struct RateChange {
     pub broker: BrokerId,
     pub key: RateKey,
     /// The broker's own override, verbatim.
     pub before: Option<String>,
     /// The rates that we have written, the newest last.
     pub written: Vec<u64>,
-    pub state: LoanState,
+    pub state: ChangeState,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ListLoan {
+pub struct ListChange {
     pub topic: TopicName,
     pub topic_id: Option<TopicId>,
     pub key: ListKey,
@@ -65,5 +65,5 @@ pub struct Entry {
     pub broker: BrokerId,
     /// It was there before we needed it, and stays.
     pub theirs: bool,
-    pub state: LoanState,
+    pub state: ChangeState,
 }

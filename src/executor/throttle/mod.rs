@@ -17,7 +17,7 @@ use super::{Effects, rates::Side};
 use crate::model::{
     admin::{ListEdit, ListKey, ThrottleQuery, ThrottleViews, Write},
     ids::{BrokerId, PartitionId, TopicId, TopicName},
-    journal::{LoanState, Owed},
+    journal::{ChangeState, ThrottleChanges},
     snapshot::Snapshot,
     units::elapsed,
 };
@@ -43,7 +43,7 @@ pub struct ListNeed {
 }
 
 /// What to read before [`reconcile`].
-pub fn query(owed: &Owed, needs: &Needs, snapshot: &Snapshot) -> ThrottleQuery {
+pub fn query(owed: &ThrottleChanges, needs: &Needs, snapshot: &Snapshot) -> ThrottleQuery {
     let mut query = ThrottleQuery::new();
     for broker in owed.rates.iter().map(|loan| loan.broker).chain(needs.rates.keys().map(|&(broker, _)| broker)) {
         query.entry(broker).or_default();
@@ -67,7 +67,7 @@ pub fn query(owed: &Owed, needs: &Needs, snapshot: &Snapshot) -> ThrottleQuery {
 
 /// Brings the loans up to date with what brokers show, and asks for the writes that are due.
 pub fn reconcile(
-    owed: &mut Owed,
+    owed: &mut ThrottleChanges,
     needs: &Needs,
     views: &ThrottleViews,
     snapshot: &Snapshot,
@@ -79,16 +79,16 @@ pub fn reconcile(
 }
 
 /// Notes the writes that brokers now show.
-pub fn read_back(owed: &mut Owed, views: &ThrottleViews, snapshot: &Snapshot) {
+pub fn read_back(owed: &mut ThrottleChanges, views: &ThrottleViews, snapshot: &Snapshot) {
     owed.rates.iter_mut().for_each(|loan| rates::read_back(loan, views));
     owed.lists.iter_mut().for_each(|loan| lists::read_back(loan, views, snapshot));
 }
 
 /// Notes that Kafka has accepted a write.
-pub fn acknowledge(owed: &mut Owed, write: &Write, now: Timestamp) {
-    let confirm = |state: &mut LoanState| {
-        if *state == LoanState::Asked {
-            *state = LoanState::Written;
+pub fn acknowledge(owed: &mut ThrottleChanges, write: &Write, now: Timestamp) {
+    let confirm = |state: &mut ChangeState| {
+        if *state == ChangeState::Asked {
+            *state = ChangeState::Written;
         }
     };
     match write {
@@ -113,13 +113,13 @@ pub fn acknowledge(owed: &mut Owed, write: &Write, now: Timestamp) {
 }
 
 /// Whether our write has been read back, and the latest `views` still show it.
-pub fn has_rate(owed: &Owed, views: &ThrottleViews, side: Side) -> bool {
-    let mut seen = owed.rates.iter().filter(|loan| (loan.broker, loan.key) == side && loan.state == LoanState::Seen);
+pub fn has_rate(owed: &ThrottleChanges, views: &ThrottleViews, side: Side) -> bool {
+    let mut seen = owed.rates.iter().filter(|loan| (loan.broker, loan.key) == side && loan.state == ChangeState::Seen);
     seen.any(|loan| rates::is_shown(loan, views))
 }
 
 pub fn has_entry(
-    owed: &Owed,
+    owed: &ThrottleChanges,
     views: &ThrottleViews,
     snapshot: &Snapshot,
     partition: &PartitionId,
@@ -127,22 +127,22 @@ pub fn has_entry(
 ) -> bool {
     owed.lists.iter().filter(|loan| loan.topic == partition.topic && loan.key == key).any(|loan| {
         let entry = loan.entries.iter().find(|e| (e.partition, e.broker) == (partition.partition, broker));
-        entry.is_some_and(|entry| entry.state == LoanState::Seen && lists::is_shown(loan, entry, views, snapshot))
+        entry.is_some_and(|entry| entry.state == ChangeState::Seen && lists::is_shown(loan, entry, views, snapshot))
     })
 }
 
-fn note_seen(state: &mut LoanState) {
-    if let LoanState::Returning { seen, .. } = state {
+fn note_seen(state: &mut ChangeState) {
+    if let ChangeState::Returning { seen, .. } = state {
         *seen = true;
     }
 }
 
 /// Marks a loan as no longer needed. Returns whether the absence of our write would now prove it gone.
-fn release(state: &mut LoanState, now: Timestamp) -> bool {
+fn release(state: &mut ChangeState, now: Timestamp) -> bool {
     let (since, seen) = match *state {
-        LoanState::Returning { since, seen } => (since, seen),
-        other => (now, other == LoanState::Seen),
+        ChangeState::Returning { since, seen } => (since, seen),
+        other => (now, other == ChangeState::Seen),
     };
-    *state = LoanState::Returning { since, seen };
+    *state = ChangeState::Returning { since, seen };
     elapsed(since, now) >= if seen { SHOWS_WITHIN } else { UNSEEN_WRITE_WAIT }
 }

@@ -2,10 +2,10 @@
 
 use super::{Situation, signals::first_client, windows};
 use crate::model::{
-    clearance::Clearance,
+    gate_decision::GateDecision,
     health::Health,
     ids::some_of,
-    journal::{Calm, Direction, Journal},
+    journal::{Direction, Journal, Stability},
     plan::{Kind, Plan},
     settings::Settings,
     signals::{Signal, SignalState},
@@ -16,7 +16,7 @@ use crate::model::{
 const KINDS: [Kind; 6] = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership, Kind::Balance];
 
 /// `running` is the plan of the journal's run.
-pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan>, signals: &[Signal]) -> Clearance {
+pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan>, signals: &[Signal]) -> GateDecision {
     let Situation { settings, now, .. } = *situation;
     let rolling_back = journal.run.as_ref().is_some_and(|run| run.direction == Direction::Back);
     let stop = stop(situation);
@@ -40,7 +40,7 @@ pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan
         ];
         reasons.into_iter().find_map(|(applies, reason)| reason.clone().filter(|_| applies))
     };
-    Clearance {
+    GateDecision {
         holds: KINDS.into_iter().filter_map(|kind| Some((kind, hold(kind)?))).collect(),
         stop,
         budgeted: KINDS.into_iter().filter(|&kind| is_scheduled(kind)).collect(),
@@ -68,9 +68,9 @@ fn stop(situation: &Situation) -> Option<Activity> {
 
 fn fault(situation: &Situation, journal: &Journal) -> Option<Activity> {
     match journal.memory.calm {
-        Calm::Lasting => None,
-        Calm::Broken => Some(unhealthy(situation.health)),
-        Calm::Since(_) => {
+        Stability::Lasting => None,
+        Stability::Broken => Some(unhealthy(situation.health)),
+        Stability::Since(_) => {
             let calm = span(situation.settings.gates.stable_for);
             let message =
                 format!("every replica is back in sync; waiting until that has lasted {calm} (gates.stableFor)");

@@ -1,6 +1,6 @@
 //! Whether a request to drain or demote brokers is taken on, and whether it is complete.
 
-use super::{Brokers, Fits, Report, Sight, Standing};
+use super::{Brokers, Fits, PassView, Report, Standing};
 use crate::model::{
     ids::{counted_are, named},
     snapshot::Partition,
@@ -19,12 +19,12 @@ pub struct Request {
 
 impl Request {
     /// Moves the request on by one look. `Ready` means complete.
-    pub fn advance(&mut self, sight: &Sight, mut fits: impl Fits) -> Report {
-        if let Some(report) = sight.inability() {
+    pub fn advance(&mut self, view: &PassView, mut fits: impl Fits) -> Report {
+        if let Some(report) = view.inability() {
             return report;
         }
         if !self.accepted && self.unknown.is_empty() {
-            self.unknown = self.brokers.iter().copied().filter(|&broker| !sight.knows(broker)).collect();
+            self.unknown = self.brokers.iter().copied().filter(|&broker| !view.knows(broker)).collect();
         }
         if !self.unknown.is_empty() {
             let message =
@@ -41,10 +41,10 @@ impl Request {
         let brokers = named(&self.brokers);
         if self.is_drain {
             let drained = || Report::new(Standing::Ready, "Drained", format!("no replica is on {brokers}"));
-            return sight.unfinished_drain(&self.brokers).unwrap_or_else(drained);
+            return view.unfinished_drain(&self.brokers).unwrap_or_else(drained);
         }
-        match self.remaining(sight) {
-            _ if !self.brokers.is_subset(&sight.settings.rules.demote) => {
+        match self.remaining(view) {
+            _ if !self.brokers.is_subset(&view.settings.rules.demote) => {
                 Report::new(Standing::Working, "Demoting", format!("starting to demote {brokers}"))
             }
             0 => Report::new(
@@ -52,23 +52,23 @@ impl Request {
                 "Demoted",
                 format!("no partition that can be led elsewhere is led by {brokers}"),
             ),
-            left => sight.under_way("Demoting", format!("{} still led by {brokers}", counted_are(left, "partition"))),
+            left => view.under_way("Demoting", format!("{} still led by {brokers}", counted_are(left, "partition"))),
         }
     }
 
     /// The replicas or leaderships that the brokers have yet to give up. A preferred leader counts as leading.
-    pub fn remaining(&self, sight: &Sight) -> u64 {
+    pub fn remaining(&self, view: &PassView) -> u64 {
         if self.is_drain {
-            return sight.replicas_on(&self.brokers);
+            return view.replicas_on(&self.brokers);
         }
-        let rules = &sight.settings.rules;
+        let rules = &view.settings.rules;
         let must_pass_on = |partition: &&Partition| {
             let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
             let has_heir =
                 partition.target().any(|other| !self.brokers.contains(&other) && !rules.demote.contains(&other));
             has_heir && leaders.any(|leader| self.brokers.contains(&leader))
         };
-        let movable = sight.snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
+        let movable = view.snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
         movable.flat_map(|topic| &topic.partitions).filter(must_pass_on).count() as u64
     }
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::model::{
     health::Health,
     ids::BrokerId,
-    journal::{Calm, Memory},
+    journal::{Memory, Stability},
     settings::Settings,
     snapshot::{Broker, Snapshot},
     status::Notice,
@@ -87,13 +87,13 @@ pub fn long_down(memory: &Memory, settings: &Settings, now: Timestamp) -> BTreeS
 
 pub fn faults(memory: &mut Memory, health: &Health, settings: &Settings, now: Timestamp) {
     track(&mut memory.dir_failed_since, &health.failed_dirs, now);
-    if memory.calm == Calm::Broken && !health.has_fault() {
-        memory.calm = Calm::Since(now);
+    if memory.calm == Stability::Broken && !health.has_fault() {
+        memory.calm = Stability::Since(now);
     }
     memory.calm = match memory.calm {
-        _ if health.has_fault() => Calm::Broken,
-        Calm::Since(since) if elapsed(since, now) < settings.gates.stable_for => Calm::Since(since),
-        _ => Calm::Lasting,
+        _ if health.has_fault() => Stability::Broken,
+        Stability::Since(since) if elapsed(since, now) < settings.gates.stable_for => Stability::Since(since),
+        _ => Stability::Lasting,
     };
 }
 

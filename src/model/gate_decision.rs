@@ -8,7 +8,7 @@ use super::{plan::Kind, settings::Throttle, status::Activity};
 
 /// What may start now, and how fast.
 #[derive(Clone, Debug)]
-pub struct Clearance {
+pub struct GateDecision {
     /// What holds each kind of work.
     pub holds: BTreeMap<Kind, Activity>,
     /// What holds everything, even a partition that is short of a replica halfway through its move.

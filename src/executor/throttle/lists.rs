@@ -8,7 +8,7 @@ use super::{Effects, ListNeed, Needs, SHOWS_WITHIN, UNSEEN_WRITE_WAIT, note_seen
 use crate::model::{
     admin::{ListEdit, ListKey, ThrottleViews, Write},
     ids::{BrokerId, TopicName},
-    journal::{Entry, ListLoan, LoanState},
+    journal::{ChangeState, Entry, ListChange},
     snapshot::Snapshot,
     status::Notice,
     units::elapsed,
@@ -80,21 +80,21 @@ impl<'a> Copies<'a> {
     }
 }
 
-pub fn is_shown(loan: &ListLoan, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
+pub fn is_shown(loan: &ListChange, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
     Copies::of(views, &loan.topic, loan.key).at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry))
 }
 
-pub fn read_back(loan: &mut ListLoan, views: &ThrottleViews, snapshot: &Snapshot) {
+pub fn read_back(loan: &mut ListChange, views: &ThrottleViews, snapshot: &Snapshot) {
     let copies = Copies::of(views, &loan.topic, loan.key);
-    for entry in loan.entries.iter_mut().filter(|entry| entry.state == LoanState::Written) {
+    for entry in loan.entries.iter_mut().filter(|entry| entry.state == ChangeState::Written) {
         if copies.at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry)) {
-            entry.state = LoanState::Seen;
+            entry.state = ChangeState::Seen;
         }
     }
 }
 
 pub fn reconcile(
-    loans: &mut Vec<ListLoan>,
+    loans: &mut Vec<ListChange>,
     needs: &Needs,
     views: &ThrottleViews,
     snapshot: &Snapshot,
@@ -104,7 +104,7 @@ pub fn reconcile(
     for ((topic, key), need) in &needs.lists {
         let is_new = !loans.iter().any(|loan| loan.topic == *topic && loan.key == *key);
         if let Some(shown) = Copies::of(views, topic, *key).original(need, now).filter(|_| is_new) {
-            loans.push(ListLoan {
+            loans.push(ListChange {
                 topic: topic.clone(),
                 topic_id: need.topic_id.clone(),
                 key: *key,
@@ -123,7 +123,7 @@ pub fn reconcile(
         if topic.id != loan.topic_id {
             (loan.topic_id, loan.before) = (topic.id.clone(), None);
             for entry in &mut loan.entries {
-                (entry.theirs, entry.state) = (false, LoanState::Asked);
+                (entry.theirs, entry.state) = (false, ChangeState::Asked);
             }
         }
         read_back(loan, views, snapshot);
@@ -142,7 +142,7 @@ pub fn reconcile(
 }
 
 struct List<'a> {
-    loan: &'a mut ListLoan,
+    loan: &'a mut ListChange,
     copies: Copies<'a>,
     snapshot: &'a Snapshot,
     now: Timestamp,
@@ -164,7 +164,7 @@ impl List<'_> {
             let Some(entry) = self.loan.entries.iter_mut().find(|e| (e.partition, e.broker) == (partition, broker))
             else {
                 // It is written even when it is there: with ZooKeeper, a list given at creation has no effect.
-                let entry = Entry { partition, broker, theirs: false, state: LoanState::Asked };
+                let entry = Entry { partition, broker, theirs: false, state: ChangeState::Asked };
                 let theirs = names(shown, &entry) && !self.copies.is_absent_somewhere();
                 self.loan.entries.push(Entry { theirs, ..entry });
                 continue;
@@ -172,12 +172,12 @@ impl List<'_> {
             let in_force = covers(shown, entry);
             entry.theirs &= in_force;
             match entry.state {
-                LoanState::Seen if in_force => continue,
-                LoanState::Written if !self.may_repeat => continue,
-                LoanState::Seen => wiped |= self.snapshot.is_up(broker),
-                LoanState::Asked | LoanState::Written | LoanState::Returning { .. } => {}
+                ChangeState::Seen if in_force => continue,
+                ChangeState::Written if !self.may_repeat => continue,
+                ChangeState::Seen => wiped |= self.snapshot.is_up(broker),
+                ChangeState::Asked | ChangeState::Written | ChangeState::Returning { .. } => {}
             }
-            entry.state = LoanState::Asked;
+            entry.state = ChangeState::Asked;
         }
         if wiped {
             let message = format!(
@@ -189,7 +189,7 @@ impl List<'_> {
             self.effects.notices.push(Notice::warning("ThrottleRestored", message));
         }
         let needed = self.loan.entries.iter().filter(|entry| need.entries.contains(&(entry.partition, entry.broker)));
-        let asked: Vec<_> = needed.filter(|entry| entry.state == LoanState::Asked).map(item).collect();
+        let asked: Vec<_> = needed.filter(|entry| entry.state == ChangeState::Asked).map(item).collect();
         if asked.is_empty() {
             return;
         }
@@ -203,7 +203,7 @@ impl List<'_> {
             if need.entries.contains(&(entry.partition, entry.broker)) {
                 return true;
             }
-            let first_time = !matches!(entry.state, LoanState::Returning { .. });
+            let first_time = !matches!(entry.state, ChangeState::Returning { .. });
             let absence_is_proof = release(&mut entry.state, self.now);
             let Some(own) = self.copies.at(entry.broker, self.snapshot) else { return true };
             if entry.theirs {

@@ -11,7 +11,7 @@ use crate::model::{
 
 /// Why a flight goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Errand {
+pub enum MoveIntent {
     /// It is the move at this position in the run.
     Move(usize),
     /// Its run has ended. It stops after the present step.
@@ -23,7 +23,7 @@ pub enum Errand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Leg {
+pub enum StepState {
     /// Between steps. Kafka has nothing of it.
     Resting,
     /// The gates have let a step through. It waits for its throttle to be read back.
@@ -39,10 +39,10 @@ pub enum Leg {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Flight {
+pub struct ActiveMove {
     pub plan: PlanName,
     pub kind: Kind,
-    pub errand: Errand,
+    pub errand: MoveIntent,
     pub partition: PartitionId,
     pub topic_id: Option<TopicId>,
     pub storage: Storage,
@@ -54,7 +54,7 @@ pub struct Flight {
     pub from: Vec<BrokerId>,
     /// The replicas after it.
     pub to: Vec<BrokerId>,
-    pub leg: Leg,
+    pub leg: StepState,
     /// When the leg began.
     pub since: Timestamp,
     /// Set for a move between two log dirs of a broker.
@@ -63,15 +63,15 @@ pub struct Flight {
     pub dir: Option<DirPath>,
 }
 
-impl Flight {
+impl ActiveMove {
     pub fn index(&self) -> Option<usize> {
         match self.errand {
-            Errand::Move(index) => Some(index),
-            Errand::Finish | Errand::Abort | Errand::Restore => None,
+            MoveIntent::Move(index) => Some(index),
+            MoveIntent::Finish | MoveIntent::Abort | MoveIntent::Restore => None,
         }
     }
 
-    pub fn enter(&mut self, leg: Leg, now: Timestamp) {
+    pub fn enter(&mut self, leg: StepState, now: Timestamp) {
         (self.leg, self.since) = (leg, now);
     }
 
@@ -81,13 +81,13 @@ impl Flight {
     }
 
     /// Whether Kafka may be working on the present step.
-    pub fn is_airborne(&self) -> bool {
-        matches!(self.leg, Leg::Sent | Leg::Accepted | Leg::Cancelling)
+    pub fn is_submitted(&self) -> bool {
+        matches!(self.leg, StepState::Sent | StepState::Accepted | StepState::Cancelling)
     }
 
     /// The broker that the present step copies to, from its clearance until it has ended.
     pub fn receiver(&self) -> Option<BrokerId> {
-        if self.storage == Storage::Shared || !(self.leg == Leg::Cleared || self.is_airborne()) {
+        if self.storage == Storage::Shared || !(self.leg == StepState::Cleared || self.is_submitted()) {
             return None;
         }
         self.dirs.as_ref().map(|dirs| dirs.broker).or_else(|| self.adding())
@@ -95,7 +95,7 @@ impl Flight {
 
     /// Whether the reassignment that Kafka lists for the partition is the present step.
     pub fn is_listed(&self, partition: &Partition) -> bool {
-        self.is_airborne()
+        self.is_submitted()
             && self.dirs.is_none()
             && partition.moving.is_some()
             && partition.target().eq(self.to.iter().copied())
