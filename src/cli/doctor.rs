@@ -78,7 +78,7 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
         let check = format!("Gate {}", gate.name);
         findings.push(match reading {
             Reading::Value { value, source } => Finding::pass(check, format!("reads {value:.2} ({source})")),
-            Reading::Missing(cause) => {
+            Reading::Missing(cause) | Reading::Partial { why: cause, .. } => {
                 Finding::fail(check, cause, "give it data, or take it out of spec.gates: it holds routine work")
             }
         });

@@ -106,7 +106,7 @@ pub fn client(gate: &Gate, reading: &Reading, baselines: &BTreeMap<String, f64>,
             let message = format!("{} is {}{place}, and its limit is {}", gate.name, figure(*value), figure(limit));
             signal(SignalKind::Clients, &gate.name, *value, limit, message)
         }
-        Reading::Missing(why) => {
+        Reading::Missing(why) | Reading::Partial { why, .. } => {
             let expected = gate.required || memory.gates_with_data.contains(&gate.name);
             let state = if expected { SignalState::Unknown } else { SignalState::Off };
             let message = format!("{} has no data: {why}", gate.name);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    admin::{ClusterError, ThrottleQuery, ThrottleViews, Write},
+    admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
     ids::{ClusterId, PlanName},
     journal::Journal,
     plan::Plan,
@@ -25,6 +25,9 @@ pub trait Cluster: Send + Sync {
 
     /// Fails only when we are denied; a broker that does not answer is left out.
     fn throttles(&self, query: &ThrottleQuery) -> impl Future<Output = Result<ThrottleViews, ClusterError>> + Send;
+
+    /// Asks each broker about its own replicas, followers too.
+    fn log_ends(&self, query: &LogEndQuery) -> impl Future<Output = LogEnds> + Send;
 
     /// Gives one result for each write, and never sends one twice. The writes of a call are all of one variant, and no
     /// two touch the same config key or partition. An election that was not needed, a cancel with no move running and

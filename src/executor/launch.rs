@@ -62,6 +62,7 @@ fn choose_dir(flight: &ActiveMove) -> Option<Write> {
 pub fn in_waves(mut writes: Vec<Write>) -> Vec<Vec<Write>> {
     let wave = |write: &Write| match write {
         Write::Rate { value: Some(_), .. } => 0,
+        Write::MinIsr { .. } => 8,
         Write::List { edit: ListEdit::Append(_) | ListEdit::Set(_), .. } => 1,
         Write::Cancel { .. } => 2,
         Write::PlaceInDir { .. } => 3,
@@ -96,7 +97,10 @@ pub fn acknowledge(
         }
         (Write::Reassign { partition, .. } | Write::PlaceInDir { partition, .. }, _) => partition,
         // These are sent again for as long as Kafka shows the need.
-        (Write::Rate { .. } | Write::List { .. } | Write::Cancel { .. } | Write::Elect { .. }, _) => return None,
+        (
+            Write::Rate { .. } | Write::List { .. } | Write::MinIsr { .. } | Write::Cancel { .. } | Write::Elect { .. },
+            _,
+        ) => return None,
     };
     let at =
         journal.flights.iter().position(|flight| flight.partition == *partition && flight.leg == StepState::Sent)?;

@@ -175,7 +175,7 @@ async fn throttle_view(
         .iter()
         .zip(answers)
         .filter_map(|(topic, configs)| Some((topic.clone(), configs?.overrides(&ListKey::ALL, ListKey::config_name))));
-    Ok(ThrottleView { rates, lists: lists.collect() })
+    Ok(ThrottleView { rates, lists: lists.collect(), ..ThrottleView::default() })
 }
 
 const MIN_ISR: &str = "min.insync.replicas";

@@ -27,7 +27,7 @@ use self::{
 use crate::{
     engine::ports::Cluster,
     model::{
-        admin::{ClusterError, ThrottleQuery, ThrottleViews, Write},
+        admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
         connection::KafkaConnection,
         settings::GateSource,
         signals::Reading,
@@ -66,6 +66,10 @@ impl Cluster for KafkaCluster {
 
     async fn throttles(&self, query: &ThrottleQuery) -> Result<ThrottleViews, ClusterError> {
         configs::throttles(&self.router, query).await
+    }
+
+    async fn log_ends(&self, _: &LogEndQuery) -> LogEnds {
+        todo!()
     }
 
     async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {

@@ -26,7 +26,7 @@ use super::{
 use crate::{
     engine::ports::WRITE_TIMEOUT,
     model::{
-        admin::{ClusterError, ListEdit, Write},
+        admin::{ClusterError, ListEdit, MIN_ISR, Write},
         ids::{BrokerId, PartitionId, some_of},
     },
 };
@@ -51,7 +51,7 @@ impl Envelope {
     fn of(write: &Write) -> Self {
         match write {
             Write::Rate { broker, .. } => Self::Rates(*broker),
-            Write::List { .. } => Self::Lists,
+            Write::List { .. } | Write::MinIsr { .. } => Self::Lists,
             Write::PlaceInDir { broker, .. } => Self::Dirs(*broker),
             &Write::Reassign { keeps_factor, .. } => Self::Moves { keeps_factor },
             Write::Cancel { .. } => Self::Moves { keeps_factor: false },
@@ -76,7 +76,7 @@ type Subject = (String, Option<i32>);
 fn subject(write: &Write) -> Subject {
     match write {
         Write::Rate { broker, .. } => (broker.to_string(), None),
-        Write::List { topic, .. } => (topic.to_string(), None),
+        Write::List { topic, .. } | Write::MinIsr { topic, .. } => (topic.to_string(), None),
         Write::PlaceInDir { partition, .. }
         | Write::Reassign { partition, .. }
         | Write::Cancel { partition }
@@ -148,6 +148,9 @@ fn result_of(write: &Write, codes: &Codes) -> Result<(), ClusterError> {
         Write::List { topic, key, .. } => {
             (format!("change {} of {topic}", key.config_name()), Acl::Topic("AlterConfigs", topic), None)
         }
+        Write::MinIsr { topic, .. } => {
+            (format!("change {MIN_ISR} of {topic}"), Acl::Topic("AlterConfigs", topic), None)
+        }
         Write::PlaceInDir { partition, broker, dir } => {
             (format!("place {partition} in {dir} on broker {broker}"), alter, Some(ReplicaNotAvailable))
         }
@@ -204,6 +207,7 @@ fn config_edit(write: &Write) -> Option<AlterableConfig> {
         Write::Rate { key, value, .. } => {
             (key.config_name(), if value.is_some() { SET } else { DELETE }, value.as_ref())
         }
+        Write::MinIsr { value, .. } => (MIN_ISR, if value.is_some() { SET } else { DELETE }, value.as_ref()),
         Write::List { key, edit, .. } => match edit {
             ListEdit::Set(value) => (key.config_name(), SET, Some(value)),
             ListEdit::Delete => (key.config_name(), DELETE, None),

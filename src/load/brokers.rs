@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     demand::{CPU, DISK, Demand, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
+    disk::disk_room,
     finder::located,
-    member::{Member, Volume, weigh},
+    member::{Member, weigh},
 };
 use crate::model::{
     ids::BrokerId,
@@ -61,10 +62,11 @@ impl BrokerLoads {
         if rules.goals.contains_key(&Goal::Cpu) {
             ledger.measure_cpu(snapshot);
         }
-        for broker in snapshot.live_brokers() {
+        let uses_disks = ledger.uses_disks;
+        for broker in snapshot.live_brokers().filter(|_| uses_disks) {
             let at = ledger.index(broker.id);
-            let volumes = if ledger.uses_disks { Volume::all_of(broker, rules) } else { Vec::new() };
-            ledger.members[at].fit_to_disks(&volumes, ledger.loads[at][DISK]);
+            let logs = ledger.loads[at][DISK];
+            ledger.members[at].fit_to_disks(&disk_room(broker, &rules.limits, logs), logs);
         }
         ledger
     }

@@ -1,8 +1,9 @@
 //! A broker's part in the balance: its share of each load, and its hard limits.
 
-use std::collections::BTreeMap;
-
-use super::demand::{CPU, DISK, LEADERS, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS};
+use super::{
+    demand::{CPU, DISK, LEADERS, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS},
+    disk::DiskRoom,
+};
 use crate::model::{
     ids::BrokerId,
     rules::Rules,
@@ -71,14 +72,9 @@ impl Member {
     }
 
     /// Lowers the disk limit to what its file systems have left, since they may hold more than Kafka's logs.
-    pub(super) fn fit_to_disks(&mut self, volumes: &[Volume], disk_load: f64) {
-        if disk_load > self.limit[DISK] {
-            self.largest_fit = 0.0;
-        }
-        if !volumes.is_empty() {
-            self.limit[DISK] = self.limit[DISK].min(disk_load + volumes.iter().map(Volume::room).sum::<f64>());
-            self.largest_fit = self.largest_fit.min(volumes.iter().map(Volume::room).fold(0.0, f64::max));
-        }
+    pub(super) fn fit_to_disks(&mut self, room: &DiskRoom, disk_load: f64) {
+        self.limit[DISK] = self.limit[DISK].min(disk_load + room.total());
+        self.largest_fit = room.largest();
     }
 }
 
@@ -106,37 +102,5 @@ pub(super) fn weigh(members: &mut [Member]) {
                 capacity => capacity * count / sum,
             };
         }
-    }
-}
-
-/// One file system of a broker, which several log dirs may share.
-#[derive(Clone, Debug)]
-pub struct Volume {
-    pub number: u32,
-    pub used: f64,
-    pub limit: f64,
-    /// A dir on it that takes new replicas, as an index into the broker's `log_dirs`.
-    pub open_dir: Option<usize>,
-}
-
-impl Volume {
-    /// The broker's working volumes; none unless the size of each is known.
-    pub fn all_of(broker: &Broker, rules: &Rules) -> Vec<Self> {
-        let mut volumes = BTreeMap::new();
-        for (index, dir) in broker.log_dirs.iter().enumerate().filter(|(_, dir)| !dir.failed) {
-            let Some((total, usable)) = dir.total_bytes.zip(dir.usable_bytes) else { return Vec::new() };
-            let volume = volumes.entry(dir.volume).or_insert(Self {
-                number: dir.volume,
-                used: (total - usable).0 as f64,
-                limit: total.0 as f64 * f64::from(rules.limits.disk_percent) / 100.0,
-                open_dir: None,
-            });
-            volume.open_dir = volume.open_dir.or((!dir.cordoned).then_some(index));
-        }
-        volumes.into_values().collect()
-    }
-
-    pub fn room(&self) -> f64 {
-        if self.open_dir.is_some() { (self.limit - self.used).max(0.0) } else { 0.0 }
     }
 }

@@ -1,7 +1,9 @@
 //! Each broker's load beside its fair share, and what breaks a rule.
 
 pub mod brokers;
+pub mod copy;
 pub mod demand;
+pub mod disk;
 pub mod finder;
 pub mod member;
 pub mod topics;
@@ -9,7 +11,7 @@ pub mod topics;
 use self::{
     brokers::{BrokerLoads, band, is_offline, unit_share},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
-    member::Volume,
+    disk::Volume,
     topics::{TopicRules, strays},
 };
 use crate::model::{
@@ -166,7 +168,7 @@ fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Vec<(
     let mut over = Vec::new();
     for broker in snapshot.live_brokers() {
         let at = ledger.index(broker.id);
-        let full_volume = ledger.uses_disks && Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
+        let full_volume = ledger.uses_disks && Volume::all_of(broker, &rules.limits).iter().any(Volume::is_over_limit);
         for (measure, &goal) in MEASURES.iter().enumerate() {
             if ledger.loads[at][measure] > ledger.members[at].limit[measure] || (measure == DISK && full_volume) {
                 over.push((broker.id, goal));

@@ -54,7 +54,28 @@ pub struct ThrottleView {
     pub rates: BTreeMap<RateKey, String>,
     /// A topic that the broker does not know is absent; one with no override has an empty map.
     pub lists: BTreeMap<TopicName, BTreeMap<ListKey, String>>,
+    /// For the same topics as `lists`.
+    pub min_isr: BTreeMap<TopicName, MinIsr>,
+    /// Kafka 3.7 and later: a leader needs no more replicas in sync than its replica list is long, and with fewer its
+    /// high watermark stands still.
+    pub caps_min_isr: bool,
 }
+
+pub const MIN_ISR: &str = "min.insync.replicas";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MinIsr {
+    /// The topic's override, verbatim.
+    pub own: Option<String>,
+    /// That, or what the topic inherits on this broker.
+    pub in_force: u32,
+}
+
+/// Which brokers to ask for the end of their own log of which partitions.
+pub type LogEndQuery = BTreeMap<BrokerId, BTreeSet<PartitionId>>;
+
+/// Log end offsets, which may be above the high watermark. One that could not be read is absent.
+pub type LogEnds = BTreeMap<(BrokerId, PartitionId), i64>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ListEdit {
@@ -77,6 +98,11 @@ pub enum Write {
         topic: TopicName,
         key: ListKey,
         edit: ListEdit,
+    },
+    /// No value deletes the topic's override.
+    MinIsr {
+        topic: TopicName,
+        value: Option<String>,
     },
     /// Moves a replica to a dir, or chooses the dir of a replica that is about to be added.
     PlaceInDir {

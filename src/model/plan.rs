@@ -53,8 +53,11 @@ pub struct PlanRequest {
     pub lost: BTreeSet<BrokerId>,
     /// Live brokers whose failed log dirs' replicas are to be rebuilt.
     pub lost_dirs: BTreeSet<BrokerId>,
-    /// Left alone and named, like partitions that are offline or moving. They never make a plan impossible.
+    /// Their copies keep failing, so they get none, and are named. Their leadership still moves. They never make a plan
+    /// impossible.
     pub set_aside: BTreeSet<PartitionId>,
+    /// Other work has them, so they get no move of any kind. They never make a plan impossible.
+    pub left_alone: BTreeSet<PartitionId>,
     /// For the expected time.
     pub throttle: Rate,
     pub price_per_gib_across_zones: Option<f64>,
@@ -68,6 +71,7 @@ impl PlanRequest {
             lost: BTreeSet::new(),
             lost_dirs: BTreeSet::new(),
             set_aside: BTreeSet::new(),
+            left_alone: BTreeSet::new(),
             throttle: execution.throttle.max,
             price_per_gib_across_zones: execution.price_per_gib_across_zones,
         }

@@ -42,6 +42,8 @@ pub struct Signal {
 pub enum Reading {
     /// `source` names the broker, group or series that had the worst value.
     Value { value: f64, source: String },
+    /// The worst of the brokers whose samples are fresh. It can show a breach, but not that one has ended.
+    Partial { value: f64, source: String, why: String },
     /// With the cause: no such series, a stale one, or a failed query.
     Missing(String),
 }

@@ -1,5 +1,7 @@
 //! A cluster at one moment. These types are also the snapshot file, version 1.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -56,6 +58,9 @@ pub struct Broker {
     /// Registered but fenced, or listed but not answering. A broker that is not in the snapshot is down too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub down: bool,
+    /// Down only as far as we can tell: Kafka lists it as live, and it does not answer us.
+    #[serde(skip)]
+    pub unreachable: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub capacity: Capacity,
     /// Cores in use.
@@ -70,6 +75,9 @@ pub struct Broker {
     /// Also a voter of the KRaft quorum, so that no scaler may remove it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub controller: bool,
+    /// For each volume, the logs that we have moved away and that the broker has yet to delete.
+    #[serde(skip)]
+    pub freeing: BTreeMap<u32, Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -166,6 +174,16 @@ pub struct Partition {
     /// Each replica's own log, where its broker has reported it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<ReplicaLog>,
+    /// Set while there are no traffic figures. It guides the throttle, and never the balance.
+    #[serde(skip)]
+    pub estimated: Option<Box<EstimatedTraffic>>,
+}
+
+/// From the last figures that were known, and from the growth of the leader's log.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct EstimatedTraffic {
+    pub writes: Option<Rate>,
+    pub reads: Option<Rate>,
 }
 
 /// A reassignment that the controller lists.
@@ -254,6 +272,8 @@ impl Broker {
             log_dirs: Vec::new(),
             hidden_replicas: 0,
             controller: false,
+            unreachable: false,
+            freeing: BTreeMap::new(),
         }
     }
 }
@@ -307,6 +327,17 @@ impl Partition {
 
     /// What producers write now, as far as it is known.
     pub fn write_rate(&self) -> Option<Rate> {
-        self.recent.map(|recent| recent.bytes_in_per_sec).or(self.bytes_in_per_sec)
+        self.recent
+            .map(|recent| recent.bytes_in_per_sec)
+            .or(self.bytes_in_per_sec)
+            .or_else(|| self.estimated.as_ref()?.writes)
+    }
+
+    /// What consumers read from the leader now, as far as it is known.
+    pub fn read_rate(&self) -> Option<Rate> {
+        self.recent
+            .map(|recent| recent.bytes_out_per_sec)
+            .or(self.bytes_out_per_sec)
+            .or_else(|| self.estimated.as_ref()?.reads)
     }
 }

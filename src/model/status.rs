@@ -44,6 +44,8 @@ pub enum Reason {
     AdviseOnly,
     ImpossibleRule,
     PartitionsSetAside,
+    MoveStalled,
+    ReplicaMissing,
     TooManyBrokersDown,
     RolledBack,
     NotHelping,
@@ -59,6 +61,8 @@ impl Reason {
             Self::AdviseOnly
                 | Self::ImpossibleRule
                 | Self::PartitionsSetAside
+                | Self::MoveStalled
+                | Self::ReplicaMissing
                 | Self::TooManyBrokersDown
                 | Self::RolledBack
                 | Self::NotHelping

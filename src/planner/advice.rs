@@ -6,15 +6,17 @@ use super::{
     layout::Layout,
     mend::{Blocked, Mended},
     obstacle::{Obstacle, obstacle},
-    problem::{Part, Problem, can_outrun_writes, throttle_needed},
+    problem::{Part, Problem},
 };
 use crate::{
     load::{
         GoalLoad,
         brokers::{BrokerLoads, is_offline},
+        copy::outruns,
         demand::{DISK, MEASURES, copy_size},
+        disk::Volume,
         finder::located,
-        member::{Member, Volume},
+        member::Member,
     },
     model::{
         ids::{BrokerId, PartitionId, counted, named, some_of},
@@ -74,7 +76,7 @@ impl Reasons {
         if unmet.is_empty() {
             return Self { rules, ..Self::default() };
         }
-        let too_fast = |part: &Part| !can_outrun_writes(part.source, problem.request.throttle);
+        let too_fast = |part: &Part| outruns(part.source, problem.request.throttle).is_some();
         let restraints = [
             (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
@@ -184,7 +186,7 @@ pub fn limits(after: &BrokerLoads, kind: Kind) -> Vec<String> {
 
 /// For file systems that stay past the disk limit in `snapshot`, which is a forecast.
 pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
-    let is_full = |broker: &&Broker| Volume::all_of(broker, rules).iter().any(|v| v.used > v.limit);
+    let is_full = |broker: &&Broker| Volume::all_of(broker, &rules.limits).iter().any(Volume::is_over_limit);
     let full: Vec<_> = snapshot.live_brokers().filter(is_full).map(|broker| broker.id).collect();
     (!full.is_empty()).then(|| {
         format!(
@@ -249,9 +251,9 @@ pub fn warnings(
             some_of(unsized_moves.map(|(step, _)| step.id())),
         );
     }
-    let slow: Vec<_> =
-        sources().filter(|(_, (_, partition))| !can_outrun_writes(partition, request.throttle)).collect();
-    let needed = slow.iter().map(|(_, (_, partition))| throttle_needed(partition).0).fold(0.0, f64::max);
+    let slow: Vec<_> = sources().filter(|(_, (_, partition))| outruns(partition, request.throttle).is_some()).collect();
+    let needed =
+        slow.iter().filter_map(|(_, (_, partition))| Some(outruns(partition, request.throttle)?.0)).fold(0.0, f64::max);
     let what = format!(
         "At {}, some copies cannot outrun their partitions' writes and need {}",
         request.throttle,

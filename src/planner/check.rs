@@ -6,8 +6,8 @@ use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
         demand::{MEASURES, copy_size},
+        disk::Volume,
         finder::sources,
-        member::Volume,
     },
     model::{
         ids::{BrokerId, PartitionId, Rack},
@@ -254,9 +254,10 @@ impl Judge<'_> {
 
     fn is_over_a_limit(&self, id: BrokerId) -> bool {
         let at = self.before.index(id);
-        let volumes = self.snapshot.broker(id).map(|broker| Volume::all_of(broker, self.rules)).unwrap_or_default();
+        let volumes =
+            self.snapshot.broker(id).map(|broker| Volume::all_of(broker, &self.rules.limits)).unwrap_or_default();
         self.before.loads[at].iter().zip(self.before.members[at].limit).any(|(&load, limit)| load > limit)
-            || volumes.iter().any(|volume| volume.used > volume.limit)
+            || volumes.iter().any(Volume::is_over_limit)
     }
 
     fn between_dirs(&self, case: &Case, dirs: &DirMove) -> Result<(), Flaw> {
@@ -265,7 +266,7 @@ impl Judge<'_> {
         let from = broker.log_dirs.get(log.dir as usize).filter(|dir| dir.path == dirs.from).ok_or(Flaw::Dirs)?;
         let to = broker.log_dirs.iter().find(|dir| dir.path == dirs.to).ok_or(Flaw::Dirs)?;
         let has_room = |volume: &Volume| volume.number == to.volume && volume.room() >= log.size_bytes.0 as f64;
-        let usable = !to.failed && !to.cordoned && Volume::all_of(broker, self.rules).iter().any(has_room);
+        let usable = !to.failed && !to.cordoned && Volume::all_of(broker, &self.rules.limits).iter().any(has_room);
         require(usable && to.volume != from.volume && case.step.from == case.step.to, Flaw::Dirs)?;
         require(matches!(self.request.kind, Kind::Repair | Kind::Fill | Kind::Balance), Flaw::Unneeded)?;
         require(case.step.bytes == log.size_bytes, Flaw::Bytes)

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
+        copy::outruns,
         demand::{Demand, Footprint, LEADERS, Load, copy_size},
         member::Member,
         topics::TopicRules,
@@ -13,9 +14,7 @@ use crate::{
         ids::{BrokerId, PartitionId},
         plan::{Kind, PlanRequest},
         rules::Rules,
-        settings::CATCH_UP,
         snapshot::{Partition, Snapshot, Topic},
-        units::Rate,
     },
 };
 
@@ -148,7 +147,7 @@ impl<'a> Problem<'a> {
             && request.set_aside.contains(&PartitionId::new(&topic.name, partition.partition));
         let frozen = set_aside || replicas == 0 || partition.moving.is_some() || is_offline(self.snapshot, partition);
         let elects = !frozen && rules.balanced && request.kind.is_routine();
-        let may_copy = request.kind != Kind::Leadership && can_outrun_writes(partition, request.throttle);
+        let may_copy = request.kind != Kind::Leadership && outruns(partition, request.throttle).is_none();
         self.parts.push(Part {
             source: partition,
             demand,
@@ -278,14 +277,4 @@ impl<'a> Problem<'a> {
         }
         spread
     }
-}
-
-/// The throttle that a copy needs in order to gain on the partition's writes. The leader's limit also counts what it
-/// sends to the followers that are in sync.
-pub fn throttle_needed(partition: &Partition) -> Rate {
-    Rate(partition.write_rate().map_or(0.0, |rate| rate.0) * partition.isr().len().max(1) as f64 * CATCH_UP)
-}
-
-pub fn can_outrun_writes(partition: &Partition, throttle: Rate) -> bool {
-    throttle_needed(partition) <= throttle
 }

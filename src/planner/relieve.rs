@@ -2,12 +2,13 @@
 
 use super::{
     mend::Mender,
-    problem::{Broker, ROUNDING, can_outrun_writes},
+    problem::{Broker, ROUNDING},
 };
 use crate::{
     load::{
+        copy::outruns,
         demand::{DISK, MEASURES, NETWORK_OUT, REPLICAS},
-        member::Volume,
+        disk::Volume,
     },
     model::{
         plan::{DirMove, Kind, Purpose},
@@ -113,9 +114,9 @@ impl Mender<'_, '_> {
         let (snapshot, rules) = (self.problem.snapshot, self.problem.rules);
         for source in snapshot.live_brokers().filter(|_| self.problem.ledger.uses_disks).collect::<Vec<_>>() {
             let broker = self.problem.index(source.id);
-            let mut volumes = Volume::all_of(source, rules);
+            let mut volumes = Volume::all_of(source, &rules.limits);
             for full in 0..volumes.len() {
-                let Volume { number, used, limit, .. } = volumes[full];
+                let (Volume { number, limit, .. }, used) = (volumes[full].clone(), volumes[full].staying());
                 if used <= limit {
                     continue;
                 }
@@ -141,7 +142,7 @@ impl Mender<'_, '_> {
 
     fn candidate(&self, index: usize, relief: f64) -> Candidate {
         let (problem, part) = (&*self.problem, self.part(index));
-        let willing = problem.rules_of(part).balanced && can_outrun_writes(part.source, problem.request.throttle);
+        let willing = problem.rules_of(part).balanced && outruns(part.source, problem.request.throttle).is_none();
         Candidate { index, relief, cost: problem.copy_cost(part) * if willing { 1.0 } else { RELUCTANCE } }
     }
 

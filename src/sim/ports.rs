@@ -16,7 +16,7 @@ use super::{
 use crate::{
     engine::ports::{Claim, Clock, Cluster, Metrics, MetricsError, Store, StoreError, WRITE_TIMEOUT},
     model::{
-        admin::{ClusterError, ThrottleQuery, ThrottleViews, Write},
+        admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
         ids::{ClusterId, PlanName},
         journal::Journal,
         plan::Plan,
@@ -193,6 +193,10 @@ impl Cluster for Port {
         };
         self.travel().await;
         Ok(views)
+    }
+
+    async fn log_ends(&self, _: &LogEndQuery) -> LogEnds {
+        todo!()
     }
 
     async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {

@@ -42,7 +42,7 @@ impl Prometheus {
             let check = format!("Gate {}", gate.name);
             findings.push(match self.read_gate(&gate.source, snapshot, settings, now).await {
                 Reading::Value { value, source } => Finding::pass(check, format!("{value:.1}, worst on {source}")),
-                Reading::Missing(why) => {
+                Reading::Missing(why) | Reading::Partial { why, .. } => {
                     Finding::warn(check, why, "Export Kafka's RequestMetrics, or watch clients with a custom gate")
                 }
             });

@@ -10,8 +10,8 @@ use super::*;
 use crate::{
     load::{
         demand::Demand,
+        disk::Volume,
         finder::{Source, located},
-        member::Volume,
     },
     model::{
         ids::PartitionId,
@@ -120,7 +120,7 @@ fn any_request(random: &mut ChaCha8Rng, snapshot: &Snapshot) -> PlanRequest {
 /// A partition is in a plan once. So one that moves between dirs can make no other move, and a replica that is behind
 /// or of another size cannot leave its broker and come back as a fresh copy. Those, and a budget, leave work for later.
 fn may_leave_work(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> bool {
-    let mut volumes = snapshot.brokers.iter().flat_map(|broker| Volume::all_of(broker, rules));
+    let mut volumes = snapshot.brokers.iter().flat_map(|broker| Volume::all_of(broker, &rules.limits));
     let drops_an_odd_replica = |(step, (topic, partition)): (&Move, Source)| {
         let demand = Demand::of(topic, partition, Horizon::Lasting);
         let is_odd = |id: BrokerId| !partition.isr().contains(&id) || demand.footprint(partition, id) != demand.fresh;

@@ -216,7 +216,7 @@ impl World {
             Write::PlaceInDir { partition, broker, dir } => {
                 findings.extend(Case::new(self, who.process).dir_move(partition, *broker, dir));
             }
-            Write::Rate { .. } | Write::List { .. } | Write::Elect { .. } => {}
+            Write::Rate { .. } | Write::List { .. } | Write::MinIsr { .. } | Write::Elect { .. } => {}
         }
         findings.into_iter().for_each(|(rule, message)| self.flag(rule, message));
     }
@@ -245,7 +245,7 @@ impl World {
                 self.judge.ours.remove(partition);
                 self.judge.cancelled.insert(partition.clone());
             }
-            Write::Rate { .. } | Write::List { .. } | Write::Elect { .. } => {}
+            Write::Rate { .. } | Write::List { .. } | Write::MinIsr { .. } | Write::Elect { .. } => {}
         }
     }
 

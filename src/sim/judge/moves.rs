@@ -231,6 +231,7 @@ impl World {
                 journal.owed.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
             }
             Write::List { topic, key, .. } => journal.owed.lists.iter().any(|it| it.topic == *topic && it.key == *key),
+            Write::MinIsr { .. } => false,
             Write::Reassign { partition, replicas, .. } => {
                 journal.flights.iter().any(|flight| flight.partition == *partition && flight.to == *replicas)
             }

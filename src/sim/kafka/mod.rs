@@ -258,6 +258,7 @@ impl Kafka {
             Write::List { topic, key, edit } => self.edit_list(topic, *key, edit),
             Write::PlaceInDir { partition, broker, dir } => self.place_in_dir(partition, *broker, dir),
             Write::Reassign { partition, replicas, keeps_factor } => self.reassign(partition, replicas, *keeps_factor),
+            Write::MinIsr { .. } => todo!(),
             Write::Cancel { partition } => self.cancel(partition),
             Write::Elect { partition } => self.elect(partition),
         }

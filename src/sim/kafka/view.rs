@@ -94,7 +94,7 @@ impl Metadata {
     pub fn throttles<'a>(&self, broker: BrokerId, topics: impl IntoIterator<Item = &'a TopicName>) -> ThrottleView {
         let lists = topics.into_iter().filter_map(|name| Some((name.clone(), self.topics.get(name)?.lists.clone())));
         let rates = self.brokers.get(&broker).map(|registration| registration.rates.clone());
-        ThrottleView { rates: rates.unwrap_or_default(), lists: lists.collect() }
+        ThrottleView { rates: rates.unwrap_or_default(), lists: lists.collect(), ..ThrottleView::default() }
     }
 }
 
