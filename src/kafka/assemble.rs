@@ -93,6 +93,19 @@ pub fn add_fenced(snapshot: &mut Snapshot, fenced: Vec<Broker>) {
     snapshot.brokers.dedup_by_key(|broker| broker.id);
 }
 
+/// A broker that is known to be fenced is simply down.
+pub fn add_unreachable(snapshot: &mut Snapshot, silent: Vec<(BrokerId, ClusterError)>) {
+    for (id, why) in silent {
+        if let Some(broker) = snapshot.brokers.iter_mut().find(|broker| broker.id == id && !broker.down) {
+            (broker.down, broker.unreachable) = (true, true);
+            snapshot.warnings.push(format!(
+                "broker {id} is unreachable, though Kafka lists it as live: {why}. \
+                 If that lasts, check the network path to it and its advertised.listeners"
+            ));
+        }
+    }
+}
+
 fn topic_mut<'a>(topics: &'a mut [Topic], name: &str) -> Option<&'a mut Topic> {
     topics.binary_search_by(|topic| (*topic.name).cmp(name)).ok().map(|at| &mut topics[at])
 }

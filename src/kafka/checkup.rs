@@ -13,10 +13,10 @@ use super::{
 use crate::{
     engine::ports::Cluster,
     model::{
-        admin::{ClusterError, ThrottleQuery},
+        admin::{ClusterError, ThrottleQuery, ThrottleViews},
         checkup::Finding,
         ids::{BrokerId, some_of},
-        snapshot::{Snapshot, Storage},
+        snapshot::{Snapshot, Storage, Topic},
     },
 };
 
@@ -50,20 +50,21 @@ impl KafkaCluster {
             Ok(snapshot) => {
                 findings.extend([hidden_topics(&snapshot), disks(&snapshot), storage(&snapshot)]);
                 findings.extend(other_balancers(&snapshot));
-                findings.push(self.leftovers(&snapshot).await.unwrap_or_else(|error| failure("Throttles", &error)));
+                findings
+                    .extend(self.leftovers(&snapshot).await.unwrap_or_else(|error| vec![failure("Throttles", &error)]));
             }
             Err(error) => findings.push(failure("Reading the cluster", &error)),
         }
         findings
     }
 
-    async fn leftovers(&self, snapshot: &Snapshot) -> Result<Finding, ClusterError> {
+    async fn leftovers(&self, snapshot: &Snapshot) -> Result<Vec<Finding>, ClusterError> {
         let mut query: ThrottleQuery = snapshot.live_brokers().map(|broker| (broker.id, [].into())).collect();
         if let Some(mut first) = query.first_entry() {
             first.insert(snapshot.topics.iter().map(|topic| topic.name.clone()).collect());
         }
-        let mut found = Vec::new();
-        for (broker, view) in self.throttles(&query).await? {
+        let (views, mut found) = (self.throttles(&query).await?, Vec::new());
+        for (broker, view) in &views {
             found.extend(
                 view.rates.iter().map(|(key, rate)| format!("{}={rate} on broker {broker}", key.config_name())),
             );
@@ -73,7 +74,7 @@ impl KafkaCluster {
             }
         }
         let moving = snapshot.partitions().filter(|(_, partition)| partition.moving.is_some()).count();
-        Ok(match (found.is_empty(), moving) {
+        let any = match (found.is_empty(), moving) {
             (true, _) => Finding::pass("Throttles", "none is set"),
             (false, 1..) => Finding::pass("Throttles", format!("set while {moving} partitions are moving")),
             (false, 0) => Finding::warn(
@@ -81,8 +82,34 @@ impl KafkaCluster {
                 format!("set though nothing is moving, which can slow a replica's recovery: {}", some_of(found)),
                 "if nobody set them on purpose, remove each with kafka-configs.sh --alter --delete-config",
             ),
-        })
+        };
+        Ok([any].into_iter().chain(idle_lists(snapshot, &views)).collect())
     }
+}
+
+/// A broker has one rate for all listed replicas of all topics, so a list that serves no move competes with the moves.
+fn idle_lists(snapshot: &Snapshot, views: &ThrottleViews) -> Option<Finding> {
+    let serves_a_move = |topic: &Topic, entry: &str| {
+        let partition = entry.split_once(':').and_then(|(number, _)| topic.partition(number.parse().ok()?));
+        partition.is_some_and(|partition| partition.moving.is_some())
+    };
+    let idle = views.values().flat_map(|view| &view.lists).filter_map(|(name, lists)| {
+        let topic = snapshot.topic(name)?;
+        let mut entries = lists.values().flat_map(|list| list.split(',')).map(str::trim);
+        entries.any(|entry| !entry.is_empty() && !serves_a_move(topic, entry)).then_some(&**name)
+    });
+    let names = idle.collect::<Vec<_>>().join(", ");
+    (!names.is_empty()).then(|| {
+        Finding::warn(
+            "Throttled replicas",
+            format!(
+                "these topics list `*` or replicas that are not moving, so their ordinary replication counts against \
+                 any throttle rate that is set: {names}"
+            ),
+            "Evenkeel clears only the entries that it added. Unless they are meant, delete each topic's \
+             leader.replication.throttled.replicas and follower.replication.throttled.replicas with kafka-configs.sh",
+        )
+    })
 }
 
 fn failure(check: &str, error: &ClusterError) -> Finding {

@@ -1,4 +1,4 @@
-//! Reads the configs of topics and brokers: throttles afresh, and the rest about once a minute.
+//! Reads the configs of topics and brokers: throttles and the min ISR of moving topics afresh, and the rest about once a minute.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -9,7 +9,7 @@ use std::{
 use futures::future::join_all;
 use kafka_protocol::{
     ResponseError,
-    messages::{DescribeConfigsRequest, describe_configs_request::DescribeConfigsResource},
+    messages::{DescribeClusterRequest, DescribeConfigsRequest, describe_configs_request::DescribeConfigsResource},
 };
 use tokio::time::Instant;
 
@@ -22,13 +22,15 @@ use super::{
 use crate::{
     lock::locked,
     model::{
-        admin::{ClusterError, ListKey, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
+        admin::{ClusterError, ListKey, MIN_ISR, MinIsr, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
         ids::{BrokerId, TopicId, TopicName},
         snapshot::{Storage, Topic},
     },
 };
 
 pub const KEPT_FOR: Duration = Duration::from_secs(60);
+/// A write can land 90 s after it was sent, and the brokers show it a little later still.
+const CHANGE_SHOWS_WITHIN: Duration = Duration::from_secs(120);
 /// A ZooKeeper broker fetches each topic's configs in turn, and must answer in time.
 const TOPICS_PER_REQUEST: usize = 1000;
 
@@ -62,9 +64,16 @@ impl Configs {
         self.0.get(key).map(|&(_, source)| source)
     }
 
+    fn min_isr(&self) -> Option<u32> {
+        self.get(MIN_ISR)?.trim().parse().ok()
+    }
+
+    fn own(&self, key: &str) -> Option<String> {
+        self.0.get(key).filter(|(_, source)| *source == Source::Override).map(|(value, _)| value.clone())
+    }
+
     fn overrides<K: Copy + Ord>(&self, keys: &[K], name: fn(K) -> &'static str) -> BTreeMap<K, String> {
-        let own = |key| self.0.get(name(key)).filter(|(_, source)| *source == Source::Override);
-        keys.iter().filter_map(|&key| Some((key, own(key)?.0.clone()))).collect()
+        keys.iter().filter_map(|&key| Some((key, self.own(name(key))?))).collect()
     }
 }
 
@@ -165,20 +174,26 @@ async fn throttle_view(
     broker: BrokerId,
     topics: &BTreeSet<TopicName>,
 ) -> Result<ThrottleView, ClusterError> {
-    let (id, rates, lists) =
-        (broker.to_string(), RateKey::ALL.map(RateKey::config_name), ListKey::ALL.map(ListKey::config_name));
-    let mut questions = vec![Question { resource: BROKER_RESOURCE, name: &id, keys: &rates }];
-    questions.extend(topics.iter().map(|name| Question { resource: TOPIC_RESOURCE, name, keys: &lists }));
+    let (id, rate_keys) = (broker.to_string(), RateKey::ALL.map(RateKey::config_name));
+    let topic_keys = [ListKey::Leader.config_name(), ListKey::Follower.config_name(), MIN_ISR];
+    let mut questions = vec![Question { resource: BROKER_RESOURCE, name: &id, keys: &rate_keys }];
+    questions.extend(topics.iter().map(|name| Question { resource: TOPIC_RESOURCE, name, keys: &topic_keys }));
     let mut answers = describe(pool, address, &questions).await?.into_iter();
-    let rates = answers.next().flatten().unwrap_or_default().overrides(&RateKey::ALL, RateKey::config_name);
-    let lists = topics
-        .iter()
-        .zip(answers)
-        .filter_map(|(topic, configs)| Some((topic.clone(), configs?.overrides(&ListKey::ALL, ListKey::config_name))));
-    Ok(ThrottleView { rates, lists: lists.collect(), ..ThrottleView::default() })
+    let mut view = ThrottleView {
+        rates: answers.next().flatten().unwrap_or_default().overrides(&RateKey::ALL, RateKey::config_name),
+        // Both came with Kafka 3.7.
+        caps_min_isr: pool.peer(address).await?.version_of::<DescribeClusterRequest>() >= Some(1),
+        ..ThrottleView::default()
+    };
+    for (topic, configs) in topics.iter().zip(answers) {
+        let Some(configs) = configs else { continue };
+        view.lists.insert(topic.clone(), configs.overrides(&ListKey::ALL, ListKey::config_name));
+        let min_isr = MinIsr { own: configs.own(MIN_ISR), in_force: configs.min_isr().unwrap_or(1) };
+        view.min_isr.insert(topic.clone(), min_isr);
+    }
+    Ok(view)
 }
 
-const MIN_ISR: &str = "min.insync.replicas";
 const CLEANUP: &str = "cleanup.policy";
 const TIERED: [&str; 2] = ["remote.storage.enable", "confluent.tier.enable"];
 const DISKLESS: [&str; 2] = ["diskless.enable", "inkless.enable"];
@@ -199,7 +214,7 @@ impl TopicFacts {
         Self {
             id,
             read_at: Instant::now(),
-            min_isr: configs.get(MIN_ISR).and_then(|value| value.trim().parse().ok()),
+            min_isr: configs.min_isr(),
             compacted: configs.get(CLEANUP).is_some_and(|policy| policy.contains("compact")),
             storage: match (any_on(DISKLESS), any_on(TIERED)) {
                 (true, _) => Storage::Shared,
@@ -211,12 +226,25 @@ impl TopicFacts {
 }
 
 #[derive(Default)]
-pub struct TopicConfigs(Mutex<HashMap<TopicName, TopicFacts>>);
+pub struct TopicConfigs {
+    known: Mutex<HashMap<TopicName, TopicFacts>>,
+    /// When we last wrote to each.
+    changing: Mutex<HashMap<TopicName, Instant>>,
+}
 
 impl TopicConfigs {
+    /// The next read may still show the old value, so for a while none is kept.
+    pub fn expect_change(&self, topic: &TopicName) {
+        locked(&self.changing).insert(topic.clone(), Instant::now());
+    }
+
     /// Writes min ISR, compaction and storage into the topics, which are sorted by name.
     pub async fn fill(&self, pool: &Pool, source: &Address, topics: &mut [Topic]) -> Result<(), ClusterError> {
-        let mut known = locked(&self.0).clone();
+        let mut known = locked(&self.known).clone();
+        locked(&self.changing).retain(|name, written_at| {
+            known.remove(name);
+            written_at.elapsed() < CHANGE_SHOWS_WITHIN
+        });
         known.retain(|name, facts| {
             let topic = topics.binary_search_by(|topic| topic.name.cmp(name));
             facts.read_at.elapsed() < KEPT_FOR && topic.is_ok_and(|at| topics[at].id == facts.id)
@@ -234,7 +262,7 @@ impl TopicConfigs {
                 (topic.min_isr, topic.compacted, topic.storage) = (facts.min_isr, facts.compacted, facts.storage);
             }
         }
-        *locked(&self.0) = known;
+        *locked(&self.known) = known;
         Ok(())
     }
 }

@@ -37,8 +37,9 @@ pub fn check(code: i16, message: Option<&StrBytes>, doing: impl Display, acl: Ac
     let message = format!("cannot {doing}: Kafka answers {error} ({code}){said}");
     Err(match error {
         ClusterAuthorizationFailed | TopicAuthorizationFailed => acl.missing(doing),
-        // The controller may have acted before the answer was lost.
-        RequestTimedOut | UnknownServerError | NetworkException => ClusterError::Unreachable(message),
+        // The controller may have acted before the answer was lost. One that steps down also fails the writes that it
+        // has begun, and its successor may commit them.
+        RequestTimedOut | UnknownServerError | NetworkException | NotController => ClusterError::Unreachable(message),
         UnsupportedVersion => ClusterError::Unsupported(message),
         // The protocol calls it retriable, but a failed log dir stays failed until its broker restarts.
         KafkaStorageError => ClusterError::Refused(message),
@@ -59,10 +60,10 @@ mod tests {
     #[test]
     fn a_code_tells_whether_the_write_may_have_been_applied() {
         assert_eq!(outcome(0), Ok(()));
-        for unknown in [-1, 7] {
+        for unknown in [-1, 7, 13, 41] {
             assert!(matches!(outcome(unknown), Err(ClusterError::Unreachable(_))), "{unknown}");
         }
-        for later in [3, 5, 6, 41, 80] {
+        for later in [3, 5, 6, 80] {
             assert!(matches!(outcome(later), Err(ClusterError::NotNow(_))), "{later}");
         }
         for never in [38, 39, 40, 42, 44, 56, 57, 9999] {

@@ -9,9 +9,12 @@ mod disks;
 mod errors;
 mod groups;
 mod observe;
+mod offsets;
 mod patience;
 mod rivals;
 mod router;
+#[cfg(test)]
+mod tests;
 mod wire;
 mod write;
 
@@ -68,11 +71,16 @@ impl Cluster for KafkaCluster {
         configs::throttles(&self.router, query).await
     }
 
-    async fn log_ends(&self, _: &LogEndQuery) -> LogEnds {
-        todo!()
+    async fn log_ends(&self, query: &LogEndQuery) -> LogEnds {
+        offsets::log_ends(&self.router, query).await
     }
 
     async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {
+        for write in writes {
+            if let Write::MinIsr { topic, .. } = write {
+                self.observer.topic_configs.expect_change(topic);
+            }
+        }
         let results = write::write(&self.router, writes).await;
         results.iter().filter_map(|result| result.as_ref().err()).for_each(|error| self.observer.refusal.note(error));
         results

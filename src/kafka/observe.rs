@@ -39,7 +39,7 @@ const ROLES: &str = "process.roles";
 /// What is kept from one look to the next.
 #[derive(Default)]
 pub struct Observer {
-    topic_configs: TopicConfigs,
+    pub topic_configs: TopicConfigs,
     broker_configs: Mutex<HashMap<(BrokerId, Address), ReadConfigs>>,
     pub refusal: Refusal,
 }
@@ -77,11 +77,8 @@ impl Observer {
             fenced_brokers(&router.pool, &routes),
             self.ask_brokers(router, &routes),
         )?;
-        for (id, why) in silent {
-            snapshot.brokers.iter_mut().filter(|broker| broker.id == id).for_each(|broker| broker.down = true);
-            snapshot.warnings.push(format!("broker {id} counts as down: {why}"));
-        }
         assemble::add_fenced(&mut snapshot, fenced);
+        assemble::add_unreachable(&mut snapshot, silent);
         let unseen_moves = assemble::add_moves(&mut snapshot, moves);
         let unlisted_logs =
             assemble::add_logs(&mut snapshot, reports.iter().map(|report| (report.broker, &report.dirs[..])));

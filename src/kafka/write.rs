@@ -41,7 +41,7 @@ const PREFERRED_ELECTION: i8 = 0;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Envelope {
     Rates(BrokerId),
-    Lists,
+    TopicConfigs,
     Dirs(BrokerId),
     Moves { keeps_factor: bool },
     Elections,
@@ -51,7 +51,7 @@ impl Envelope {
     fn of(write: &Write) -> Self {
         match write {
             Write::Rate { broker, .. } => Self::Rates(*broker),
-            Write::List { .. } | Write::MinIsr { .. } => Self::Lists,
+            Write::List { .. } | Write::MinIsr { .. } => Self::TopicConfigs,
             Write::PlaceInDir { broker, .. } => Self::Dirs(*broker),
             &Write::Reassign { keeps_factor, .. } => Self::Moves { keeps_factor },
             Write::Cancel { .. } => Self::Moves { keeps_factor: false },
@@ -64,7 +64,7 @@ impl Envelope {
             Self::Rates(broker) | Self::Dirs(broker) => routes.brokers.get(&broker).ok_or_else(|| {
                 ClusterError::NotNow(format!("broker {broker} is down, and only it can change its own settings"))
             }),
-            Self::Lists => Ok(&routes.source),
+            Self::TopicConfigs => Ok(&routes.source),
             Self::Moves { .. } | Self::Elections => routes.controller(),
         }
     }
@@ -131,7 +131,7 @@ async fn send(
     let line = Line { pool, address: envelope.address(routes)?, deadline };
     match envelope {
         Envelope::Rates(_) => alter_configs(line, BROKER_RESOURCE, batch).await,
-        Envelope::Lists => alter_configs(line, TOPIC_RESOURCE, batch).await,
+        Envelope::TopicConfigs => alter_configs(line, TOPIC_RESOURCE, batch).await,
         Envelope::Dirs(_) => place(line, batch).await,
         Envelope::Moves { keeps_factor } => reassign(line, keeps_factor, batch).await,
         Envelope::Elections => elect(line, batch).await,

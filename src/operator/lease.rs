@@ -2,6 +2,9 @@
 //!
 //! A rival waits until it has itself seen the Lease unchanged for its whole duration. The holder counts from before it
 //! sent its last renewal, and stops trusting the Lease one Kafka write earlier than any rival can take it.
+//!
+//! So no write leaves under a Lease that has run out. One that left in time and got no answer can still land, since a
+//! broker keeps trying to forward it. The journal keeps such a write for 90 s, and the next holder waits that out.
 
 use std::{sync::Mutex, time::Duration};
 

@@ -58,6 +58,7 @@ calls! {
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;
     ListPartitionReassignmentsRequest "ListPartitionReassignments" 0..=0, 32 * MIB;
+    ListOffsetsRequest "ListOffsets" 6..=9, 4 * MIB;
     AlterReplicaLogDirsRequest "AlterReplicaLogDirs" 2..=2, 4 * MIB;
     ElectLeadersRequest "ElectLeaders" 2..=2, 4 * MIB;
 }

@@ -153,7 +153,9 @@ impl Connection {
     }
 
     fn broken<R: Call>(&self, error: &io::Error) -> ClusterError {
-        tls::explain(&self.address, error).unwrap_or_else(|| {
+        // A certificate is turned down at the first request. Any later one may have been applied.
+        let fits = |cause: &ClusterError| self.sent == 1 || matches!(cause, ClusterError::Unreachable(_));
+        tls::explain(&self.address, error).filter(fits).unwrap_or_else(|| {
             let Self { address, hint_on_close, .. } = self;
             ClusterError::Unreachable(format!("{address} closed the connection on {}{hint_on_close}", R::NAME))
         })
