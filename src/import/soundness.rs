@@ -81,7 +81,10 @@ fn check_traffic(field: &str, traffic: Option<Traffic>) -> Result<(), String> {
 
 pub fn check_size(field: &str, size: Option<Bytes>) -> Result<(), String> {
     match size {
-        Some(size) if size > MAX_PARTITION_SIZE => Err(format!("{field} is {size}; the limit is {MAX_PARTITION_SIZE}")),
+        Some(size) if size > MAX_PARTITION_SIZE => Err(format!(
+            "{field} is {} bytes, and the limit is {} ({MAX_PARTITION_SIZE})",
+            size.0, MAX_PARTITION_SIZE.0
+        )),
         _ => Ok(()),
     }
 }

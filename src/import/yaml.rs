@@ -10,7 +10,7 @@ use serde::{
     de::{self, DeserializeOwned},
 };
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::{Budget, Error, Spanned, budget::BudgetBreach};
 
 use super::{InputError, json::in_plain_words, text::Text};
 
@@ -29,7 +29,8 @@ pub fn documents(text: &Text) -> Result<Vec<Document<'_>>, InputError> {
         let (message, place) = (error.without_snippet().to_string(), error.location());
         let message = message.split_once(" at line ").map_or(&*message, |(message, _)| message);
         let [line, column] = [place.map(|at| at.line() as usize), place.map(|at| at.column() as usize)];
-        InputError { line, column, ..text.error(format!("cannot be read as YAML: {message}")) }
+        let message = excess(&error).unwrap_or_else(|| format!("cannot be read as YAML: {message}"));
+        InputError { line, column, ..text.error(message) }
     })?;
     let document = |tree: Spanned<Node>| Document { text, value: tree.value.to_json(), tree };
     let mut found = Vec::new();
@@ -42,6 +43,34 @@ pub fn documents(text: &Text) -> Result<Vec<Document<'_>>, InputError> {
         }
     }
     Ok(found)
+}
+
+/// What a file has too much of, if that is why it was refused.
+fn excess(error: &Error) -> Option<String> {
+    let limits = Budget::default();
+    let (what, limit) = match error {
+        Error::WithSnippet { error, .. } | Error::AliasError { error, .. } => return excess(error),
+        Error::AliasReplayLimitExceeded { .. } => ("values, with its aliases expanded", limits.max_nodes),
+        Error::Budget { breach, .. } => match breach {
+            BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. } => {
+                ("values, with its aliases expanded", limits.max_nodes)
+            }
+            BudgetBreach::Depth { .. } => ("levels of nesting", limits.max_depth),
+            BudgetBreach::Documents { .. } => ("documents", limits.max_documents),
+            BudgetBreach::Aliases { .. } => ("aliases (*name)", limits.max_aliases),
+            BudgetBreach::Anchors { .. } => ("anchors (&name)", limits.max_anchors),
+            BudgetBreach::MergeKeys { .. } => ("merge keys (<<)", limits.max_merge_keys),
+            BudgetBreach::AliasAnchorRatio { .. } => {
+                ("aliases (*name) for each anchor (&name)", limits.alias_anchor_ratio_multiplier)
+            }
+            BudgetBreach::ScalarBytes { .. } => {
+                ("bytes of text, with its aliases expanded", limits.max_total_scalar_bytes)
+            }
+            _ => return Some("it is too large with its aliases expanded".to_owned()),
+        },
+        _ => return None,
+    };
+    Some(format!("it has too many {what}: the limit is {limit}"))
 }
 
 impl Document<'_> {
@@ -210,5 +239,20 @@ items:
         assert!(refusal("sizes: [3]", "{}").starts_with("sample, line 12: inner: missing field `sizes`"));
         assert!(refusal("inner:", "sizes:").contains("duplicate"));
         assert!(refusal("[3]", "[3").contains("cannot be read as YAML"));
+    }
+
+    #[test]
+    fn a_file_past_a_limit_is_told_what_it_has_too_much_of() {
+        let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+        for (body, expected) in [
+            (list("1", 250_000), "values, with its aliases expanded: the limit is 250000"),
+            (format!("a: &a {}\nb: {}", list("1", 9000), list("*a", 30)), "values, with its aliases expanded"),
+            (format!("{}{}", "[".repeat(65), "]".repeat(65)), "levels of nesting: the limit is 64"),
+            ("---\na: 1\n".repeat(1025), "documents: the limit is 1024"),
+            (format!("a: &a 1\nb: {}", list("*a", 200)), "for each anchor (&name): the limit is 10"),
+        ] {
+            let message = documents(&Text::sample(&body)).err().unwrap().message;
+            assert!(message.starts_with("it has too many") && message.contains(expected), "{message}");
+        }
     }
 }

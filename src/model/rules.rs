@@ -1,14 +1,16 @@
 //! What a plan must achieve and may not do.
 
+mod patterns;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
-use regex::RegexSet;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
+pub use self::patterns::{PatternCompiler, PatternError, Patterns};
 use super::{
     ids::{BrokerId, Rack},
     snapshot::{Broker, Capacity, Snapshot, Storage},
@@ -75,22 +77,6 @@ impl Band {
     }
 }
 
-/// Regular expressions over names. They match anywhere in a name unless anchored.
-#[derive(Clone, Debug, Default)]
-pub struct Patterns(pub RegexSet);
-
-impl Patterns {
-    pub fn matches(&self, name: &str) -> bool {
-        !self.0.is_empty() && self.0.is_match(name)
-    }
-}
-
-impl Serialize for Patterns {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.patterns().serialize(serializer)
-    }
-}
-
 /// The brokers that are named, or in a rack that is named.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct BrokerSet {
@@ -154,7 +140,7 @@ pub struct Rules {
     pub excluded_topics: Patterns,
     /// Never moved.
     pub pinned_topics: Patterns,
-    /// Treated as excluded, and their faults hold nothing up.
+    /// Treated as excluded, and no work waits for their replicas to be in sync.
     pub ignored_topics: Patterns,
     /// Every matching rule applies.
     pub placement: Vec<Placement>,

@@ -14,5 +14,5 @@ mod store;
 mod world;
 
 fn patterns(pattern: &str) -> crate::model::rules::Patterns {
-    crate::model::rules::Patterns(regex::RegexSet::new([pattern]).expect("a test's own pattern is valid"))
+    crate::model::rules::PatternCompiler::default().compile(&[pattern]).expect("a test's own pattern is valid")
 }

@@ -15,6 +15,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::answer::{self, BadAnswer, Row, Samples};
 use crate::{
@@ -30,6 +31,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for one value of each of 700,000 partitions.
 const LARGEST_ANSWER: Bytes = Bytes(64 * MIB);
+/// For an answer whose every series is kept with its labels, which takes several times its size.
+const LARGEST_KEPT_ANSWER: Bytes = Bytes(16 * MIB);
+/// Of the answers above this size, one is read at a time, however many gates a policy has.
+const SMALL_ANSWER: Bytes = Bytes(MIB);
 
 #[derive(Clone)]
 pub struct Client {
@@ -40,6 +45,13 @@ pub struct Client {
     only_get: Arc<AtomicBool>,
     /// A server may repeat these in an error.
     secrets: Arc<[String]>,
+    reading_large_answer: Arc<Mutex<()>>,
+}
+
+struct Answer<'a> {
+    status: StatusCode,
+    body: Vec<u8>,
+    _turn: Option<MutexGuard<'a, ()>>,
 }
 
 impl Client {
@@ -64,7 +76,14 @@ impl Client {
         };
         let http = builder.build().map_err(|error| unusable(root_cause(&error)))?;
         let api = prometheus_http_query::Client::from(http, &address).map_err(|error| unusable(root_cause(&error)))?;
-        Ok(Self { api, address: address.into(), timeout: QUERY_TIMEOUT, only_get: Arc::default(), secrets })
+        Ok(Self {
+            api,
+            address: address.into(),
+            timeout: QUERY_TIMEOUT,
+            only_get: Arc::default(),
+            secrets,
+            reading_large_answer: Arc::default(),
+        })
     }
 
     pub fn address(&self) -> &str {
@@ -78,25 +97,27 @@ impl Client {
     /// `at` is in seconds since 1970.
     pub async fn rows(&self, query: &str, at: i64) -> Result<Vec<Row>, MetricsError> {
         let mut rows = Vec::new();
-        self.each_row(query, at, |row| rows.push(row)).await.map(|()| rows)
+        self.ask(query, at, LARGEST_KEPT_ANSWER, |body| answer::each_row(body, &mut |row| rows.push(row))).await?;
+        Ok(rows)
     }
 
     pub async fn each_row(&self, query: &str, at: i64, mut take: impl FnMut(Row)) -> Result<(), MetricsError> {
-        self.ask(query, at, move |body| answer::each_row(body, &mut take)).await
+        self.ask(query, at, LARGEST_ANSWER, move |body| answer::each_row(body, &mut take)).await
     }
 
     pub async fn samples(&self, query: &str, at: i64) -> Result<Vec<Samples>, MetricsError> {
-        self.ask(query, at, answer::samples).await
+        self.ask(query, at, LARGEST_KEPT_ANSWER, answer::samples).await
     }
 
     async fn ask<T>(
         &self,
         query: &str,
         at: i64,
+        limit: Bytes,
         read: impl FnOnce(&[u8]) -> Result<T, BadAnswer>,
     ) -> Result<T, MetricsError> {
         tracing::debug!(query, at, "asking Prometheus");
-        let (status, body) = tokio::time::timeout(self.timeout, self.fetch(query, at))
+        let Answer { status, body, _turn } = tokio::time::timeout(self.timeout, self.fetch(query, at, limit))
             .await
             .unwrap_or_else(|_| Err(format!("did not answer within {}", span(self.timeout))))
             .map_err(|why| MetricsError::Unreachable(self.blame(&why)))?;
@@ -110,16 +131,20 @@ impl Client {
         }
     }
 
-    async fn fetch(&self, query: &str, at: i64) -> Result<(StatusCode, Vec<u8>), String> {
+    async fn fetch(&self, query: &str, at: i64, limit: Bytes) -> Result<Answer<'_>, String> {
         let mut response = self.send(query, at).await.map_err(|e| format!("cannot be reached: {}", root_cause(&e)))?;
-        let mut body = Vec::new();
+        let (mut body, mut turn) = (Vec::new(), None);
         while let Some(chunk) = response.chunk().await.map_err(|e| format!("broke off: {}", root_cause(&e)))? {
-            if (body.len() + chunk.len()) as u64 > LARGEST_ANSWER.0 {
-                return Err(format!("sent more than {LARGEST_ANSWER} in one answer"));
+            let size = Bytes((body.len() + chunk.len()) as u64);
+            if size > limit {
+                return Err(format!("sent more than {limit} in one answer to {}", answer::excerpt(query)));
+            }
+            if size > SMALL_ANSWER && turn.is_none() {
+                turn = Some(self.reading_large_answer.lock().await);
             }
             body.extend_from_slice(&chunk);
         }
-        Ok((response.status(), body))
+        Ok(Answer { status: response.status(), body, _turn: turn })
     }
 
     async fn send(&self, query: &str, at: i64) -> Result<Response, prometheus_http_query::Error> {

@@ -28,8 +28,13 @@ const HARMLESS: [&str; 10] = [
 
 /// The largest value of the user's query. NaN, as from an idle histogram, is no value.
 pub async fn read_query(client: &Client, query: &str, at: i64) -> Result<Reading, MetricsError> {
-    let rows = client.rows(query, at).await?;
-    let largest = rows.into_iter().filter(|row| !row.value.is_nan()).max_by(|a, b| a.value.total_cmp(&b.value));
+    let mut largest = None::<Row>;
+    let take = |row: Row| {
+        if !row.value.is_nan() && largest.as_ref().is_none_or(|largest| row.value >= largest.value) {
+            largest = Some(row);
+        }
+    };
+    client.each_row(query, at, take).await?;
     Ok(match largest {
         Some(Row { labels, value }) if value.is_finite() => Reading::Value { value, source: series_name(&labels) },
         Some(Row { labels, value }) => Reading::Missing(format!("{} is {value}", series_name(&labels))),

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
+    answer::Row,
     dialect::{Flow, InAndOut},
     promql::range,
     source::{ByBroker, ByTopic, Source},
@@ -41,16 +42,15 @@ impl Meters {
         let (by, selected, back) = (source.partition_labels(), source.select(series), range(seconds));
         let whole = format!("rate({selected}[{back}]) and {selected} and {selected} offset {back}");
         let query = format!("max by ({},{by}) ({whole})", source.mapping.key);
-        let (rows, totals) = tokio::try_join!(source.amounts(&query, at), source.broker_rates(total, seconds, at))?;
-        let mut meters = Self { totals, ..Self::default() };
-        for row in rows {
-            if let Some(((topic, number), broker)) =
-                source.partition_of(&row).zip(source.mapping.broker_of(&row.labels))
-            {
-                meters.partitions.entry(topic).insert((number, broker), row.value);
+        let take = |partitions: &mut ByTopic<BTreeMap<_, _>>, row: Row| {
+            let place = source.partition_of(&row).zip(source.mapping.broker_of(&row.labels));
+            if let Some(((topic, number), broker)) = place.filter(|_| row.is_amount()) {
+                partitions.entry(topic).insert((number, broker), row.value);
             }
-        }
-        Ok(meters)
+        };
+        let (partitions, totals) =
+            tokio::try_join!(ByTopic::read(&source.client, &query, at, take), source.broker_rates(total, seconds, at))?;
+        Ok(Self { partitions, totals })
     }
 }
 

@@ -17,6 +17,9 @@ use crate::{
 /// Over a longer range, reading every sample of every log costs too much, and most logs have been trimmed anyway.
 const LONGEST_SIZE_RANGE: u64 = 30 * 60;
 
+/// An answer's series take far more memory when each has a topic of its own.
+const MAX_TOPICS: usize = 200_000;
+
 /// Something for each topic, under the name that the exporter gives it.
 #[derive(Debug, Default)]
 pub struct ByTopic<T>(HashMap<String, T>);
@@ -32,6 +35,27 @@ impl<T: Default> ByTopic<T> {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Hands each row of an answer to `take`, which fills the map.
+    pub async fn read(
+        client: &Client,
+        query: &str,
+        at: i64,
+        mut take: impl FnMut(&mut Self, Row),
+    ) -> Result<Self, MetricsError> {
+        let mut values = Self::default();
+        let take_while_room = |row| {
+            if values.0.len() <= MAX_TOPICS {
+                take(&mut values, row);
+            }
+        };
+        client.each_row(query, at, take_while_room).await?;
+        if values.0.len() > MAX_TOPICS {
+            let query = excerpt(query);
+            return Err(MetricsError::Unusable(format!("{query} gave more topics than the limit of {MAX_TOPICS}")));
+        }
+        Ok(values)
     }
 }
 
@@ -79,12 +103,16 @@ impl Source {
     pub async fn topic_rates(&self, flow: &Flow, seconds: u64, at: i64) -> Result<ByTopic<ByBroker>, MetricsError> {
         let label = self.names.topic_label;
         let query = self.rate_by(label, flow, seconds);
-        let (mut rates, mut unusable) = (ByTopic::<ByBroker>::default(), None);
-        let take = |row: Row| match row.labels.get(label).zip(self.mapping.broker_of(&row.labels)) {
+        let mut unusable = None;
+        let take = |rates: &mut ByTopic<ByBroker>, row: Row| match row
+            .labels
+            .get(label)
+            .zip(self.mapping.broker_of(&row.labels))
+        {
             Some((topic, broker)) if row.is_amount() => drop(rates.entry(topic).insert(broker, row.value)),
             _ => unusable = Some(row),
         };
-        self.client.each_row(&query, at, take).await?;
+        let rates = ByTopic::read(&self.client, &query, at, take).await?;
         unusable.map_or(Ok(rates), |Row { labels, value }| {
             Err(MetricsError::Unusable(format!(
                 "{} gave {value} for {labels}. It must give a rate with the labels {label} and {}",
@@ -133,13 +161,12 @@ impl Source {
     }
 
     async fn by_partition(&self, query: Option<String>, at: i64) -> Result<ByPartition, MetricsError> {
-        let mut values = ByPartition::default();
-        let Some(query) = query else { return Ok(values) };
-        let take = |row: Row| {
+        let Some(query) = query else { return Ok(ByPartition::default()) };
+        let take = |values: &mut ByPartition, row: Row| {
             if let Some((topic, partition)) = self.partition_of(&row).filter(|_| row.is_amount()) {
                 values.entry(topic).insert(partition, row.value);
             }
         };
-        self.client.each_row(&query, at, take).await.map(|()| values)
+        ByTopic::read(&self.client, &query, at, take).await
     }
 }

@@ -10,7 +10,7 @@ use crate::{
         values::Span,
     },
     model::{
-        rules::Patterns,
+        rules::{PatternCompiler, Patterns},
         settings::{Gate, GateLimit, GateSource, Gates},
     },
 };
@@ -96,17 +96,17 @@ pub struct CustomGate {
 }
 
 impl GatesSpec {
-    pub(super) fn settings(&self, has_prometheus: bool) -> Checked<Gates> {
+    pub(super) fn settings(&self, has_prometheus: bool, compiler: &PatternCompiler) -> Checked<Gates> {
         let default = Gates::default();
         let mut clients = Vec::new();
         for gate in default.clients {
             clients.extend(self.in_place_of(gate, has_prometheus)?);
         }
         if let Some(gate) = &self.consumer_lag {
-            clients.extend(gate.settings("consumerLag", GateSource::ConsumerLag)?);
+            clients.extend(gate.settings("consumerLag", GateSource::ConsumerLag, compiler)?);
         }
         if let Some(gate) = &self.rebalancing_groups {
-            clients.extend(gate.settings("rebalancingGroups", GateSource::RebalancingGroups)?);
+            clients.extend(gate.settings("rebalancingGroups", GateSource::RebalancingGroups, compiler)?);
         }
         for (index, gate) in self.custom.iter().enumerate() {
             let path = format!("spec.gates.custom[{index}]");
@@ -155,14 +155,22 @@ impl GatesSpec {
 }
 
 impl GroupGate {
-    fn settings(&self, name: &str, source: fn(Patterns) -> GateSource) -> Checked<Option<Gate>> {
+    fn settings(
+        &self,
+        name: &str,
+        source: fn(Patterns) -> GateSource,
+        compiler: &PatternCompiler,
+    ) -> Checked<Option<Gate>> {
         if self.enabled == Some(false) {
             return Ok(None);
         }
         let path = format!("spec.gates.{name}");
         let every_group = [String::new()];
-        let groups =
-            patterns(if self.groups.is_empty() { &every_group } else { &self.groups }, &format!("{path}.groups"))?;
+        let groups = patterns(
+            compiler,
+            if self.groups.is_empty() { &every_group } else { &self.groups },
+            &format!("{path}.groups"),
+        )?;
         let limit = given_limit(self.max, self.max_increase_percent, &path)?;
         Ok(Some(Gate { name: name.to_owned(), source: source(groups), limit, required: true }))
     }

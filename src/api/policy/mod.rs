@@ -42,7 +42,7 @@ use crate::model::{
     connection::KafkaConnection,
     plan::Kind,
     prometheus::PrometheusConnection,
-    rules::Rules,
+    rules::{PatternCompiler, Rules},
     settings::{Mode, Settings},
 };
 
@@ -100,7 +100,8 @@ pub struct BalancePolicySpec {
     /// Brokers to treat specially, and what brokers can carry.
     #[serde(default)]
     pub brokers: BrokersSpec,
-    /// Rules for topics. Their regular expressions match anywhere in a name unless anchored.
+    /// Rules for topics. Their regular expressions match anywhere in a name unless anchored, and their classes are
+    /// ASCII. All of a policy's together may take 32 MiB once compiled.
     #[serde(default)]
     pub topics: TopicsSpec,
     /// How fast, how much and when data may move.
@@ -140,6 +141,7 @@ impl BalancePolicy {
         let (spec, default) = (&self.spec, Settings::default());
         check_spec::<Self>(spec)?;
         spec.kafka.check()?;
+        let compiler = &PatternCompiler::default();
         Ok(Settings {
             mode: spec.mode.into(),
             auto_approve: spec.auto_approve.iter().copied().collect(),
@@ -153,9 +155,9 @@ impl BalancePolicy {
             resume: self.annotations().get(RESUME_ANNOTATION).cloned(),
             urgent_drain: BTreeSet::new(),
             metrics: spec.prometheus.as_ref().map(PrometheusSpec::settings).transpose()?,
-            rules: self.rules()?,
+            rules: self.rules(compiler)?,
             execution: spec.execution.settings()?,
-            gates: spec.gates.settings(spec.prometheus.is_some())?,
+            gates: spec.gates.settings(spec.prometheus.is_some(), compiler)?,
             healing: spec.self_healing.as_ref().and_then(SelfHealingSpec::settings),
         })
     }
@@ -165,13 +167,13 @@ impl BalancePolicy {
         Settings {
             mode: self.spec.mode.into(),
             suspend: true,
-            rules: self.rules().unwrap_or_default(),
+            rules: self.rules(&PatternCompiler::default()).unwrap_or_default(),
             execution: self.spec.execution.settings().unwrap_or_default(),
             ..Settings::default()
         }
     }
 
-    fn rules(&self) -> Checked<Rules> {
+    fn rules(&self, compiler: &PatternCompiler) -> Checked<Rules> {
         let BalancePolicySpec { goals, brokers, topics, execution, gates, .. } = &self.spec;
         Ok(Rules {
             goals: goals.bands()?,
@@ -180,12 +182,12 @@ impl BalancePolicy {
             exclude: brokers.exclude.iter().map(|&id| id.into()).collect(),
             capacity: brokers.capacity.rules()?,
             limits: brokers.limits.settings(),
-            excluded_topics: patterns(&topics.exclude, "spec.topics.exclude")?,
-            pinned_topics: patterns(&topics.pinned, "spec.topics.pinned")?,
-            ignored_topics: patterns(&gates.ignore_topics, "spec.gates.ignoreTopics")?,
-            placement: topics.placement()?,
-            replication_factor: topics.replication_factor()?,
-            storage: topics.storage()?,
+            excluded_topics: patterns(compiler, &topics.exclude, "spec.topics.exclude")?,
+            pinned_topics: patterns(compiler, &topics.pinned, "spec.topics.pinned")?,
+            ignored_topics: patterns(compiler, &gates.ignore_topics, "spec.gates.ignoreTopics")?,
+            placement: topics.placement(compiler)?,
+            replication_factor: topics.replication_factor(compiler)?,
+            storage: topics.storage(compiler)?,
             max_bytes_per_plan: execution.max_bytes_per_plan.map(|size| size.bytes()),
         })
     }

@@ -31,6 +31,7 @@ pub struct PrometheusSpec {
     #[schemars(regex(pattern = HTTP_URL))]
     pub url: String,
     /// Label matchers that pick this cluster's series, as in `namespace="kafka"`. Needed when Prometheus holds several.
+    #[schemars(length(max = 4096))]
     pub selector: Option<String>,
     /// Recent load, which drives leadership and gates. At least four scrapes long. Default: `5m`.
     pub window: Option<Span>,
@@ -48,6 +49,7 @@ pub struct PrometheusSpec {
     pub tenant: Option<String>,
     /// More headers for every request.
     #[serde(default)]
+    #[schemars(length(max = 32))]
     pub headers: Vec<Header>,
     /// How to log in.
     pub auth: Option<AuthSpec>,
@@ -73,19 +75,26 @@ pub struct BrokerLabelSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct QueriesSpec {
     /// Any series that each broker has exactly once. Its labels name the broker, and its samples show freshness.
+    #[schemars(length(max = 8192))]
     pub broker_series: String,
     /// Bytes a second that producers write, with the label `topic` and the labels of `brokerSeries`. Write `$selector`
     /// between each series' braces, and `$window` for its range.
+    #[schemars(length(max = 8192))]
     pub bytes_in: String,
     /// Bytes a second that consumers read, likewise.
+    #[schemars(length(max = 8192))]
     pub bytes_out: String,
     /// Cores in use, with the labels of `brokerSeries`.
+    #[schemars(length(max = 8192))]
     pub cpu: Option<String>,
     /// The series of each log's size, with the labels `topic` and `partition`.
+    #[schemars(length(max = 8192))]
     pub log_size: Option<String>,
     /// The series of each log's first offset, likewise.
+    #[schemars(length(max = 8192))]
     pub log_start_offset: Option<String>,
     /// The series of each log's end offset, likewise.
+    #[schemars(length(max = 8192))]
     pub log_end_offset: Option<String>,
 }
 

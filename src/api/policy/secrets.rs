@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use crate::{
     api::invalid::{Checked, InvalidPolicy},
-    model::connection::Secret,
+    model::{
+        connection::Secret,
+        units::{Bytes, KIB},
+    },
 };
 
 /// Each Secret's data, by its name.
@@ -16,6 +19,9 @@ pub type Secrets = BTreeMap<String, BTreeMap<String, Vec<u8>>>;
 
 /// Also keeps a name from being read as a path into another namespace.
 pub(in crate::api) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+
+/// For a password, a token or a header, each of which is copied into every request.
+const LONGEST_TEXT: Bytes = Bytes(64 * KIB);
 
 /// Every field of this type has a name that ends in `Secret`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +50,10 @@ impl SecretKey {
     /// Without the line break that `echo` and editors leave at the end.
     pub(super) fn text(&self, secrets: &Secrets, defaults: &[&str], path: &str) -> Checked<Secret> {
         match str::from_utf8(self.bytes(secrets, defaults, path)?.expose()) {
+            Ok(text) if text.len() as u64 > LONGEST_TEXT.0 => Err(InvalidPolicy::at(
+                path,
+                format_args!("the value in Secret {} is longer than the limit of {LONGEST_TEXT}", self.name),
+            )),
             Ok(text) => Ok(Secret::new(text.trim_end_matches(['\r', '\n']).to_owned())),
             Err(_) => Err(InvalidPolicy::at(path, format_args!("the value in Secret {} is not text", self.name))),
         }

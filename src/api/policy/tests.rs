@@ -63,6 +63,8 @@ fn a_window_has_its_own_days_and_throttle() {
 
 #[test]
 fn each_mistake_is_named_by_its_path() {
+    let header = json!({"name": "X-A", "valueSecret": {"name": "a"}});
+    let long_queries = json!({"brokerSeries": "up", "bytesIn": "$selector".repeat(1000), "bytesOut": "up"});
     let mistakes = [
         (json!({"kafka": {"bootstrapServers": []}}), "spec.kafka.bootstrapServers"),
         (json!({"kafka": {"bootstrapServers": ["a:1,b:2"]}}), "spec.kafka.bootstrapServers[0]"),
@@ -70,6 +72,8 @@ fn each_mistake_is_named_by_its_path() {
         (json!({"kafka": {"tls": {"caSecret": {"name": "../other/ca"}}}}), "spec.kafka.tls.caSecret.name"),
         (json!({"prometheus": {"url": "http://user:password@prometheus"}}), "spec.prometheus.url"),
         (json!({"prometheus": {"url": "http://prometheus", "selector": "a=b"}}), "spec.prometheus.selector"),
+        (json!({"prometheus": {"url": "http://p", "headers": vec![header; 33]}}), "spec.prometheus.headers"),
+        (json!({"prometheus": {"url": "http://p", "queries": long_queries}}), "spec.prometheus.queries.bytesIn"),
         (json!({"interval": "0s"}), "spec.interval"),
         (json!({"goals": {"disk": {"triggerPercent": 5}}}), "spec.goals.disk.triggerPercent"),
         (json!({"goals": {"disk": {"tolerancePercent": 0}}}), "spec.goals.disk.tolerancePercent"),
@@ -115,4 +119,57 @@ fn a_missing_key_is_named_without_any_value() {
         policy.connections(&secrets(&[("login", "bearer", "hunter2")])).unwrap_err().to_string(),
         "spec.prometheus.auth.bearerSecret: Secret login has no key token; it has [bearer]"
     );
+}
+
+fn numbered(count: usize, expression: &str) -> Vec<String> {
+    (0..count).map(|number| expression.replace('N', &number.to_string())).collect()
+}
+
+fn placing(expressions: Vec<String>) -> Value {
+    expressions.iter().map(|expression| json!({"topics": [expression], "avoid": {"ids": [0]}})).collect()
+}
+
+#[test]
+fn hundreds_of_expressions_with_counted_classes_are_taken() {
+    let placement = placing(numbered(300, r"^teamN\.[\w-]{1,64}$"));
+    let exclude = numbered(300, r"^\w{1,40}\.teamN\.[\w-]{1,60}$");
+    let topics = json!({"placement": placement, "exclude": exclude, "pinned": [r"^tmp-[\w.-]{1,249}$"]});
+    let rules = settings(json!({"topics": topics})).rules;
+    assert!(rules.placement[7].topics.matches("team7.a-b") && !rules.placement[7].topics.matches("team70.a"));
+    assert!(rules.excluded_topics.matches("eu.team299.a") && !rules.excluded_topics.matches("eu.team300.a"));
+    assert!(rules.pinned_topics.matches(&format!("tmp-{}", "a".repeat(245))));
+}
+
+#[test]
+fn all_expressions_of_a_policy_share_one_bound() {
+    let many = numbered(600, r"^\w{1,40}\.teamN\.[\w-]{1,60}$");
+    let gates = json!({"consumerLag": {"max": 1, "groups": many}});
+    assert!(policy(json!({"gates": gates})).settings().is_ok());
+    for (spec, path) in [
+        (json!({"topics": {"exclude": many}, "gates": gates}), "spec.gates.consumerLag.groups"),
+        (json!({"topics": {"placement": placing(numbered(5000, "N"))}}), "spec.topics.placement["),
+        (json!({"topics": {"pinned": ["((a{999}){999}){999}"]}}), "spec.topics.pinned"),
+        (json!({"topics": {"pinned": ["(?:)".repeat(300_000)]}}), "spec.topics.pinned"),
+    ] {
+        let refusal = policy(spec).settings().unwrap_err();
+        assert!(refusal.path.starts_with(path) && refusal.problem.contains("limit of 32.0 MiB"), "{refusal}");
+    }
+}
+
+/// A waiting plan lives as long as the digest of this text stays the same, also over an upgrade.
+#[test]
+fn expressions_are_serialized_as_they_were_written() {
+    let rules = settings(json!({"topics": {"exclude": [r"^a\w", "b"], "placement": placing(vec!["c".into()])}})).rules;
+    let stored = serde_json::to_string(&rules).unwrap();
+    let expected =
+        r#""excluded_topics":["^a\\w","b"],"pinned_topics":[],"ignored_topics":[],"placement":[{"topics":["c"],"#;
+    assert!(stored.contains(expected), "{stored}");
+}
+
+#[test]
+fn a_token_past_its_limit_is_refused() {
+    let policy = policy(json!({"prometheus": {"url": "http://p", "auth": {"bearerSecret": {"name": "login"}}}}));
+    let with_token = |length| policy.connections(&secrets(&[("login", "token", &"a".repeat(length))]));
+    assert!(with_token(65_536).is_ok());
+    assert!(with_token(65_537).unwrap_err().problem.contains("limit of 64.0 KiB"));
 }

@@ -1,6 +1,5 @@
 //! `spec.topics`.
 
-use regex::RegexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +10,7 @@ use crate::{
         values::Id,
     },
     model::{
-        rules::{BrokerSet, ForTopics, Patterns, Placement},
+        rules::{BrokerSet, ForTopics, PatternCompiler, PatternError, Patterns, Placement},
         snapshot::Storage,
     },
 };
@@ -75,43 +74,36 @@ pub struct StorageRule {
 }
 
 impl TopicsSpec {
-    pub(super) fn placement(&self) -> Checked<Vec<Placement>> {
+    pub(super) fn placement(&self, compiler: &PatternCompiler) -> Checked<Vec<Placement>> {
         each(&self.placement, "spec.topics.placement", |rule, path| {
             let set = |selector: &BrokerSelector| broker_set(&selector.ids, &selector.racks);
             let (only, avoid) = (rule.only.as_ref().map(set), rule.avoid.as_ref().map(set));
             require(only.is_some() || avoid.is_some(), path, "needs only or avoid")?;
             require(only != Some(BrokerSet::default()), format!("{path}.only"), "needs ids or racks")?;
-            Ok(Placement { topics: topics_of(&rule.topics, path)?, only, avoid: avoid.unwrap_or_default() })
+            Ok(Placement { topics: topics_of(compiler, &rule.topics, path)?, only, avoid: avoid.unwrap_or_default() })
         })
     }
 
-    pub(super) fn replication_factor(&self) -> Checked<Vec<ForTopics<u32>>> {
+    pub(super) fn replication_factor(&self, compiler: &PatternCompiler) -> Checked<Vec<ForTopics<u32>>> {
         each(&self.replication_factor, "spec.topics.replicationFactor", |rule, path| {
-            Ok(ForTopics { topics: topics_of(&rule.topics, path)?, value: rule.replicas })
+            Ok(ForTopics { topics: topics_of(compiler, &rule.topics, path)?, value: rule.replicas })
         })
     }
 
-    pub(super) fn storage(&self) -> Checked<Vec<ForTopics<Storage>>> {
+    pub(super) fn storage(&self, compiler: &PatternCompiler) -> Checked<Vec<ForTopics<Storage>>> {
         each(&self.storage, "spec.topics.storage", |rule, path| {
-            Ok(ForTopics { topics: topics_of(&rule.topics, path)?, value: rule.storage })
+            Ok(ForTopics { topics: topics_of(compiler, &rule.topics, path)?, value: rule.storage })
         })
     }
 }
 
-fn topics_of(expressions: &[String], rule_path: &str) -> Checked<Patterns> {
-    patterns(expressions, &format!("{rule_path}.topics"))
+fn topics_of(compiler: &PatternCompiler, expressions: &[String], rule_path: &str) -> Checked<Patterns> {
+    patterns(compiler, expressions, &format!("{rule_path}.topics"))
 }
 
-pub(super) fn patterns(expressions: &[String], path: &str) -> Checked<Patterns> {
-    RegexSet::new(expressions).map(Patterns).map_err(|whole| {
-        let one_by_one = each(expressions, path, |expression, path| {
-            RegexSet::new([expression]).map_err(|error| {
-                // The error draws the expression over several lines, and gives the cause in the last.
-                let error = error.to_string();
-                let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                InvalidPolicy::at(path, format_args!("{expression:?} is not a regular expression: {cause}"))
-            })
-        });
-        one_by_one.err().unwrap_or_else(|| InvalidPolicy::at(path, whole))
+pub(super) fn patterns(compiler: &PatternCompiler, expressions: &[String], path: &str) -> Checked<Patterns> {
+    compiler.compile(expressions).map_err(|error| match error {
+        PatternError::Malformed { index, .. } => InvalidPolicy::at(format!("{path}[{index}]"), error),
+        PatternError::TooLarge => InvalidPolicy::at(path, error),
     })
 }

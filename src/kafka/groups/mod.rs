@@ -130,7 +130,7 @@ fn read_with(client: &Client, patterns: &Patterns, measure: Measure) -> Result<R
     let mut groups = listed?;
     groups.retain(|group| patterns.matches(&group.name));
     groups.sort_by(|a, b| a.name.cmp(&b.name));
-    let wanted = some_of(patterns.0.patterns());
+    let wanted = some_of(patterns.expressions());
     match groups.len() {
         0 => Ok(Reading::Missing(format!("no consumer group matches {wanted}"))),
         1..=MAX_GROUPS => measure(client, &groups, deadline),

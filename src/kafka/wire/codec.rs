@@ -24,6 +24,8 @@ pub trait Call: Request<Response: Send> + Clone + Send + Sync + 'static {
     /// Flexible versions, whose counts [`Guarded`] checks, or else ones that [`Call::counts_fit`] walks.
     const SPOKEN: RangeInclusive<i16>;
     const MAX_REPLY_BYTES: usize;
+    /// True of the reads that list topics or partitions, and of no write.
+    const GROWS_WITH_CLUSTER: bool = Self::MAX_REPLY_BYTES > 4 * MIB;
 
     fn counts_fit(_reply: &[u8], _version: i16) -> bool {
         true

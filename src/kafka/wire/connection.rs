@@ -12,7 +12,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Call, Peer, codec, peer::OLDEST_SUPPORTED};
+use super::{Call, Peer, codec, peer::OLDEST_SUPPORTED, room::ReplyRoom};
 use crate::{
     kafka::{
         auth::{Security, tls},
@@ -58,6 +58,7 @@ pub struct Connection {
     stream: Box<dyn Stream>,
     pub address: Address,
     pub peer: Arc<Peer>,
+    room: ReplyRoom,
     /// Requests sent so far, which also numbers them.
     sent: i32,
     /// What to suspect when the broker hangs up without a word.
@@ -68,7 +69,7 @@ pub struct Connection {
 
 impl Connection {
     /// Connects, agrees on versions and logs in.
-    pub async fn open(address: &Address, security: &Security) -> Result<Self, ClusterError> {
+    pub async fn open(address: &Address, security: &Security, room: &ReplyRoom) -> Result<Self, ClusterError> {
         let cannot =
             |error: io::Error| ClusterError::Unreachable(format!("cannot connect to Kafka at {address}: {error}"));
         let tcp = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(cannot)?;
@@ -79,8 +80,15 @@ impl Connection {
             Some(tls) => (Box::new(tls.connect(address, tcp).await?), "; it may want a client certificate"),
             None => (Box::new(tcp), "; it may want TLS, or not be Kafka"),
         };
-        let mut connection =
-            Self { stream, address: address.clone(), peer: Arc::default(), sent: 0, hint_on_close, retire_at: None };
+        let mut connection = Self {
+            stream,
+            address: address.clone(),
+            peer: Arc::default(),
+            room: room.clone(),
+            sent: 0,
+            hint_on_close,
+            retire_at: None,
+        };
         connection.negotiate().await?;
         connection.hint_on_close = if security.sasl.is_none() { "; it may want a SASL login" } else { "" };
         if let Some(sasl) = &security.sasl {
@@ -142,14 +150,14 @@ impl Connection {
             return Err(ClusterError::Unreachable(format!("{} {}", self.address, not_a_reply::<R>(length))));
         }
         // The buffer grows with what arrives, not with what is claimed.
-        let mut reply = Vec::new();
-        let read = (&mut self.stream).take(length.into()).read_to_end(&mut reply).await;
-        if read.is_err() || reply.len() < length as usize {
-            let (address, name, got) = (&self.address, R::NAME, reply.len());
+        let mut reply = self.room.reserve(if R::GROWS_WITH_CLUSTER { length } else { 0 })?;
+        let read = (&mut self.stream).take(length.into()).read_to_end(&mut reply.bytes).await;
+        if read.is_err() || reply.bytes.len() < length as usize {
+            let (address, name, got) = (&self.address, R::NAME, reply.bytes.len());
             let message = format!("the reply of {address} to {name} was cut off after {got} of {length} bytes");
             return Err(ClusterError::Unreachable(message));
         }
-        Ok(reply.into())
+        Ok(reply.into_frame())
     }
 
     fn broken<R: Call>(&self, error: &io::Error) -> ClusterError {

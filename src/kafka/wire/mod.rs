@@ -6,6 +6,7 @@ mod codec_tests;
 mod connection;
 mod peer;
 mod pool;
+mod room;
 
 pub use codec::{Call, text};
 pub use connection::{Address, Connection};

@@ -8,20 +8,21 @@ use std::{
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Address, Call, Connection, Peer};
+use super::{Address, Call, Connection, Peer, room::ReplyRoom};
 use crate::{
     kafka::auth::Security,
     lock::locked,
     model::{admin::ClusterError, units::span},
 };
 
-/// Longer than the default time between looks, and shorter than load balancers keep a quiet connection.
+/// Longer than the default time between metadata reads, and shorter than load balancers keep a quiet connection.
 const MAX_IDLE: Duration = Duration::from_secs(150);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const IDLE_PER_ADDRESS: usize = 3;
 
 pub struct Pool {
     security: Arc<Security>,
+    room: ReplyRoom,
     idle: Mutex<HashMap<Address, Vec<(Connection, Instant)>>>,
 }
 
@@ -30,7 +31,7 @@ impl Pool {
     pub const PATIENCE: Duration = Duration::from_secs(10);
 
     pub fn new(security: Arc<Security>) -> Self {
-        Self { security, idle: Mutex::default() }
+        Self { security, room: ReplyRoom::default(), idle: Mutex::default() }
     }
 
     /// Sends a request that changes nothing, twice if need be.
@@ -43,7 +44,7 @@ impl Pool {
                 result => return result,
             }
             sleep(RETRY_PAUSE).await;
-            self.call(Connection::open(address, &self.security).await?, request).await
+            self.call(Connection::open(address, &self.security, &self.room).await?, request).await
         };
         timeout(Self::PATIENCE, attempts).await.unwrap_or_else(|_| Err(self.silent(address, Self::PATIENCE)))
     }
@@ -94,7 +95,7 @@ impl Pool {
     async fn checkout(&self, address: &Address) -> Result<Connection, ClusterError> {
         match self.take_idle(address) {
             Some(kept) => Ok(kept),
-            None => Connection::open(address, &self.security).await,
+            None => Connection::open(address, &self.security, &self.room).await,
         }
     }
 

@@ -6,8 +6,6 @@ mod rules;
 mod situations;
 mod storage;
 
-use regex::RegexSet;
-
 use super::{forecast::forecast, plan};
 use crate::{
     load::{Assessment, assess},
@@ -58,7 +56,7 @@ fn cluster(racks: &str, partitions: impl IntoIterator<Item = Partition>) -> Snap
 }
 
 fn patterns(pattern: &str) -> Patterns {
-    Patterns(RegexSet::new([pattern]).unwrap())
+    crate::model::rules::PatternCompiler::default().compile(&[pattern]).unwrap()
 }
 
 fn only(goals: &[Goal]) -> Rules {

@@ -4,7 +4,7 @@ use tokio::{
 };
 
 use super::*;
-use crate::model::connection::Secret;
+use crate::{model::connection::Secret, telemetry::source::ByTopic};
 
 const EMPTY: &str = r#"{"status":"success","data":{"resultType":"vector","result":[]}}"#;
 
@@ -55,7 +55,7 @@ async fn a_bad_peer_gives_an_error_that_names_it() {
         (|_| Reply::Whole(200, EMPTY[..30].into()), "the body is cut off"),
         (|_| Reply::Whole(401, "no org id".into()), "check prometheus.auth"),
         (|_| Reply::Whole(302, String::new()), "give the final URL"),
-        (|_| Reply::Endless, "more than 64.0 MiB"),
+        (|_| Reply::Endless, "more than 16.0 MiB"),
     ];
     for (reply, expected) in cases {
         let message = complaint(Client::new(&serve(reply).await).unwrap()).await;
@@ -89,4 +89,29 @@ fn a_url_is_trimmed_to_its_prefix_and_may_hold_no_login() {
     assert_eq!(base_url("http://mimir/prometheus/api/v1/query/").unwrap(), "http://mimir/prometheus");
     assert!(base_url("prometheus:9090").is_err());
     assert!(!base_url("http://me:hunter2@prometheus").unwrap_err().contains("hunter2"));
+}
+
+#[tokio::test]
+async fn large_answers_are_read_one_at_a_time_and_small_ones_do_not_wait() {
+    let padded = |request: &str| {
+        Reply::Whole(200, EMPTY.to_owned() + &" ".repeat(if request.contains("large") { 2 << 20 } else { 0 }))
+    };
+    let client = Client::new(&serve(padded).await).unwrap();
+    let first = client.fetch("large", 0, LARGEST_ANSWER).await.unwrap();
+    assert_eq!(client.rows("small", 0).await, Ok(Vec::new()));
+    assert!(client.reading_large_answer.try_lock().is_err());
+    drop(first);
+    assert_eq!(client.rows("large", 0).await, Ok(Vec::new()));
+}
+
+#[tokio::test]
+async fn an_answer_with_too_many_topics_is_not_kept() {
+    let topics = |_: &str| {
+        let rows: Vec<_> = (0..200_001).map(|n| format!(r#"{{"metric":{{"topic":"{n}"}},"value":[1,"1"]}}"#)).collect();
+        Reply::Whole(200, EMPTY.replace("[]", &format!("[{}]", rows.join(","))))
+    };
+    let client = Client::new(&serve(topics).await).unwrap().with_timeout(Duration::from_secs(120));
+    let take = |rates: &mut ByTopic<f64>, row: Row| *rates.entry(row.labels.get("topic").unwrap()) = row.value;
+    let refusal = ByTopic::read(&client, "rates", 0, take).await.unwrap_err();
+    assert_eq!(refusal.to_string(), "rates gave more topics than the limit of 200000");
 }

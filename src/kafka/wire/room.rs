@@ -1,0 +1,69 @@
+//! Bounds the replies of one cluster that are in memory together, since every broker is asked at once.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::model::{
+    admin::ClusterError,
+    units::{self, MIB},
+};
+
+/// The metadata and the log dirs of about 1,800,000 replicas.
+const LIMIT: units::Bytes = units::Bytes(64 * MIB);
+
+#[derive(Clone)]
+pub struct ReplyRoom(Arc<Semaphore>);
+
+impl Default for ReplyRoom {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(LIMIT.0 as usize)))
+    }
+}
+
+impl ReplyRoom {
+    /// It never waits: the replies that hold the room are let go only once all of them have come.
+    pub fn reserve(&self, length: u32) -> Result<Reply, ClusterError> {
+        let share = self.0.clone().try_acquire_many_owned(length).map_err(|_| {
+            ClusterError::Unsupported(format!(
+                "the cluster is too large: its metadata and its brokers' log dirs come to more than the limit of {LIMIT}"
+            ))
+        })?;
+        Ok(Reply { bytes: Vec::new(), _share: share })
+    }
+}
+
+pub struct Reply {
+    pub bytes: Vec<u8>,
+    _share: OwnedSemaphorePermit,
+}
+
+impl Reply {
+    /// The room is free again when the last string that was decoded from it is dropped.
+    pub fn into_frame(self) -> Bytes {
+        Bytes::from_owner(self)
+    }
+}
+
+impl AsRef<[u8]> for Reply {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_share_the_room_for_as_long_as_any_part_of_them_is_kept() {
+        let (room, over_half) = (ReplyRoom::default(), 33 << 20);
+        let mut first = room.reserve(over_half).unwrap();
+        first.bytes.extend(b"orders");
+        let name = first.into_frame().slice(..3);
+        assert!(matches!(room.reserve(over_half), Err(ClusterError::Unsupported(why)) if why.contains("64.0 MiB")));
+        drop(name);
+        assert!(room.reserve(over_half).is_ok());
+    }
+}
