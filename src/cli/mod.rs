@@ -8,6 +8,7 @@ mod resources;
 mod snapshot;
 mod source;
 mod terminal;
+mod wanted;
 
 use std::{path::Path, process::ExitCode};
 
@@ -38,7 +39,7 @@ enum Command {
     Apply(apply::Options),
     /// Print a live cluster, or the output of Kafka's own tools, as a snapshot
     Snapshot(snapshot::Options),
-    /// Check the connection, the ACLs and the metrics, and say how to mend each fault
+    /// Check the connection, the ACLs and the metrics, and say how to fix each problem
     Doctor(doctor::Options),
     /// Show what the operator is doing or waiting for
     Status(resources::status::Options),

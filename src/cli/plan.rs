@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use super::{Failure, block_on, source::Source, terminal};
+use super::{Failure, block_on, source::Source, terminal, wanted};
 use crate::{
     engine, import,
+    load::unmet::unmet_rules,
     model::{
-        ids::some_of,
-        plan::{Kind, Plan, PlanRequest},
+        ids::{BrokerId, PartitionId, named, some_of},
+        plan::{Kind, Move, Plan, PlanRequest},
+        rules::Rules,
         settings::Settings,
         snapshot::Snapshot,
     },
@@ -54,16 +56,22 @@ pub fn run(options: &Options) -> Result<(), Failure> {
             Ok((live.settings, snapshot))
         })?,
     };
+    wanted::check_ids(&snapshot, &settings.rules, &BTreeSet::new())?;
     let plan = all_that_is_due(&snapshot, &settings)?;
+    let unmet = unmet_rules(&snapshot, &settings.rules).into_iter().map(|rule| rule.to_string());
+    let unmet: Vec<_> = unmet.chain(left_on_dead_brokers(&snapshot, &settings.rules, &plan)).collect();
     drop(snapshot);
-    show(Report { plan: &plan, record: None }, options.output)
+    show(Report { plan: &plan, record: None }, options.output)?;
+    wanted::fail_on(unmet)
 }
 
 pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan, Failure> {
-    let request = PlanRequest::new(Kind::Balance, &settings.execution);
+    let lost = dead_and_drained(snapshot, &settings.rules);
+    let request = PlanRequest { lost, ..PlanRequest::new(Kind::Balance, &settings.execution) };
     let mut plan = engine::checked_plan(snapshot, &settings.rules, &request).map_err(Failure::because)?;
-    let seen = snapshot.warnings.iter().chain(&snapshot.advise_only).cloned();
-    for warning in seen.chain(unknown_brokers(snapshot, settings)) {
+    let unknown = Some(wanted::unknown(snapshot, &settings.rules.exclude)).filter(|ids| !ids.is_empty());
+    let unknown = unknown.map(|ids| format!("brokers.exclude names {}, which this cluster does not have", named(&ids)));
+    for warning in snapshot.warnings.iter().chain(&snapshot.advise_only).cloned().chain(unknown) {
         if !plan.warnings.contains(&warning) {
             plan.warnings.push(warning);
         }
@@ -71,17 +79,21 @@ pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan,
     Ok(plan)
 }
 
-/// A slip in an id would else look like a broker that is already drained.
-fn unknown_brokers(snapshot: &Snapshot, settings: &Settings) -> impl Iterator<Item = String> {
-    let rules = &settings.rules;
-    [("drain", &rules.drain), ("demote", &rules.demote), ("exclude", &rules.exclude)].into_iter().filter_map(
-        |(field, named)| {
-            let mut unknown: BTreeSet<_> = named.iter().filter(|&&id| snapshot.broker(id).is_none()).collect();
-            unknown.retain(|id| !snapshot.partitions().any(|(_, partition)| partition.replicas.contains(id)));
-            let ids = Some(some_of(unknown)).filter(|ids| !ids.is_empty())?;
-            Some(format!("brokers.{field} names broker {ids}, which this cluster does not know: is the id right?"))
-        },
-    )
+/// Their partitions are a replica short, so draining them is a repair. One that only we cannot reach is not dead.
+fn dead_and_drained(snapshot: &Snapshot, rules: &Rules) -> BTreeSet<BrokerId> {
+    let is_dead = |id: &BrokerId| snapshot.broker(*id).is_none_or(|broker| broker.down && !broker.unreachable);
+    rules.drain.iter().copied().filter(is_dead).collect()
+}
+
+/// A repair does as much as it can, where a drain that does not fit is refused whole.
+fn left_on_dead_brokers(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> Option<String> {
+    let dead = dead_and_drained(snapshot, rules);
+    let freed = plan.moves.iter().filter(|step| !step.to.iter().any(|id| dead.contains(id)));
+    let freed: BTreeSet<_> = freed.map(Move::id).collect();
+    let held = snapshot.partitions().filter(|(_, partition)| partition.target().any(|id| dead.contains(&id)));
+    let held = held.map(|(topic, partition)| PartitionId::new(&topic.name, partition.partition));
+    let left = some_of(held.filter(|id| !freed.contains(id)));
+    (!left.is_empty()).then(|| format!("{} cannot be drained of {left}; the plan's advice says why", named(&dead)))
 }
 
 pub fn show(report: Report, format: Format) -> Result<(), Failure> {
@@ -106,5 +118,26 @@ fn say_what_the_file_cannot(plan: &Plan) {
         terminal::say(
             "kafka-reassign-partitions elects no leaders: afterwards, run a preferred kafka-leader-election.",
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::plan::Purpose;
+
+    #[test]
+    fn draining_a_dead_broker_is_a_repair_and_what_stays_on_it_is_named() {
+        let partitions = json!([{"partition": 0, "replicas": [0, 7], "isr": [0]}, {"partition": 1, "replicas": [0, 1, 7], "isr": [0, 1]}]);
+        let topics = json!([{"name": "orders", "partitions": partitions}]);
+        let snapshot = json!({"version": 1, "brokers": [{"id": 0}, {"id": 1}], "topics": topics});
+        let snapshot: Snapshot = serde_json::from_value(snapshot).unwrap();
+        let mut settings = Settings::default();
+        settings.rules.drain.insert(BrokerId(7));
+        let plan = all_that_is_due(&snapshot, &settings).unwrap();
+        assert_eq!((plan.moves[0].partition, plan.moves[0].serves), (0, Purpose::Repair));
+        assert!(left_on_dead_brokers(&snapshot, &settings.rules, &plan).unwrap().contains("drained of orders-1;"));
     }
 }

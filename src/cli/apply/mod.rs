@@ -2,6 +2,7 @@
 
 mod drive;
 mod progress;
+mod resume;
 mod state;
 
 use std::{path::PathBuf, time::Duration};
@@ -9,15 +10,17 @@ use std::{path::PathBuf, time::Duration};
 pub use self::state::latest_plan;
 use self::{
     drive::Driver,
+    resume::CopyLimits,
     state::{OpenError, StateFile},
 };
-use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal};
+use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal, wanted};
 use crate::{
     engine::{self, Observation, RunMode, ports::Store},
+    load::unmet::unmet_rules,
     model::{
-        ids::{counted, some_of},
-        progress::{Phase, PlanRecord},
-        settings::{Mode, Settings},
+        ids::counted,
+        progress::{Origin, Phase, PlanRecord},
+        settings::Mode,
         snapshot::Snapshot,
     },
     report::{self, Report, text},
@@ -56,7 +59,10 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     let latest = store.latest();
     let unfinished = latest.clone().filter(is_unfinished);
     if live.settings.suspend && !options.stop {
-        return Err(Failure::Failed("the policy has `suspend: true`; `--stop` settles what is in flight".to_owned()));
+        return Err(Failure::Failed(
+            "the policy has `suspend: true`; `--stop` finishes the moves in flight and removes their throttles"
+                .to_owned(),
+        ));
     }
     let mut driver = Driver::new(live, store, options.give_up_after);
     if options.stop {
@@ -66,23 +72,22 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
         driver.run(RunMode::WindDown).await?;
         driver.store().withdraw().map_err(Failure::because)?;
         return terminal::print(|out| {
-            writeln!(out, "Nothing is in flight, and no live broker has a throttle of ours.")
+            writeln!(out, "No move is in flight, and no live broker has a throttle that Evenkeel set.")
         });
     }
-    if options.rollback {
-        ask_for_rollback(options, driver.store(), latest)?;
-    } else if let Some(record) = unfinished {
-        terminal::say(format!("Resuming {} from {}.", record.name, driver.store().path().display()));
-    } else if !propose(options, &driver, &look).await? {
-        // A broker that was away at the end of the last run may still be owed its old throttle.
-        if driver.store().has_journal() {
-            driver.run(RunMode::WindDown).await?;
-        }
-        return check_drained(&look.snapshot, driver.settings());
+    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), &look);
+    if let Some(record) = unfinished.filter(|record| record.asked.rollback || !options.rollback) {
+        resume(options, &driver, &record, &origin)?;
+    } else if options.rollback {
+        ask_for_rollback(options, &driver, latest)?;
+    } else if !propose(options, &driver, &look, &origin).await? {
+        // An earlier run may have left a move in flight, or a throttle on a broker that was down.
+        let snapshot = if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { look.snapshot };
+        return check_done(&driver, &snapshot);
     }
     drop(look);
     let snapshot = driver.run(RunMode::RunApproved).await?;
-    conclude(&driver, &snapshot)
+    conclude(options, &driver, &snapshot)
 }
 
 fn is_unfinished(record: &PlanRecord) -> bool {
@@ -107,9 +112,24 @@ fn agree(options: &Options, question: &str) -> Result<(), Failure> {
     }
 }
 
+fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Origin) -> Result<(), Failure> {
+    let (store, name, limits) = (driver.store(), &saved.name, CopyLimits::of(&driver.settings().execution));
+    let (path, done) = (store.path().display(), report::progress(&saved.status.progress));
+    if let Some(why) = resume::refusal(saved, &asked_for.rules_digest).filter(|_| !options.rollback) {
+        return Err(Failure::Input(format!("nothing was changed: the plan {name} ({done}) in {path} {why}")));
+    }
+    if let Some(question) = resume::question(saved, store.agreed_limits().as_ref(), &limits) {
+        agree(options, &question)?;
+    }
+    terminal::say(format!("Resuming {name} from {path}, with {limits}."));
+    store.agree_to(limits).map_err(Failure::because)
+}
+
 /// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
-async fn propose(options: &Options, driver: &Driver, look: &Observation) -> Result<bool, Failure> {
-    let plan = all_that_is_due(&look.snapshot, driver.settings())?;
+async fn propose(options: &Options, driver: &Driver, look: &Observation, origin: &Origin) -> Result<bool, Failure> {
+    let (store, settings) = (driver.store(), driver.settings());
+    wanted::check_ids(&look.snapshot, &settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
+    let plan = all_that_is_due(&look.snapshot, settings)?;
     terminal::print(|out| text::plan(out, Report { plan: &plan, record: None }, MOVES_SHOWN))?;
     if plan.moves.is_empty() {
         return Ok(false);
@@ -118,46 +138,43 @@ async fn propose(options: &Options, driver: &Driver, look: &Observation) -> Resu
         return Err(Failure::Failed(format!("nothing may be moved on this cluster: {reason}")));
     }
     agree(options, &format!("Run {}?", counted(plan.moves.len(), "move")))?;
-    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), look);
-    driver.store().create_plan(&plan, &origin).await.map_err(Failure::because)?;
-    terminal::say(format!("Progress is kept in {}.", driver.store().path().display()));
+    // First, so that a crash leaves no plan without its limits.
+    store.agree_to(CopyLimits::of(&settings.execution)).map_err(Failure::because)?;
+    store.create_plan(&plan, origin).await.map_err(Failure::because)?;
+    terminal::say(format!("Progress is kept in {}.", store.path().display()));
     Ok(true)
 }
 
-fn ask_for_rollback(options: &Options, store: &StateFile, latest: Option<PlanRecord>) -> Result<(), Failure> {
-    let path = store.path().display();
-    let record = latest.ok_or_else(|| Failure::Input(format!("{path} holds no plan to roll back")))?;
-    if record.asked.rollback || record.status.phase == Phase::RolledBack {
+fn ask_for_rollback(options: &Options, driver: &Driver, latest: Option<PlanRecord>) -> Result<(), Failure> {
+    let (store, limits) = (driver.store(), CopyLimits::of(&driver.settings().execution));
+    let record =
+        latest.ok_or_else(|| Failure::Input(format!("{} holds no plan to roll back", store.path().display())))?;
+    if record.status.phase == Phase::RolledBack {
         return Ok(());
     }
     let (name, done) = (&record.name, report::progress(&record.status.progress));
-    agree(options, &format!("Roll back {name} ({done})?"))?;
-    store.ask_for_rollback(name).map_err(Failure::because)
+    agree(options, &format!("Roll back {name} ({done}), with {limits}?"))?;
+    store.agree_to(limits).and_then(|()| store.ask_for_rollback(name)).map_err(Failure::because)
 }
 
 /// Succeeds only when all that was asked for has happened, since the next step of a script may rely on it.
-fn conclude(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
+fn conclude(options: &Options, driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
     let record = driver.store().latest().ok_or_else(|| Failure::because("the plan is gone from the state file"))?;
     terminal::print(|out| text::outcome(out, &record))?;
-    let PlanRecord { name, status, asked, .. } = record;
-    let wanted = if asked.rollback { Phase::RolledBack } else { Phase::Completed };
+    let PlanRecord { name, status, .. } = record;
+    let wanted = if options.rollback { Phase::RolledBack } else { Phase::Completed };
     match status.progress.moves_dropped {
         _ if status.phase != wanted => {
             Err(Failure::Failed(format!("{name} is {:?}: {}", status.phase, status.message)))
         }
-        0 if asked.rollback => Ok(()),
-        0 => check_drained(snapshot, driver.settings()),
+        0 if options.rollback => Ok(()),
+        0 => check_done(driver, snapshot),
         dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", counted(dropped, "move")))),
     }
 }
 
-fn check_drained(snapshot: &Snapshot, settings: &Settings) -> Result<(), Failure> {
-    let holds_replicas = |id: &&_| {
-        snapshot.broker(**id).is_some_and(|broker| broker.hidden_replicas > 0)
-            || snapshot.partitions().any(|(_, partition)| partition.replicas.contains(id))
-    };
-    match some_of(settings.rules.drain.iter().filter(holds_replicas)) {
-        none if none.is_empty() => Ok(()),
-        brokers => Err(Failure::Failed(format!("broker {brokers} is not drained: it still holds replicas"))),
-    }
+fn check_done(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
+    let rules = &driver.settings().rules;
+    let unmet = unmet_rules(snapshot, rules).into_iter().map(|rule| rule.to_string());
+    wanted::fail_on(wanted::not_done(snapshot, rules).into_iter().chain(unmet))
 }

@@ -1,6 +1,7 @@
 //! The state file of `evenkeel apply`: the journal and the latest plan of one Kafka cluster.
 
 use std::{
+    collections::BTreeSet,
     env,
     fs::{self, File, TryLockError},
     io::{self, BufWriter, Write},
@@ -12,6 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::resume::CopyLimits;
 use crate::{
     engine::ports::{Claim, Store, StoreError},
     import::{
@@ -20,14 +22,15 @@ use crate::{
     },
     lock::locked,
     model::{
-        ids::{ClusterId, PlanName},
+        ids::{BrokerId, ClusterId, PlanName},
         journal::Journal,
         plan::Plan,
         progress::{Asked, Origin, Phase, PlanRecord, PlanStatus},
     },
 };
 
-const STATE_VERSION: u32 = 1;
+/// Version 1 differs only in having no `agreedLimits`, and in its journal, which has a version of its own.
+const STATE_VERSION: u32 = 2;
 
 /// The plan and the journal stay in their stored form, so a save does not encode a large plan again.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ struct State {
     journal: Option<Arc<RawValue>>,
     /// Oldest first.
     plans: Vec<StoredPlan>,
+    /// For the latest plan.
+    agreed_limits: Option<CopyLimits>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,7 +66,7 @@ impl State {
         let state: Self = serde_json::from_str(&text.body).map_err(damaged)?;
         state.journal().map_err(|error| text.error(error.to_string()))?;
         state.plans.iter().try_for_each(|stored| stored.plan().map(drop)).map_err(damaged)?;
-        Ok(state)
+        Ok(Self { version: STATE_VERSION, ..state })
     }
 
     fn journal(&self) -> Result<Option<Journal>, StoreError> {
@@ -126,7 +131,13 @@ impl StateFile {
         let state = match fs::metadata(&path).map(|file| file.len()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(cannot(error).into()),
             Ok(1..) => State::parse(&text::read(&path, text::LARGE)?)?,
-            _ => State { version: STATE_VERSION, cluster_id: cluster.clone(), journal: None, plans: Vec::new() },
+            _ => State {
+                version: STATE_VERSION,
+                cluster_id: cluster.clone(),
+                journal: None,
+                plans: Vec::new(),
+                agreed_limits: None,
+            },
         };
         if state.cluster_id != *cluster {
             let theirs = &state.cluster_id;
@@ -145,6 +156,19 @@ impl StateFile {
 
     pub fn has_journal(&self) -> bool {
         self.state().journal.is_some()
+    }
+
+    /// The brokers that earlier runs have seen, some of which may have been removed since.
+    pub fn brokers_once_seen(&self) -> Result<BTreeSet<BrokerId>, StoreError> {
+        Ok(self.state().journal()?.into_iter().flat_map(|journal| journal.memory.known.into_keys()).collect())
+    }
+
+    pub fn agreed_limits(&self) -> Option<CopyLimits> {
+        self.state().agreed_limits.clone()
+    }
+
+    pub fn agree_to(&self, limits: CopyLimits) -> Result<(), StoreError> {
+        self.change(|state| state.agreed_limits = Some(limits))
     }
 
     pub fn ask_for_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
@@ -305,6 +329,21 @@ mod tests {
     }
 
     #[test]
+    fn a_file_of_version_1_is_saved_as_version_2_and_keeps_its_rules_and_brokers() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.json");
+        fs::write(&path, include_str!("saved/state-1.json")).unwrap();
+        let open = || StateFile::open(&path, &"ABn0bQzn51F79G0M5-dReg".into()).unwrap();
+        let (before, limits) = (open().latest(), CopyLimits::of(&Default::default()));
+        assert_eq!(open().agreed_limits(), None);
+        open().agree_to(limits.clone()).unwrap();
+        assert!(fs::read_to_string(&path).unwrap().starts_with("{\n  \"version\": 2,"));
+        let store = open();
+        assert_eq!((store.latest(), store.agreed_limits()), (before, Some(limits)));
+        assert_eq!(store.brokers_once_seen().unwrap(), [0, 1, 2, 3].map(BrokerId).into());
+    }
+
+    #[test]
     fn a_foreign_newer_or_damaged_file_is_refused_and_left_alone() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("state.json");
@@ -312,7 +351,7 @@ mod tests {
         assert!(refusal(&path, "two").contains("belongs to the Kafka cluster one"));
         let good = fs::read_to_string(&path).unwrap();
         for (content, cause) in [
-            (&*good.replace("\"version\": 1", "\"version\": 2"), "newer release"),
+            (&*good.replace("\"version\": 2", "\"version\": 3"), "newer release"),
             (&*good.replace("\"journal\": null", "\"journal\": {\"version\": 99}"), "newer release"),
             (&good[..good.len() / 2], "damaged"),
             ("kind: BalancePolicy", "not a state file"),

@@ -1,0 +1,146 @@
+//! Compares a cluster with what the policy asks of it, since a script relies on the exit code.
+
+use std::collections::BTreeSet;
+
+use super::Failure;
+use crate::model::{
+    ids::{BrokerId, PartitionId, named, some_of},
+    rules::{Rules, first_match},
+    snapshot::{Partition, Snapshot, Topic},
+};
+
+/// The ids among `named` that Kafka neither lists nor has in any replica list. A dead broker is still in those lists.
+pub fn unknown(snapshot: &Snapshot, named: &BTreeSet<BrokerId>) -> BTreeSet<BrokerId> {
+    let holds_replicas = |id| snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&id));
+    named.iter().copied().filter(|&id| snapshot.broker(id).is_none() && !holds_replicas(id)).collect()
+}
+
+/// A mistyped id would pass for a broker that is already empty. `once_seen` are brokers that may have been removed since.
+pub fn check_ids(snapshot: &Snapshot, rules: &Rules, once_seen: &BTreeSet<BrokerId>) -> Result<(), Failure> {
+    let placements = rules.placement.iter().enumerate().flat_map(|(index, rule)| {
+        let sets = rule.only.iter().map(|only| ("only", only)).chain([("avoid", &rule.avoid)]);
+        sets.map(move |(field, set)| (format!("topics.placement[{index}].{field}"), &set.ids))
+    });
+    let brokers = [("brokers.drain".to_owned(), &rules.drain), ("brokers.demote".to_owned(), &rules.demote)];
+    for (field, ids) in brokers.into_iter().chain(placements) {
+        let unknown = &unknown(snapshot, ids) - once_seen;
+        if !unknown.is_empty() {
+            return Err(Failure::Input(format!(
+                "spec.{field} names {}, which this cluster does not have; it has {}. Correct the id, or take it out of \
+                 the policy if the broker has been removed",
+                named(&unknown),
+                named(snapshot.brokers.iter().map(|broker| &broker.id)),
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// One sentence for each drain, demotion, placement or replication factor that the cluster does not meet now.
+pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
+    let partitions = |problem: &str, is_wrong: &dyn Fn(&Topic, &Partition) -> bool| {
+        let movable = snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
+        let wrong = movable.flat_map(|topic| {
+            let wrong = topic.partitions.iter().filter(|partition| is_wrong(topic, partition));
+            wrong.map(|partition| PartitionId::new(&topic.name, partition.partition))
+        });
+        Some(some_of(wrong)).filter(|names| !names.is_empty()).map(|names| format!("{problem}: {names}"))
+    };
+    let still_led = partitions("a demoted broker is still the leader or the preferred leader of", &|_, partition| {
+        let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
+        leaders.any(|id| rules.demote.contains(&id)) && partition.target().any(|id| !rules.demote.contains(&id))
+    });
+    let misplaced = partitions("topics.placement is not met for", &|topic, partition| {
+        let mut holders = partition.replicas.iter().filter_map(|&id| snapshot.broker(id));
+        holders.any(|broker| !rules.allows(&topic.name, broker))
+    });
+    let miscounted = partitions("topics.replicationFactor is not met for", &|topic, partition| {
+        let wanted = first_match(&rules.replication_factor, &topic.name);
+        wanted.is_some_and(|&wanted| partition.target().count() != wanted as usize)
+    });
+    let undrained =
+        rules.drain.iter().filter_map(|&id| Some(format!("broker {id} is not drained: {}", left_on(snapshot, id)?)));
+    undrained.chain(still_led).chain(misplaced).chain(miscounted).collect()
+}
+
+fn left_on(snapshot: &Snapshot, id: BrokerId) -> Option<&'static str> {
+    if snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
+        return Some("it still holds replicas");
+    }
+    // A broker that is down cannot be asked for its logs, so hidden topics elsewhere may be on it too.
+    let mut witnesses = snapshot.live_brokers().filter(|broker| broker.id == id || !snapshot.is_up(id));
+    let may_hold_hidden = witnesses.any(|broker| broker.hidden_replicas > 0);
+    may_hold_hidden.then_some("it may hold replicas of topics that Evenkeel may not describe")
+}
+
+pub fn fail_on(problems: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+    let problems: Vec<_> = problems.into_iter().collect();
+    if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::BalancePolicy;
+
+    /// Broker 2 is empty, and broker 7 is dead.
+    fn cluster() -> Snapshot {
+        let partitions = json!([{"partition": 0, "replicas": [0, 1]}, {"partition": 1, "replicas": [1, 7]}]);
+        let topics = json!([{"name": "orders", "partitions": partitions}]);
+        serde_json::from_value(json!({"version": 1, "brokers": [{"id": 0}, {"id": 1}, {"id": 2}], "topics": topics}))
+            .unwrap()
+    }
+
+    fn rules(mut spec: Value) -> Rules {
+        spec["kafka"] = json!({"bootstrapServers": ["kafka:9092"]});
+        BalancePolicy::new("prod", serde_json::from_value(spec).unwrap()).settings().unwrap().rules
+    }
+
+    #[test]
+    fn an_unknown_id_is_bad_input_unless_the_broker_is_dead_or_was_removed() {
+        let placing = |field: &str, id| json!({"topics": {"placement": [{"topics": ["a"], field: {"ids": [0, id]}}]}});
+        let specs = |id: i32| {
+            [
+                (json!({"brokers": {"drain": [id]}}), "spec.brokers.drain"),
+                (json!({"brokers": {"demote": [id]}}), "spec.brokers.demote"),
+                (placing("only", id), "spec.topics.placement[0].only"),
+                (placing("avoid", id), "spec.topics.placement[0].avoid"),
+            ]
+        };
+        for (spec, field) in specs(33) {
+            let refusal = check_ids(&cluster(), &rules(spec.clone()), &[].into());
+            assert!(
+                matches!(refusal, Err(Failure::Input(why)) if why.starts_with(&format!("{field} names broker 33,")))
+            );
+            assert!(check_ids(&cluster(), &rules(spec), &[BrokerId(33)].into()).is_ok());
+        }
+        for (spec, _) in [specs(2), specs(7)].concat() {
+            assert!(check_ids(&cluster(), &rules(spec), &[].into()).is_ok());
+        }
+    }
+
+    #[test]
+    fn each_kind_of_job_is_checked_against_the_cluster() {
+        let avoiding = |id| json!({"topics": {"placement": [{"topics": ["orders"], "avoid": {"ids": [id]}}]}});
+        let factor = |count| json!({"topics": {"replicationFactor": [{"topics": ["orders"], "replicas": count}]}});
+        for (done, undone, ending) in [
+            (json!({"brokers": {"drain": [2]}}), json!({"brokers": {"drain": [7]}}), "it still holds replicas"),
+            (json!({"brokers": {"demote": [2]}}), json!({"brokers": {"demote": [1]}}), "leader of: orders-1"),
+            (avoiding(2), avoiding(0), "placement is not met for: orders-0"),
+            (factor(2), factor(3), "replicationFactor is not met for: orders-0, orders-1"),
+        ] {
+            assert_eq!(not_done(&cluster(), &rules(done)), [""; 0]);
+            let problems = not_done(&cluster(), &rules(undone));
+            assert!(matches!(&problems[..], [only] if only.ends_with(ending)), "{problems:?}");
+        }
+    }
+
+    #[test]
+    fn hidden_topics_keep_a_broker_that_is_down_from_being_called_drained() {
+        let mut snapshot = cluster();
+        snapshot.brokers[0].hidden_replicas = 1;
+        assert!(left_on(&snapshot, BrokerId(2)).is_none() && left_on(&snapshot, BrokerId(9)).is_some());
+    }
+}
