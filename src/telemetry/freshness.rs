@@ -1,6 +1,9 @@
 //! Whether every broker's samples are new and dense enough for a rate, and at which moment.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::targets::Target;
 use crate::model::{
@@ -77,6 +80,11 @@ impl Freshness<'_> {
     fn oldest_allowed(&self) -> Duration {
         let recent = self.interval().map(|interval| self.settings.window.saturating_add(interval));
         recent.map_or(self.settings.max_age, |recent| recent.min(self.settings.max_age))
+    }
+
+    pub fn fresh_brokers(&self) -> BTreeSet<BrokerId> {
+        let allowed = self.oldest_allowed();
+        self.ages().into_iter().filter(|(_, age)| *age <= allowed).map(|(broker, _)| broker).collect()
     }
 
     pub fn check_ages(&self) -> Result<(), Unfit> {

@@ -4,6 +4,7 @@ use super::{
     answer::{Labels, Row},
     client::Client,
     dialect::{Flow, Requests},
+    freshness::Freshness,
     promql::{one_of, range},
     source::{ByBroker, Source},
 };
@@ -46,14 +47,14 @@ fn series_name(labels: &Labels) -> String {
     if labels.iter().next().is_some() { labels.to_string() } else { "the query".into() }
 }
 
-/// Reads a gate on the brokers' own series, from samples no older than `max_age` seconds.
+/// Reads a gate on the brokers' own series.
 pub async fn read_brokers(
     source: &Source,
     gate: &GateSource,
-    window: u64,
-    max_age: u64,
-    at: i64,
+    freshness: &Freshness<'_>,
 ) -> Result<Reading, MetricsError> {
+    let (window, max_age, at) =
+        (freshness.settings.window.as_secs(), freshness.settings.max_age.as_secs(), freshness.now);
     let (key, matchers) = (&source.mapping.key, &source.mapping.matchers);
     let narrowed = |series: &Series, label, requests: &[&str]| {
         series.select(&[&matchers[..], &[one_of(label, requests)]].concat())
@@ -77,7 +78,8 @@ pub async fn read_brokers(
             (time, percentile(time, label, &["Produce", "FetchConsumer"]))
         }
         (Errors, Percentiles { label, errors: Some(errors), .. }) => {
-            return read_errors(source, errors, label, window, at).await;
+            let failures = read_failures(source, errors, label, window, at).await?;
+            return Ok(of_fresh_brokers(failures, freshness, errors, |a, b| a + b));
         }
         (ProduceLatency, Histogram { label, buckets }) => (buckets, histogram(buckets, label, "produce")),
         (FetchLatency, Histogram { label, buckets }) => (buckets, histogram(buckets, label, "consume")),
@@ -85,16 +87,16 @@ pub async fn read_brokers(
     };
     let rows = source.amounts(&query, at).await?;
     let values: ByBroker = rows.filter_map(|row| Some((source.mapping.broker_of(&row.labels)?, row.value))).collect();
-    Ok(worst(&values, series, |worst| worst))
+    Ok(of_fresh_brokers(values, freshness, series, f64::max))
 }
 
-async fn read_errors(
+async fn read_failures(
     source: &Source,
     errors: &Series,
     label: &str,
     window: u64,
     at: i64,
-) -> Result<Reading, MetricsError> {
+) -> Result<ByBroker, MetricsError> {
     let query = source.rate_by(&format!("{label},error"), &Flow::Counter(errors.clone()), window);
     let mut failures = ByBroker::new();
     for row in source.amounts(&query, at).await? {
@@ -102,7 +104,7 @@ async fn read_errors(
             *failures.entry(broker).or_default() += if is_failure(&row.labels, label) { row.value } else { 0.0 };
         }
     }
-    Ok(worst(&failures, errors, |_| failures.values().sum()))
+    Ok(failures)
 }
 
 fn is_failure(labels: &Labels, request_label: &str) -> bool {
@@ -112,16 +114,50 @@ fn is_failure(labels: &Labels, request_label: &str) -> bool {
     ["Produce", "Fetch"].iter().any(|kind| kind.eq_ignore_ascii_case(request)) && !HARMLESS.contains(&error)
 }
 
-fn worst(values: &ByBroker, series: &Series, value: impl Fn(f64) -> f64) -> Reading {
-    match values.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
-        Some((broker, worst)) => Reading::Value { value: value(*worst), source: format!("broker {broker}") },
-        None => Reading::Missing(format!("the brokers have no series {}", series.name())),
+/// A broker may be too loaded to answer a scrape, so the others still count, but cannot show that all is well.
+fn of_fresh_brokers(
+    mut values: ByBroker,
+    freshness: &Freshness,
+    series: &Series,
+    combine: fn(f64, f64) -> f64,
+) -> Reading {
+    let fresh = freshness.fresh_brokers();
+    values.retain(|broker, _| fresh.contains(broker));
+    let worst = values.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(broker, _)| format!("broker {broker}"));
+    match (values.into_values().reduce(combine).zip(worst), freshness.check_ages()) {
+        (Some((value, source)), Ok(())) => Reading::Value { value, source },
+        (Some((value, source)), Err(unfit)) => Reading::Partial { value, source, why: unfit.to_string() },
+        (None, Ok(())) => Reading::Missing(format!("the brokers have no series {}", series.name())),
+        (None, Err(unfit)) => Reading::Missing(unfit.to_string()),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        model::{ids::BrokerId, settings::MetricsSettings},
+        telemetry::targets::{group, tests::feed},
+    };
+
+    /// At second 1000, with brokers 0, 1 and 2 showing 10, 700 and 900, and scraped until these times.
+    fn latency(last_scrapes: &[i64]) -> Reading {
+        let scraped = |&last: &i64| group(vec![feed("", 0.0, (0..=last).step_by(10))]);
+        let targets: Vec<_> = last_scrapes.iter().flat_map(scraped).collect();
+        let (needed, targets) = ([0, 1, 2].map(BrokerId), (0..).map(BrokerId).zip(&targets).collect());
+        let freshness = Freshness { targets, needed: needed.into(), settings: &MetricsSettings::default(), now: 1000 };
+        let values = needed.into_iter().zip([10.0, 700.0, 900.0]).collect();
+        of_fresh_brokers(values, &freshness, &"latency".parse().unwrap(), f64::max)
+    }
+
+    #[test]
+    fn a_stale_or_absent_broker_leaves_the_others_readings() {
+        let partial = |why: &str| Reading::Partial { value: 700.0, source: "broker 1".into(), why: why.into() };
+        assert_eq!(latency(&[1000, 1000, 1000]), Reading::Value { value: 900.0, source: "broker 2".into() });
+        assert_eq!(latency(&[1000, 1000, 820]), partial("the newest sample of broker 2 is 3m old"));
+        assert_eq!(latency(&[1000, 1000]), partial("Prometheus has no recent series of broker 2"));
+        assert!(matches!(latency(&[820, 820, 820]), Reading::Missing(why) if why.contains("brokers 0, 1, 2")));
+    }
 
     #[test]
     fn only_failures_that_clients_feel_are_errors() {

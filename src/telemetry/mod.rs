@@ -100,11 +100,7 @@ impl Prometheus {
             return gates::read_query(&self.client, query, now.as_second()).await;
         }
         let located = self.locate(snapshot, settings, now).await?;
-        if let Err(unfit) = located.freshness(settings).check_ages() {
-            return Ok(Reading::Missing(unfit.to_string()));
-        }
-        let (window, max_age) = (settings.window.as_secs(), settings.max_age.as_secs());
-        gates::read_brokers(&located.source, gate, window, max_age, located.now).await
+        gates::read_brokers(&located.source, gate, &located.freshness(settings)).await
     }
 }
 
