@@ -15,7 +15,11 @@ use super::{
 };
 use crate::model::ids::BrokerId;
 
-/// What is asked. It cannot be changed; delete the request to give the brokers back.
+const ONLY_URGENT_CHANGES: &str = "self.policy == oldSelf.policy && self.action == oldSelf.action \
+    && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) \
+    && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor)";
+
+/// What is asked. Only `urgent` can be changed; delete the request to put the brokers back in service.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "evenkeel.dev", version = "v1alpha1", kind = "BrokerMaintenance", namespaced)]
 #[kube(status = "BrokerMaintenanceStatus", shortname = "bm", category = "evenkeel")]
@@ -37,7 +41,7 @@ use crate::model::ids::BrokerId;
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "self == oldSelf", "message": "a request cannot be changed; delete it and make another"},
+    {"rule": ONLY_URGENT_CHANGES, "message": "only urgent can be changed; delete the request and make another"},
 ]))]
 pub struct BrokerMaintenanceSpec {
     /// The `BalancePolicy` of the cluster, in this namespace. Its mode, approval and gates apply.
@@ -48,7 +52,8 @@ pub struct BrokerMaintenanceSpec {
     /// The brokers' ids.
     #[schemars(length(min = 1, max = 1000))]
     pub brokers: Vec<Id>,
-    /// A drain that ignores windows and byte budgets.
+    /// Moves off these brokers ignore windows and byte budgets. Set on a request that stands, it keeps its plan and that
+    /// plan's approval.
     #[serde(default)]
     pub urgent: bool,
     /// How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`.

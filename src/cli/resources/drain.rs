@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use kube::{ResourceExt, api::PostParams};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -27,7 +30,7 @@ pub struct Options {
     /// Move only their leadership, and copy nothing
     #[arg(long)]
     demote: bool,
-    /// Ignore maintenance windows and byte budgets
+    /// Ignore maintenance windows and byte budgets; also raises a request that stands
     #[arg(long, conflicts_with = "demote")]
     urgent: bool,
     /// Keep the brokers empty for this long after the request is deleted [default: 1h]
@@ -95,12 +98,24 @@ async fn request(namespace: &Namespace, options: &Options, policy: &str) -> Resu
         Err(refusal) => refusal,
     };
     let Ok(Some(found)) = namespace.find::<BrokerMaintenance>(&name).await else { return Err(refusal) };
-    let asks =
-        |it: &BrokerMaintenance| (it.spec.policy.clone(), it.spec.action, it.brokers(), it.spec.urgent, it.hold_for());
-    match asks(&found) == asks(&wanted) && found.metadata.deletion_timestamp.is_none() {
-        true => Ok(name),
-        false => Err(Failure::Failed(format!("another request is called {name}: delete it, or choose a --name"))),
+    if !stands_for(&found, &wanted) {
+        return Err(Failure::Failed(format!("another request is called {name}: delete it, or choose a --name")));
     }
+    if options.urgent && !found.spec.urgent {
+        // The uid keeps this from raising another request that has taken the name meanwhile.
+        let raise = Patch::Merge(json!({"metadata": {"uid": found.uid()}, "spec": {"urgent": true}}));
+        namespace.ask(namespace.api::<BrokerMaintenance>().patch(&name, &PatchParams::default(), &raise)).await?;
+        terminal::say(format!("{name} is now urgent."));
+    }
+    Ok(name)
+}
+
+/// Urgency is left out: it can be raised, and a hook that asks again must not lower it.
+fn stands_for(found: &BrokerMaintenance, wanted: &BrokerMaintenance) -> bool {
+    let asks = |it: &BrokerMaintenance| (it.spec.policy.clone(), it.spec.action, it.brokers());
+    asks(found) == asks(wanted)
+        && (wanted.spec.hold_for.is_none() || found.hold_for() == wanted.hold_for())
+        && found.metadata.deletion_timestamp.is_none()
 }
 
 /// An error never ends the wait with success, and never releases a broker.
@@ -145,5 +160,19 @@ mod tests {
         assert_eq!(default_name("prod", "Drain", &[8, 7].into()), "prod-drain-7-8");
         let [first, second] = [100, 101].map(|end| default_name("prod", "Drain", &(0..end).collect()));
         assert!(first != second && first.len() <= 63 && is_object_name(&first), "{first}");
+    }
+
+    #[test]
+    fn a_request_stands_for_the_same_brokers_whatever_its_urgency() {
+        let request = |brokers: &[i32], urgent: bool, hold_for: Option<&str>| {
+            let spec =
+                json!({"policy": "prod", "action": "Drain", "brokers": brokers, "urgent": urgent, "holdFor": hold_for});
+            BrokerMaintenance::new("a", serde_json::from_value(spec).unwrap())
+        };
+        let standing = request(&[1], false, Some("5m"));
+        assert!(stands_for(&standing, &request(&[1], true, None)));
+        assert!(stands_for(&request(&[1], true, None), &request(&[1], false, None)));
+        assert!(!stands_for(&standing, &request(&[1, 2], true, None)));
+        assert!(!stands_for(&standing, &request(&[1], true, Some("1h"))));
     }
 }
