@@ -12,7 +12,7 @@ pub const POLICY_LABEL: &str = "evenkeel.dev/policy";
 /// On a plan: its policy's uid, which tells it from the plans of an earlier policy of the same name.
 pub const POLICY_UID_LABEL: &str = "evenkeel.dev/policy-uid";
 
-/// Keeps a policy or a plan until its moves and throttles are settled.
+/// Keeps a policy or a plan until its moves have ended and its throttles are removed.
 pub const FINALIZER: &str = "evenkeel.dev/settle";
 /// Our name in managed fields and events.
 pub const MANAGER: &str = "evenkeel";

@@ -54,7 +54,7 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
         return vec![Finding::warn(
             "Metrics and gates",
             "not checked without a list of brokers",
-            "mend Kafka's checks first",
+            "fix what the checks of Kafka report first",
         )];
     };
     let metrics = live.metrics.as_ref().zip(live.settings.metrics.as_ref());
@@ -79,7 +79,7 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
         findings.push(match reading {
             Reading::Value { value, source } => Finding::pass(check, format!("reads {value:.2} ({source})")),
             Reading::Missing(cause) | Reading::Partial { why: cause, .. } => {
-                Finding::fail(check, cause, "give it data, or take it out of spec.gates: it holds routine work")
+                Finding::fail(check, cause, "give it data, or take it out of spec.gates: it pauses balancing")
             }
         });
     }

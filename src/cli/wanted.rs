@@ -6,7 +6,7 @@ use super::Failure;
 use crate::model::{
     ids::{BrokerId, PartitionId, named, some_of},
     rules::{Rules, first_match},
-    snapshot::{Partition, Snapshot, Topic},
+    snapshot::{Partition, Snapshot, Storage, Topic},
 };
 
 /// The ids among `named` that Kafka neither lists nor has in any replica list. A dead broker is still in those lists.
@@ -55,7 +55,8 @@ pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
         holders.any(|broker| !rules.allows(&topic.name, broker))
     });
     let miscounted = partitions("topics.replicationFactor is not met for", &|topic, partition| {
-        let wanted = first_match(&rules.replication_factor, &topic.name);
+        // Shared storage has no replication factor to change.
+        let wanted = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
         wanted.is_some_and(|&wanted| partition.target().count() != wanted as usize)
     });
     let undrained =

@@ -114,7 +114,7 @@ fn partition_mut(topic: &mut Topic, number: i32) -> Option<&mut Partition> {
     topic.partitions.binary_search_by_key(&number, |p| p.partition).ok().map(|at| &mut topic.partitions[at])
 }
 
-/// Gives back the moves of partitions that metadata does not show.
+/// Returns the moves of partitions that metadata does not show.
 pub fn add_moves(snapshot: &mut Snapshot, moves: Vec<OngoingTopicReassignment>) -> Vec<(TopicName, Partition)> {
     let mut unseen = Vec::new();
     for topic in moves {

@@ -176,7 +176,8 @@ fn acl(operation: &Operation, resource: &str, flag: &str, missing_on: Option<Str
     let check = format!("ACL {} on {resource}", operation.name);
     let Some(missing_on) = missing_on else { return Finding::pass(check, "granted") };
     let cure = format!("kafka-acls.sh --add --allow-principal User:NAME --operation {} {flag}", operation.name);
-    let effect = if operation.only_to_act { "Evenkeel can advise, but not move" } else { "Evenkeel cannot look" };
+    let effect =
+        if operation.only_to_act { "Evenkeel can advise, but not move" } else { "Evenkeel cannot read the cluster" };
     let finding = if operation.only_to_act { Finding::warn } else { Finding::fail };
     finding(check, format!("missing on {missing_on}, so {effect}"), cure)
 }

@@ -19,7 +19,7 @@ pub const CORDONED: &str = "cordoned.log.dirs";
 /// The free space of one volume can change by this much between the readings of two of its dirs.
 const DRIFT: u64 = 64 * MIB;
 
-/// Sorted by path, so that a dir keeps its index from one look to the next.
+/// Sorted by path, so that a dir keeps its index from one read to the next.
 pub async fn read(
     pool: &Pool,
     address: &Address,

@@ -1,4 +1,4 @@
-//! One look at the cluster: metadata first, then the controller and every broker at once.
+//! One read of the cluster: metadata first, then the controller and every broker at once.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -36,7 +36,7 @@ use crate::{
 
 const ROLES: &str = "process.roles";
 
-/// What is kept from one look to the next.
+/// What is kept from one read to the next.
 #[derive(Default)]
 pub struct Observer {
     pub topic_configs: TopicConfigs,
@@ -215,7 +215,7 @@ async fn count_hidden(
         match ResponseError::try_from_code(topic.error_code) {
             Some(ResponseError::UnknownTopicOrPartition) => drop(logs.remove(name)),
             Some(ResponseError::TopicAuthorizationFailed) => drop(denied.insert(quoted(name))),
-            // It was created during this look, and counts until the next one shows it.
+            // It was created during this read, and counts until the next one shows it.
             _ => {}
         }
     }

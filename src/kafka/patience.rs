@@ -1,5 +1,5 @@
-//! Tells a slow party from a dead one. Calling a broker down holds all work for minutes, so the first time it gets as
-//! long as a request may take. After that it must not hold up every look.
+//! Tells a slow party from a dead one. Calling a broker down pauses all work for minutes, so the first time it gets as
+//! long as a request may take. After that it must not delay every metadata read.
 
 use std::{
     collections::HashMap,
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::wire::Address;
 use crate::{lock::locked, model::admin::ClusterError};
 
-/// How long a party that did not answer last time may hold a caller.
+/// How long a party that did not answer last time may delay a caller.
 const SECOND_TIME: Duration = Duration::from_millis(2500);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-//! Reasons to keep our hands off a cluster: another balancer, a migration, or metadata that hides faults.
+//! Reasons only to advise on a cluster: another balancer, a migration, or metadata that hides replicas out of sync.
 
 use std::{sync::Mutex, time::Duration};
 

@@ -76,7 +76,7 @@ impl Router {
         Self { pool: Arc::new(pool), bootstrap, expected, state: Mutex::default(), patience: Patience::default() }
     }
 
-    /// The routes of the last look, while they can be trusted.
+    /// The routes of the last metadata read, while they can be trusted.
     pub async fn routes(&self) -> Result<Arc<Routes>, ClusterError> {
         match self.trusted() {
             Some(routes) => Ok(routes),

@@ -131,7 +131,7 @@ pub struct Rules {
     pub drain: BTreeSet<BrokerId>,
     /// To lead nothing that another replica can lead.
     pub demote: BTreeSet<BrokerId>,
-    /// Left as they are: they gain nothing, lose nothing for balance, and have no share.
+    /// Left as they are: they get no new replica, give up none for balance, and have no share.
     pub exclude: BTreeSet<BrokerId>,
     /// Each rule overrides, figure by figure, those before it and what brokers report.
     pub capacity: Vec<CapacityRule>,

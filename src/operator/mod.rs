@@ -1,7 +1,7 @@
 //! Runs the engine for every `BalancePolicy`, keeps its state in Kubernetes, and publishes what it does.
 //!
 //! The replicas of an install elect a leader. The leader's [`supervisor`] gives each policy a task of its own, which
-//! reads all that it needs from the API server before each turn; watches only tell it when to wake.
+//! reads all that it needs from the API server before each reconcile pass; watches only wake it.
 
 mod calls;
 mod conditions;
@@ -124,7 +124,7 @@ fn start_logging(format: LogFormat) {
     }
 }
 
-/// Leads whenever no other replica does. It ends only with an error that waiting cannot mend.
+/// Leads whenever no other replica does. It ends only with an error that waiting cannot fix.
 async fn serve(context: &Context, supervisor: &mut Supervisor) -> Result<(), OperatorError> {
     check_resource::<BalancePolicy>(context, context.options.selector.as_deref()).await?;
     check_resource::<RebalancePlan>(context, None).await?;

@@ -19,7 +19,7 @@ const STEPS: u64 = 96;
 /// Figures are kept for this fraction of the time that they cover.
 const KEPT_FOR: u64 = 24;
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a look waits for newer figures when it has older ones.
+/// How long a caller waits for newer figures when it has older ones.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
@@ -115,7 +115,7 @@ struct Request {
     at: i64,
 }
 
-/// Reads the history in a task of its own, so that a look which gives up waiting leaves the work for the next one.
+/// Reads the history in a task of its own, so that a caller which gives up waiting leaves the work for the next one.
 #[derive(Default)]
 pub struct HistoryCache {
     kept: Option<(Request, Arc<History>)>,

@@ -19,7 +19,7 @@ use crate::{
 
 /// Seconds for which a mapping that fits is trusted.
 const TRUSTED_FOR: u64 = 10 * 60;
-/// Seconds for which an outcome is reused, so that the gates of one turn ask once, and fail once.
+/// Seconds for which an outcome is reused, so that gates that are read together ask once, and fail once.
 const REUSED_FOR: u64 = 1;
 
 /// This cluster's series as they stand.

@@ -58,7 +58,7 @@ pub struct Prometheus {
     memory: Mutex<Memory>,
 }
 
-/// What is kept from one look to the next.
+/// What is kept from one measurement to the next.
 #[derive(Default)]
 struct Memory {
     history: HistoryCache,

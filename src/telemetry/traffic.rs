@@ -47,7 +47,7 @@ impl Recent {
     }
 }
 
-/// What earlier looks showed of a topic.
+/// What earlier measurements showed of a topic.
 struct Seen {
     leaders: u64,
     /// When its leaders were first seen to differ from those before.

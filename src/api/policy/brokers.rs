@@ -22,13 +22,13 @@ pub struct BrokersSpec {
     pub drain: Vec<Id>,
     /// Brokers that lead no partition that another replica can lead.
     pub demote: Vec<Id>,
-    /// Brokers that are left as they are: they gain nothing, and lose nothing for balance.
+    /// Brokers that are left as they are: they get no new replica, and give up none for balance.
     pub exclude: Vec<Id>,
     /// How long the set of brokers must be unchanged before a new broker is filled. Default: `30s`.
     pub steady_for: Option<Span>,
     /// What brokers can carry. Fair shares follow it. A figure that is not given is what the broker reports, if anything.
     pub capacity: CapacitySpec,
-    /// Never crossed by a plan, and mended first when already broken.
+    /// Never crossed by a plan, and restored first when a broker is already past one.
     pub limits: LimitsSpec,
 }
 

@@ -29,11 +29,11 @@ pub struct ExecutionSpec {
     /// Moves that copy nothing, at a time. Default: 50.
     #[schemars(range(min = 1))]
     pub max_concurrent_leader_changes: Option<u32>,
-    /// A move that gains nothing for this long is cancelled, if that is safe. Default: `30m`.
+    /// A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`.
     pub stall_deadline: Option<Span>,
     /// On shared storage, how long a move keeps its slot after its new leader serves. Default: `5s`.
     pub warm_up: Option<Span>,
-    /// What one plan may copy for balance. It is spent where it relieves most. Default: no limit.
+    /// What one plan may copy for balance. It is spent where it helps most. Default: no limit.
     pub max_bytes_per_plan: Option<Size>,
     /// What may be copied in one day of `timeZone`. Repairs and urgent drains ignore it. Default: no limit.
     pub max_bytes_per_day: Option<Size>,

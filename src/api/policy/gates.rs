@@ -22,11 +22,13 @@ const NEEDS_PROMETHEUS: &str = "needs spec.prometheus";
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct GatesSpec {
-    /// The calm that is needed after a fault, so that a rolling restart is sat out. Default: `2m`.
+    /// How long all replicas must be back in sync before work goes on, so that none runs during a rolling restart.
+    /// Default: `2m`.
     pub stable_for: Option<Span>,
-    /// Regular expressions of topics whose faults hold nothing up. They are not moved for balance.
+    /// Regular expressions of topics that pause no work when they are under-replicated or offline. They are not moved
+    /// for balance.
     pub ignore_topics: Vec<String>,
-    /// How long a breached client gate only lowers the throttle before it holds new batches too. Default: `30s`.
+    /// How long a breached client gate only lowers the throttle before it pauses new moves too. Default: `30s`.
     pub hold_after: Option<Span>,
     /// How long a client gate may stay breached before the plan is rolled back. Default: never.
     pub rollback_after: Option<Span>,
@@ -53,7 +55,7 @@ pub struct GatesSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct BrokerGate {
-    /// `false` turns the gate off. A gate that is named and on holds routine work while it has no data.
+    /// `false` turns the gate off. A gate that is named and on pauses balancing while it has no data.
     pub enabled: Option<bool>,
     /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
     pub max: Option<f64>,
@@ -86,7 +88,7 @@ pub struct CustomGate {
     /// Its name in status and metrics.
     #[schemars(length(max = 63), regex(pattern = "^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
     pub name: String,
-    /// An instant query, of which more is worse. Its largest value counts, and an empty result holds routine work.
+    /// An instant query, of which more is worse. Its largest value counts, and an empty result pauses balancing.
     #[schemars(length(min = 1, max = 8192))]
     pub query: String,
     /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.

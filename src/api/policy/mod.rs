@@ -88,7 +88,7 @@ pub struct BalancePolicySpec {
     /// Starts nothing new. Moves in flight and their throttles are still looked after.
     #[serde(default)]
     pub suspend: bool,
-    /// The time between looks at a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.
+    /// The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.
     pub interval: Option<Span>,
     /// How long an imbalance must last to start a plan. Default: `5m`.
     pub trigger_for: Option<Span>,

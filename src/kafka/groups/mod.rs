@@ -28,7 +28,7 @@ use crate::{
     model::{ids::some_of, rules::Patterns, settings::GateSource, signals::Reading},
 };
 
-/// For one reading as a whole, since the engine's turn waits for it.
+/// For one reading as a whole.
 const TIME_ALLOWED: Duration = Duration::from_secs(5);
 const MAX_GROUPS: usize = 2000;
 

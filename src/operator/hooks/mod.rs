@@ -1,7 +1,7 @@
 //! Requests that come from outside a policy's spec. They reach the engine only as brokers to drain or demote.
 //!
-//! Each round reads them, adds what has been accepted to the settings, judges them by the engine's turn, and then
-//! writes. So a broker is always asked for, and that is stored, before it is called drained.
+//! Each reconcile pass reads them, adds what has been accepted to the settings, judges them by the engine's
+//! result, and then writes. So a broker is always asked for, and that is stored, before it is called drained.
 
 mod maintenance;
 pub mod nodes;
@@ -38,7 +38,7 @@ use crate::{
     planner,
 };
 
-/// Between looks while a request is waiting for something that no watch tells of.
+/// Between passes while a request is waiting for something that no watch tells of.
 const POLL: Duration = Duration::from_secs(5);
 
 pub struct Hooks {
@@ -49,7 +49,7 @@ pub struct Hooks {
     on_leaving_nodes: nodes::Leaving,
 }
 
-/// All that is asked of one policy in one round.
+/// All that is asked of one policy in one pass.
 pub struct Requests {
     maintenances: Vec<Maintenance>,
     scalings: Vec<Scaling>,
@@ -110,7 +110,7 @@ impl Hooks {
         Ok(objects)
     }
 
-    /// Returns how soon the requests need another round.
+    /// Returns how soon the requests need another pass.
     pub async fn carry_out(&self, verdicts: Verdicts, events: &mut Events) -> Result<Option<Duration>, KubeError> {
         let mut due = vec![verdicts.next_hold_ends.map(|end| elapsed(Timestamp::now(), end))];
         for verdict in verdicts.maintenances {
@@ -149,7 +149,7 @@ impl Requests {
         }
     }
 
-    /// With no look at the cluster nothing is complete, and nothing that was asked is taken back.
+    /// With no metadata read nothing is complete, and nothing that was asked is taken back.
     pub fn unjudged(self, why: &Report) -> Verdicts {
         Verdicts {
             maintenances: self.maintenances.into_iter().map(|request| request.unjudged(why.clone())).collect(),

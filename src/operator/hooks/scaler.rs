@@ -33,7 +33,7 @@ pub struct Verdict {
     may_act: bool,
 }
 
-/// The step is tried again as it is, with no new wait for a second look.
+/// The step is tried again as it is, with no new wait for a second metadata read.
 const CANNOT_SCALE: &str = "CannotScale";
 const WORKLOAD_UNAVAILABLE: &str = "WorkloadUnavailable";
 
@@ -108,7 +108,7 @@ impl Verdict {
         context.check_leading()?;
         let has_acted = match self.act(&api).await {
             Ok(has_acted) => has_acted,
-            // The scaler or its workload has changed since the look, so the step no longer holds.
+            // The scaler or its workload has changed since it was read, so the step no longer holds.
             Err(error) if error.is_conflict() => return Ok(Some(Duration::from_millis(250))),
             Err(error) => {
                 self.step.report =

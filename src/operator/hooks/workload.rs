@@ -26,7 +26,7 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Far past any Kafka cluster. It bounds what a wrong number in a workload can cost us.
 const MOST_MEMBERS: u32 = 10_000;
 
-/// A scaler's workload, as it was read before the look at Kafka.
+/// A scaler's workload, as it was read before Kafka's metadata.
 pub struct Target {
     api: Objects,
     object: DynamicObject,

@@ -1,4 +1,4 @@
-//! Why a policy's turn could not be taken, or was taken only to look after what is in flight.
+//! Why a policy's reconcile pass could not run, or ran only to look after what is in flight.
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! Settles, for one rule, which target is each broker's.
+//! Decides, for one rule, which target is each broker's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
