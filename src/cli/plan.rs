@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 use super::{Failure, block_on, source::Source, terminal, wanted};
 use crate::{
     engine, import,
-    load::unmet::unmet_rules,
     model::{
-        ids::{BrokerId, PartitionId, named, some_of},
-        plan::{Kind, Move, Plan, PlanRequest},
+        ids::{BrokerId, named},
+        plan::{Kind, Plan, PlanRequest},
         rules::Rules,
         settings::Settings,
         snapshot::Snapshot,
@@ -58,11 +57,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     };
     wanted::check_ids(&snapshot, &settings.rules, &BTreeSet::new())?;
     let plan = all_that_is_due(&snapshot, &settings)?;
-    let unmet = unmet_rules(&snapshot, &settings.rules).into_iter().map(|rule| rule.to_string());
-    let unmet: Vec<_> = unmet.chain(left_on_dead_brokers(&snapshot, &settings.rules, &plan)).collect();
     drop(snapshot);
-    show(Report { plan: &plan, record: None }, options.output)?;
-    wanted::fail_on(unmet)
+    show(Report { plan: &plan, record: None }, options.output)
 }
 
 pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan, Failure> {
@@ -83,17 +79,6 @@ pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan,
 fn dead_and_drained(snapshot: &Snapshot, rules: &Rules) -> BTreeSet<BrokerId> {
     let is_dead = |id: &BrokerId| snapshot.broker(*id).is_none_or(|broker| broker.down && !broker.unreachable);
     rules.drain.iter().copied().filter(is_dead).collect()
-}
-
-/// A repair does as much as it can, where a drain that does not fit is refused whole.
-fn left_on_dead_brokers(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> Option<String> {
-    let dead = dead_and_drained(snapshot, rules);
-    let freed = plan.moves.iter().filter(|step| !step.to.iter().any(|id| dead.contains(id)));
-    let freed: BTreeSet<_> = freed.map(Move::id).collect();
-    let held = snapshot.partitions().filter(|(_, partition)| partition.target().any(|id| dead.contains(&id)));
-    let held = held.map(|(topic, partition)| PartitionId::new(&topic.name, partition.partition));
-    let left = some_of(held.filter(|id| !freed.contains(id)));
-    (!left.is_empty()).then(|| format!("{} cannot be drained of {left}; the plan's advice says why", named(&dead)))
 }
 
 pub fn show(report: Report, format: Format) -> Result<(), Failure> {
@@ -129,15 +114,16 @@ mod tests {
     use crate::model::plan::Purpose;
 
     #[test]
-    fn draining_a_dead_broker_is_a_repair_and_what_stays_on_it_is_named() {
-        let partitions = json!([{"partition": 0, "replicas": [0, 7], "isr": [0]}, {"partition": 1, "replicas": [0, 1, 7], "isr": [0, 1]}]);
-        let topics = json!([{"name": "orders", "partitions": partitions}]);
-        let snapshot = json!({"version": 1, "brokers": [{"id": 0}, {"id": 1}], "topics": topics});
-        let snapshot: Snapshot = serde_json::from_value(snapshot).unwrap();
-        let mut settings = Settings::default();
-        settings.rules.drain.insert(BrokerId(7));
-        let plan = all_that_is_due(&snapshot, &settings).unwrap();
-        assert_eq!((plan.moves[0].partition, plan.moves[0].serves), (0, Purpose::Repair));
-        assert!(left_on_dead_brokers(&snapshot, &settings.rules, &plan).unwrap().contains("drained of orders-1;"));
+    fn draining_a_dead_broker_is_a_repair_and_is_still_refused_when_it_does_not_fit() {
+        let drain = |replicas: &[i32]| {
+            let topics =
+                json!([{"name": "orders", "partitions": [{"partition": 0, "replicas": replicas, "isr": [0]}]}]);
+            let snapshot = json!({"version": 1, "brokers": [{"id": 0}, {"id": 1}], "topics": topics});
+            let mut settings = Settings::default();
+            settings.rules.drain.insert(BrokerId(7));
+            all_that_is_due(&serde_json::from_value(snapshot).unwrap(), &settings)
+        };
+        assert_eq!(drain(&[0, 7]).unwrap().moves[0].serves, Purpose::Repair);
+        assert!(matches!(drain(&[0, 1, 7]), Err(Failure::Failed(why)) if why.starts_with("cannot drain broker 7")));
     }
 }

@@ -251,7 +251,9 @@ items:
             ("---\na: 1\n".repeat(1025), "documents: the limit is 1024"),
             (format!("a: &a 1\nb: {}", list("*a", 200)), "for each anchor (&name): the limit is 10"),
         ] {
-            let message = documents(&Text::sample(&body)).err().unwrap().message;
+            // Files are read on the main thread, whose stack is larger than a test's.
+            let read = move || documents(&Text::sample(&body)).err().unwrap().message;
+            let message = std::thread::Builder::new().stack_size(8 << 20).spawn(read).unwrap().join().unwrap();
             assert!(message.starts_with("it has too many") && message.contains(expected), "{message}");
         }
     }

@@ -16,7 +16,6 @@ use self::{
 use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal, wanted};
 use crate::{
     engine::{self, Observation, RunMode, ports::Store},
-    load::unmet::unmet_rules,
     model::{
         ids::counted,
         progress::{Origin, Phase, PlanRecord},
@@ -174,7 +173,5 @@ fn conclude(options: &Options, driver: &Driver, snapshot: &Snapshot) -> Result<(
 }
 
 fn check_done(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
-    let rules = &driver.settings().rules;
-    let unmet = unmet_rules(snapshot, rules).into_iter().map(|rule| rule.to_string());
-    wanted::fail_on(wanted::not_done(snapshot, rules).into_iter().chain(unmet))
+    wanted::fail_on(wanted::not_done(snapshot, &driver.settings().rules))
 }

@@ -199,14 +199,14 @@ spec:
                       type: integer
                     type: array
                   exclude:
-                    description: 'Brokers that are left as they are: they gain nothing, and lose nothing for balance.'
+                    description: 'Brokers that are left as they are: they get no new replica, and give up none for balance.'
                     items:
                       format: int32
                       minimum: 0.0
                       type: integer
                     type: array
                   limits:
-                    description: Never crossed by a plan, and mended first when already broken.
+                    description: Never crossed by a plan, and restored first when a broker is already past one.
                     properties:
                       diskPercent:
                         description: 'How full a disk may be. Default: 85.'
@@ -246,7 +246,7 @@ spec:
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                     x-kubernetes-int-or-string: true
                   maxBytesPerPlan:
-                    description: 'What one plan may copy for balance. It is spent where it relieves most. Default: no limit.'
+                    description: 'What one plan may copy for balance. It is spent where it helps most. Default: no limit.'
                     minimum: 1.0
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                     x-kubernetes-int-or-string: true
@@ -271,7 +271,7 @@ spec:
                     minimum: 0.0
                     type: number
                   stallDeadline:
-                    description: 'A move that gains nothing for this long is cancelled, if that is safe. Default: `30m`.'
+                    description: 'A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`.'
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                     type: string
@@ -389,7 +389,7 @@ spec:
                           pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
                           type: string
                         query:
-                          description: An instant query, of which more is worse. Its largest value counts, and an empty result holds routine work.
+                          description: An instant query, of which more is worse. Its largest value counts, and an empty result pauses balancing.
                           maxLength: 8192
                           minLength: 1
                           type: string
@@ -409,7 +409,7 @@ spec:
                     description: 'Failed produce and fetch results a second. Default: breached when doubled and above 5.'
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on holds routine work while it has no data.'
+                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -425,7 +425,7 @@ spec:
                     description: 'The worst broker''s 99th percentile for consumers'' fetches, long poll included, in milliseconds. Default: breached when doubled and above 2000.'
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on holds routine work while it has no data.'
+                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -438,12 +438,12 @@ spec:
                         type: integer
                     type: object
                   holdAfter:
-                    description: 'How long a breached client gate only lowers the throttle before it holds new batches too. Default: `30s`.'
+                    description: 'How long a breached client gate only lowers the throttle before it pauses new moves too. Default: `30s`.'
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                     type: string
                   ignoreTopics:
-                    description: Regular expressions of topics whose faults hold nothing up. They are not moved for balance.
+                    description: Regular expressions of topics that pause no work when they are under-replicated or offline. They are not moved for balance.
                     items:
                       type: string
                     type: array
@@ -451,7 +451,7 @@ spec:
                     description: 'The worst broker''s 99th percentile for produce requests, in milliseconds. Default: breached when doubled and above 500.'
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on holds routine work while it has no data.'
+                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -491,7 +491,7 @@ spec:
                     description: 'The worst broker''s 99th percentile of time in the request queue, in milliseconds. Default: breached when doubled and above 200.'
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on holds routine work while it has no data.'
+                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -509,7 +509,7 @@ spec:
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                     type: string
                   stableFor:
-                    description: 'The calm that is needed after a fault, so that a rolling restart is sat out. Default: `2m`.'
+                    description: 'How long all replicas must be back in sync before work goes on, so that none runs during a rolling restart. Default: `2m`.'
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                     type: string
@@ -721,7 +721,7 @@ spec:
                   message: only counts accept a tolerancePercent of 0
                   rule: '!has(self.cpu) || !has(self.cpu.tolerancePercent) || self.cpu.tolerancePercent > 0'
               interval:
-                description: 'The time between looks at a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.'
+                description: 'The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.'
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                 type: string
@@ -1080,6 +1080,7 @@ spec:
                       - name
                       - valueSecret
                       type: object
+                    maxItems: 32
                     type: array
                   history:
                     description: 'Lasting load, which drives copies, is taken over as much of this as exists. Default: `24h`.'
@@ -1096,24 +1097,31 @@ spec:
                     properties:
                       brokerSeries:
                         description: Any series that each broker has exactly once. Its labels name the broker, and its samples show freshness.
+                        maxLength: 8192
                         type: string
                       bytesIn:
                         description: Bytes a second that producers write, with the label `topic` and the labels of `brokerSeries`. Write `$selector` between each series' braces, and `$window` for its range.
+                        maxLength: 8192
                         type: string
                       bytesOut:
                         description: Bytes a second that consumers read, likewise.
+                        maxLength: 8192
                         type: string
                       cpu:
                         description: Cores in use, with the labels of `brokerSeries`.
+                        maxLength: 8192
                         type: string
                       logEndOffset:
                         description: The series of each log's end offset, likewise.
+                        maxLength: 8192
                         type: string
                       logSize:
                         description: The series of each log's size, with the labels `topic` and `partition`.
+                        maxLength: 8192
                         type: string
                       logStartOffset:
                         description: The series of each log's first offset, likewise.
+                        maxLength: 8192
                         type: string
                     required:
                     - brokerSeries
@@ -1122,6 +1130,7 @@ spec:
                     type: object
                   selector:
                     description: Label matchers that pick this cluster's series, as in `namespace="kafka"`. Needed when Prometheus holds several.
+                    maxLength: 4096
                     type: string
                   tenant:
                     description: For Mimir, Cortex and Thanos. Sent as `X-Scope-OrgID` and `THANOS-TENANT`.
@@ -1194,7 +1203,7 @@ spec:
                 description: Starts nothing new. Moves in flight and their throttles are still looked after.
                 type: boolean
               topics:
-                description: Rules for topics. Their regular expressions match anywhere in a name unless anchored.
+                description: Rules for topics. Their regular expressions match anywhere in a name unless anchored, and their classes are ASCII. All of a policy's together may take 32 MiB once compiled.
                 properties:
                   exclude:
                     description: Topics that are not moved for balance, but are still drained and repaired.

@@ -43,7 +43,7 @@ spec:
         description: Asks for brokers to be drained or demoted. Wait for its condition Complete.
         properties:
           spec:
-            description: What is asked. It cannot be changed; delete the request to give the brokers back.
+            description: What is asked. Only `urgent` can be changed; delete the request to put the brokers back in service.
             properties:
               action:
                 description: '`Drain` empties the brokers. `Demote` moves only their leadership.'
@@ -71,7 +71,7 @@ spec:
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                 type: string
               urgent:
-                description: A drain that ignores windows and byte budgets.
+                description: Moves off these brokers ignore windows and byte budgets. Set on a request that stands, it keeps its plan and that plan's approval.
                 type: boolean
             required:
             - action
@@ -79,8 +79,8 @@ spec:
             - policy
             type: object
             x-kubernetes-validations:
-            - message: a request cannot be changed; delete it and make another
-              rule: self == oldSelf
+            - message: only urgent can be changed; delete the request and make another
+              rule: self.policy == oldSelf.policy && self.action == oldSelf.action && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor)
           status:
             default:
               observedGeneration: -1
