@@ -12,6 +12,7 @@ mod scenarios;
 mod seeds;
 mod store;
 mod world;
+mod writes;
 
 fn patterns(pattern: &str) -> crate::model::rules::Patterns {
     crate::model::rules::PatternCompiler::default().compile(&[pattern]).expect("a test's own pattern is valid")

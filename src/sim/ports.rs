@@ -53,7 +53,7 @@ impl Port {
     }
 
     /// Hands control back to the simulator until the clock has moved on.
-    async fn wait(&self, span: Duration) {
+    pub(super) async fn wait(&self, span: Duration) {
         let until = self.world().now() + span;
         poll_fn(|context| {
             let mut world = self.world();
@@ -109,6 +109,12 @@ impl Port {
         fate
     }
 
+    async fn gate(&self, source: &GateSource) -> Reading {
+        let delay = self.world().prometheus.gate_delay;
+        self.wait(delay).await;
+        self.world().reading(source)
+    }
+
     async fn reach_store(&self) -> Result<(), StoreError> {
         self.unless_dead().await;
         let world = &mut *self.world();
@@ -137,8 +143,9 @@ impl Port {
 impl World {
     fn observe(&mut self, process: usize) -> Result<Snapshot, ClusterError> {
         // The client keeps to one broker until that lets it down, and the next may be further behind.
-        let source = self.processes[process].source.filter(|&broker| self.kafka.is_alive(broker));
-        let source = source.or_else(|| self.dice.pick(&self.kafka.live()));
+        let source = self.processes[process].source.filter(|&broker| self.kafka.answers_us(broker));
+        let answering = || self.kafka.live().into_iter().filter(|&broker| self.kafka.answers_us(broker));
+        let source = source.or_else(|| self.dice.pick(&answering().collect::<Vec<_>>()));
         self.processes[process].source = source.filter(|_| !self.dice.chance(self.mishaps.lost_request));
         let Some(asked) = self.processes[process].source else {
             self.hinder();
@@ -149,21 +156,6 @@ impl World {
         self.processes[process].shown.note_snapshot(self.kafka.now, &snapshot);
         self.sabotage.bend_snapshot(&mut snapshot);
         Ok(snapshot)
-    }
-
-    fn write(&mut self, who: Identity, write: &Write) -> Result<(), ClusterError> {
-        let write = self.bend_write(write);
-        self.judge_write(who, &write);
-        let result = match (self.refuses)(&write) {
-            true => Err(ClusterError::Refused("policy violation".into())),
-            false => self.kafka.apply(&write),
-        };
-        self.trace(format_args!("process {}: {write:?}: {result:?}", who.process));
-        if result.is_ok() {
-            self.judge_effect(who.process, &write);
-            self.writes.push((self.now(), write));
-        }
-        result
     }
 }
 
@@ -195,8 +187,16 @@ impl Cluster for Port {
         Ok(views)
     }
 
-    async fn log_ends(&self, _: &LogEndQuery) -> LogEnds {
-        todo!()
+    async fn log_ends(&self, query: &LogEndQuery) -> LogEnds {
+        self.unless_dead().await;
+        let ends = {
+            let world = &mut *self.world();
+            let mut ends = world.kafka.log_ends(query);
+            ends.retain(|_, _| !world.dice.chance(world.mishaps.lost_request));
+            ends
+        };
+        self.travel().await;
+        ends
     }
 
     async fn write(&self, writes: &[Write]) -> Vec<Result<(), ClusterError>> {
@@ -212,7 +212,7 @@ impl Cluster for Port {
     }
 
     async fn read_groups(&self, source: &GateSource) -> Reading {
-        self.world().prometheus.read(source)
+        self.gate(source).await
     }
 }
 
@@ -232,7 +232,7 @@ impl Metrics for Port {
     }
 
     async fn read_gate(&self, source: &GateSource, _: &Snapshot, _: &MetricsSettings, _: Timestamp) -> Reading {
-        self.world().prometheus.read(source)
+        self.gate(source).await
     }
 }
 

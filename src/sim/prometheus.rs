@@ -18,11 +18,20 @@ pub struct Prometheus {
     pub away: bool,
     /// How long it takes to answer for the traffic.
     pub delay: Duration,
+    /// How long a gate's query takes, or a read of consumer groups.
+    pub gate_delay: Duration,
     /// Brokers whose exporter has stopped, and since when.
     pub stopped: BTreeMap<BrokerId, Duration>,
     /// History reaches back to the start of the run, and no further.
     pub new: bool,
-    readings: BTreeMap<String, f64>,
+    readings: BTreeMap<String, Series>,
+}
+
+#[derive(Default)]
+struct Series {
+    /// On every broker that has no value of its own.
+    level: f64,
+    own: BTreeMap<BrokerId, f64>,
 }
 
 fn series(source: &GateSource) -> String {
@@ -37,17 +46,34 @@ impl Prometheus {
     /// No value takes the series away.
     pub fn set(&mut self, source: &GateSource, value: Option<f64>) {
         match value {
-            Some(value) => self.readings.insert(series(source), value),
+            Some(value) => self.readings.insert(series(source), Series { level: value, own: BTreeMap::new() }),
             None => self.readings.remove(&series(source)),
         };
     }
 
-    pub fn read(&self, source: &GateSource) -> Reading {
+    pub fn set_on(&mut self, broker: BrokerId, source: &GateSource, value: f64) {
+        self.readings.entry(series(source)).or_default().own.insert(broker, value);
+    }
+
+    /// The worst of the live brokers whose samples are no older than `max_age`.
+    pub fn read(&self, kafka: &Kafka, source: &GateSource, max_age: Duration) -> Reading {
         let from_kafka = matches!(source, GateSource::ConsumerLag(_) | GateSource::RebalancingGroups(_));
-        match self.readings.get(&series(source)) {
-            _ if self.away && !from_kafka => Reading::Missing("Prometheus does not answer".into()),
-            Some(&value) => Reading::Value { value, source: "broker 0".into() },
-            None => Reading::Missing("no such series".into()),
+        let series = match self.readings.get(&series(source)) {
+            _ if self.away && !from_kafka => return Reading::Missing("Prometheus does not answer".into()),
+            Some(series) => series,
+            None => return Reading::Missing("no such series".into()),
+        };
+        if from_kafka || matches!(source, GateSource::PromQl(_)) {
+            return Reading::Value { value: series.level, source: String::new() };
+        }
+        let is_stale = |broker: &BrokerId| self.stopped.get(broker).is_some_and(|&since| kafka.now - since > max_age);
+        let (stale, fresh): (Vec<_>, Vec<_>) = kafka.live().into_iter().partition(is_stale);
+        let values = fresh.iter().rev().map(|broker| (broker, series.own.get(broker).copied().unwrap_or(series.level)));
+        let why = || format!("the series of broker {} are stale", some_of(&stale));
+        match values.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(broker, value)| (format!("broker {broker}"), value)) {
+            None => Reading::Missing(why()),
+            Some((source, value)) if stale.is_empty() => Reading::Value { value, source },
+            Some((source, value)) => Reading::Partial { value, source, why: why() },
         }
     }
 

@@ -46,7 +46,7 @@ impl Sabotage {
     pub fn bend_throttles(self, kafka: &Kafka, query: &ThrottleQuery, views: &mut ThrottleViews) {
         for (broker, view) in views {
             match self {
-                Self::FakeReadBack => *view = kafka.head().throttles(*broker, &query[broker]),
+                Self::FakeReadBack => *view = kafka.configs_in(kafka.head(), *broker, &query[broker]),
                 Self::SwallowRestores => view.lists.values_mut().for_each(|lists| lists.retain(|_, it| !it.is_empty())),
                 _ => {}
             }

@@ -11,10 +11,17 @@ use super::{
     prometheus::Prometheus,
     sabotage::Sabotage,
     store::{ApiServer, Identity, LEASE_DURATION},
+    writes::LateWrite,
 };
 use crate::{
     engine::RunMode,
-    model::{admin::Write, ids::BrokerId, settings::Settings, units::after},
+    model::{
+        admin::{ClusterError, Write},
+        ids::BrokerId,
+        settings::{GateSource, Settings},
+        signals::Reading,
+        units::after,
+    },
 };
 
 /// Noon on Monday, 2 March 2026, in UTC.
@@ -32,6 +39,8 @@ pub struct Mishaps {
     pub slow_call: f64,
     /// A call to the store hangs for longer than the lease lasts.
     pub freeze: f64,
+    /// A write to Kafka gets no answer, and is applied up to a minute later.
+    pub late_write: f64,
 }
 
 #[derive(Clone)]
@@ -59,6 +68,8 @@ pub struct Process {
     pub shown: Shown,
 }
 
+pub type Matcher = fn(&Write) -> bool;
+
 pub struct World {
     pub epoch: Timestamp,
     pub kafka: Kafka,
@@ -71,7 +82,11 @@ pub struct World {
     /// How long a look at the whole cluster takes.
     pub look_time: Duration,
     /// Kafka refuses these writes, as a missing ACL or a broker-side policy would.
-    pub refuses: fn(&Write) -> bool,
+    pub refuses: fn(&Write) -> Option<ClusterError>,
+    /// The next write that matches gets no answer, and is applied this much later.
+    pub delays_once: Option<(Matcher, Duration)>,
+    /// In the order in which they will be applied.
+    pub late_writes: Vec<LateWrite>,
     pub sabotage: Sabotage,
     pub judge: Judge,
     /// When the acting process was last kept from its work, by a crash, a lost call or a lost API server.
@@ -94,7 +109,9 @@ impl World {
             dice,
             mishaps: Mishaps::default(),
             look_time: Duration::ZERO,
-            refuses: |_| false,
+            refuses: |_| None,
+            delays_once: None,
+            late_writes: Vec::new(),
             sabotage: Sabotage::None,
             hindered_at: Duration::ZERO,
             writes: Vec::new(),
@@ -142,7 +159,22 @@ impl World {
         }
     }
 
+    /// A gate, as the first policy would read it.
+    pub fn reading(&self, source: &GateSource) -> Reading {
+        let metrics = self.policies.first().and_then(|policy| policy.settings.metrics).unwrap_or_default();
+        self.prometheus.read(&self.kafka, source, metrics.max_age)
+    }
+
+    pub fn delete_journal(&mut self) {
+        self.trace(format_args!("the journal is deleted"));
+        self.api.journal = None;
+        self.api.revision += 1;
+        self.judge.journal_deleted = true;
+        self.hinder();
+    }
+
     pub fn advance_to(&mut self, end: Duration) {
+        self.land_late_writes(end);
         self.kafka.advance_to(end);
         // The holder renews in the background, as long as it lives and reaches the API server.
         if let Some(lease) = &mut self.api.lease {

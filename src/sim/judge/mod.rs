@@ -5,6 +5,7 @@
 //! cluster had been undisturbed for longer than metadata can lag.
 
 mod configs;
+mod journal;
 mod moves;
 mod pace;
 mod throttles;
@@ -24,7 +25,6 @@ use super::{
 use crate::model::{
     admin::{ThrottleViews, Write},
     ids::{BrokerId, PartitionId, TopicId},
-    journal::{ActiveMove, Direction},
     plan::{Kind, Move, Plan, Purpose},
     progress::Phase,
     snapshot::Snapshot,
@@ -81,6 +81,7 @@ impl Shown {
             let known = self.throttles.entry(*broker).or_default();
             known.rates.clone_from(&view.rates);
             known.lists.extend(view.lists.clone());
+            known.min_isr.extend(view.min_isr.clone());
         }
     }
 }
@@ -102,6 +103,8 @@ pub struct Judge {
     pub meddled: BTreeSet<PartitionId>,
     /// Topics that were made again unseen, on a version of Kafka that cannot refuse a move for its length.
     pub got_a_predecessors_move: BTreeSet<TopicId>,
+    /// Someone has deleted the journal, and it has not been written again.
+    pub journal_deleted: bool,
     ours: BTreeMap<PartitionId, Ours>,
     /// Partitions whose move we have cancelled, which leaves their order to be put back.
     cancelled: BTreeSet<PartitionId>,
@@ -119,6 +122,7 @@ impl Judge {
             skips_reassignments: false,
             meddled: BTreeSet::new(),
             got_a_predecessors_move: BTreeSet::new(),
+            journal_deleted: false,
             ours: BTreeMap::new(),
             cancelled: BTreeSet::new(),
             first_down: BTreeMap::new(),
@@ -155,7 +159,7 @@ struct Case<'a> {
 
 impl<'a> Case<'a> {
     fn new(world: &'a World, process: usize) -> Self {
-        Self { world, process, truth: world.kafka.snapshot(world.kafka.head()) }
+        Self { world, process, truth: world.kafka.truth() }
     }
 
     /// What is wrong in the true state, if the engine could have known.
@@ -166,20 +170,15 @@ impl<'a> Case<'a> {
         (was_shown || self.world.was_undisturbed(self.process)).then_some(message)
     }
 
-    fn flight_of(&self, id: &PartitionId) -> Option<&'a ActiveMove> {
-        self.world.api.journal.as_ref()?.flights.iter().find(|flight| flight.partition == *id)
-    }
-
-    /// The plan for which, by the journal, a partition is being written to.
+    /// The plan for which a partition is being written to.
     fn plan_of(&self, id: &PartitionId) -> Option<(&'a StoredPlan, &'a Move)> {
-        let flight = self.flight_of(id)?;
-        let stored = self.world.api.plans.iter().find(|stored| stored.record.name == flight.plan)?;
+        let intent = self.world.intent_for(id)?;
+        let stored = self.world.api.plans.iter().find(|stored| stored.record.name == *intent.plan)?;
         Some((stored, stored.move_of(id)?))
     }
 
     fn is_going_back(&self, stored: &StoredPlan) -> bool {
-        let run = self.world.api.journal.as_ref().and_then(|journal| journal.run.as_ref());
-        run.is_some_and(|run| run.plan == stored.record.name && run.direction == Direction::Back)
+        self.world.rolls_back(&stored.record.name)
             || matches!(stored.record.status.phase, Phase::RollingBack | Phase::RolledBack)
             || stored.record.asked.rollback && stored.record.status.phase.has_ended()
     }
@@ -251,6 +250,7 @@ impl World {
 
     /// Whenever the clock has moved.
     pub fn judge_moment(&mut self) {
+        self.judge.journal_deleted &= self.api.journal.is_none();
         let head = self.kafka.head();
         self.judge.ours.retain(|id, _| head.assignment(id).is_some_and(|state| state.is_moving()));
         for (id, ours) in &mut self.judge.ours {

@@ -5,7 +5,6 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{Case, Rule, work_of};
 use crate::{
     model::{
-        admin::Write,
         ids::{BrokerId, DirPath, PartitionId},
         plan::Move,
         snapshot::{Partition, Snapshot, Storage, Topic},
@@ -58,7 +57,9 @@ impl Case<'_> {
             return Vec::new();
         }
         let Some((stored, planned)) = self.plan_of(id) else {
-            return vec![(Rule::IntentFirst, Some(format!("{id} is reassigned, and is in no plan")))];
+            let unplanned =
+                (!self.world.judge.journal_deleted).then(|| format!("{id} is reassigned, and is in no plan"));
+            return vec![(Rule::IntentFirst, unplanned)];
         };
         let stale = self.knowable(|snapshot| {
             let (topic, _) = snapshot.find(id)?;
@@ -136,7 +137,7 @@ impl Case<'_> {
     /// A move has no owner in Kafka, so one with the very target that we have sent cannot be told from ours.
     fn passes_for_ours(&self, id: &PartitionId, partition: &Partition) -> bool {
         self.world.judge.ours.contains_key(id)
-            || self.flight_of(id).is_some_and(|it| it.is_submitted() && partition.target().eq(it.to.iter().copied()))
+            || self.world.intent_for(id).is_some_and(|it| it.submitted && partition.target().eq(it.to.iter().copied()))
     }
 
     /// Rule 2.
@@ -193,8 +194,8 @@ impl Case<'_> {
         let deadline = settings.execution.stall_deadline;
         let early = self.looked_at() + BETWEEN_LOOKS < ours.closest.1 + deadline;
         // A cancel that was decided on may reach Kafka much later, when its cause has passed.
-        let flight = self.flight_of(id)?;
-        let is_overtaken = elapsed(self.world.epoch, flight.since) < ours.closest.1.max(kafka.disturbed_at);
+        let intent = self.world.intent_for(id)?;
+        let is_overtaken = elapsed(self.world.epoch, intent.since) < ours.closest.1.max(kafka.disturbed_at);
         let watched = self.world.hindered_at + deadline < kafka.now && !is_overtaken;
         let (_, shown) = self.world.processes[self.process].shown.snapshot.as_ref()?;
         let is_back_unseen = ours.target.iter().any(|&broker| kafka.is_alive(broker) && !shown.is_up(broker));
@@ -222,23 +223,5 @@ impl World {
         let knowable = shown.broker(log.broker)?.capacity.disk_bytes.is_some() && self.was_undisturbed(process);
         (knowable && percent > f64::from(settings.rules.limits.disk_percent) + 0.01)
             .then(|| format!("{id} takes {} on broker {} to {percent:.1}%", dir.path, log.broker))
-    }
-
-    /// Rule 4.
-    pub(super) fn unrecorded(&self, write: &Write) -> Option<String> {
-        let recorded = self.api.journal.as_ref().is_some_and(|journal| match write {
-            Write::Rate { broker, key, .. } => {
-                journal.owed.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
-            }
-            Write::List { topic, key, .. } => journal.owed.lists.iter().any(|it| it.topic == *topic && it.key == *key),
-            Write::MinIsr { .. } => false,
-            Write::Reassign { partition, replicas, .. } => {
-                journal.flights.iter().any(|flight| flight.partition == *partition && flight.to == *replicas)
-            }
-            Write::Cancel { partition } | Write::Elect { partition } | Write::PlaceInDir { partition, .. } => {
-                journal.flights.iter().any(|flight| flight.partition == *partition)
-            }
-        });
-        (!recorded).then(|| format!("{write:?} is not in the journal"))
     }
 }

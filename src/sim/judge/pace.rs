@@ -75,14 +75,14 @@ impl Case<'_> {
 
 impl World {
     fn is_breached(&self, gate: &Gate) -> bool {
-        matches!(self.prometheus.read(&gate.source), Reading::Value { value, .. } if Some(value) > gate.limit.max)
+        matches!(self.reading(&gate.source), Reading::Value { value, .. } if Some(value) > gate.limit.max)
     }
 
     /// Only gates that the policy names, with an absolute limit: the others depend on what the engine has seen before.
     pub(super) fn watch_gates(&mut self) {
         let Some(settings) = self.policies.first().map(|policy| policy.settings.clone()) else { return };
         for gate in settings.gates.clients.iter().filter(|it| it.required && it.limit.max_increase_percent.is_none()) {
-            if self.is_breached(gate) || matches!(self.prometheus.read(&gate.source), Reading::Missing(_)) {
+            if self.is_breached(gate) || matches!(self.reading(&gate.source), Reading::Missing(_)) {
                 self.judge.bad_gates.entry(gate.name.clone()).or_insert(self.kafka.now);
             } else {
                 self.judge.bad_gates.remove(&gate.name);

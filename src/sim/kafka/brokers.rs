@@ -14,6 +14,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(8);
 /// A broker's process and disks.
 pub struct Node {
     pub alive: bool,
+    /// Our calls get through to it. Brokers and clients reach it either way.
+    pub reachable: bool,
     pub dirs: Vec<Dir>,
     pub(super) lag: Duration,
     /// It has the metadata up to this moment, which never goes back.
@@ -32,6 +34,7 @@ impl Kafka {
     pub fn add_broker_with_dirs(&mut self, id: BrokerId, rack: Option<&str>, dirs: &[u64]) {
         let node = Node {
             alive: true,
+            reachable: true,
             dirs: dirs.iter().enumerate().map(|(number, &total)| Dir::new(number, total)).collect(),
             lag: Duration::ZERO,
             seen: self.now,
@@ -51,6 +54,15 @@ impl Kafka {
 
     pub fn is_alive(&self, broker: BrokerId) -> bool {
         self.nodes.get(&broker).is_some_and(|node| node.alive)
+    }
+
+    pub fn answers_us(&self, broker: BrokerId) -> bool {
+        self.nodes.get(&broker).is_some_and(|node| node.alive && node.reachable)
+    }
+
+    pub fn set_reachable(&mut self, broker: BrokerId, reachable: bool) {
+        self.node(broker).reachable = reachable;
+        self.disturb();
     }
 
     pub fn node(&mut self, broker: BrokerId) -> &mut Node {

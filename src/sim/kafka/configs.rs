@@ -59,7 +59,7 @@ impl Kafka {
         value: Option<String>,
     ) -> Result<(), ClusterError> {
         if !self.is_alive(broker) {
-            return Err(ClusterError::Unreachable(format!("broker {broker} does not answer")));
+            return Err(ClusterError::NotNow(format!("broker {broker} does not answer")));
         }
         if value.as_ref().is_some_and(|value| value.parse::<u64>().is_err()) {
             return Err(ClusterError::Refused(format!("invalid value for {}", key.config_name())));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Assignment, Kafka, Version, without};
+use super::{Assignment, Kafka, Log, Version, without};
 use crate::model::{
     admin::ClusterError,
     ids::{BrokerId, PartitionId},
@@ -122,7 +122,7 @@ impl Kafka {
     }
 
     /// As far as the controller knows: a broker that has just been killed still counts.
-    fn can_serve(&self, id: &PartitionId, broker: BrokerId) -> bool {
+    pub(super) fn can_serve(&self, id: &PartitionId, broker: BrokerId) -> bool {
         self.head().is_active(broker) && !self.is_in_failed_dir(id, broker)
     }
 
@@ -166,9 +166,11 @@ impl Kafka {
 
     pub(super) fn commit(&mut self, id: &PartitionId, state: Assignment) {
         self.match_logs(id, &state);
+        self.truncate_to_leader(id, &state);
         let data = self.data(id);
         let quiet = state.isr.len() == state.replicas.len() && !state.is_moving();
-        if quiet && data.opens_at.is_none() && !data.logs.iter().any(|log| log.future) {
+        let fetches = |log: &Log| log.future || (log.behind > 0.0 && state.isr.contains(&log.broker));
+        if quiet && data.opens_at.is_none() && !data.logs.iter().any(fetches) {
             self.busy.remove(id);
         } else {
             self.busy.insert(id.clone());

@@ -116,7 +116,7 @@ impl Kafka {
         path: &DirPath,
     ) -> Result<(), ClusterError> {
         if !self.is_alive(broker) {
-            return Err(ClusterError::Unreachable(format!("broker {broker} does not answer")));
+            return Err(ClusterError::NotNow(format!("broker {broker} does not answer")));
         }
         let usable = self.nodes[&broker].dirs.iter().position(|dir| dir.path == *path && !dir.failed && !dir.cordoned);
         let dir = usable.ok_or_else(|| ClusterError::Refused(format!("broker {broker} cannot use {path}")))?;
@@ -124,6 +124,9 @@ impl Kafka {
             self.node(broker).chosen_dirs.insert(id.clone(), dir);
             return Ok(());
         };
+        if current.dir != dir && self.nodes[&broker].dirs.iter().any(|dir| dir.failed) {
+            return Err(ClusterError::Refused(format!("broker {broker} makes no second log while a dir is offline")));
+        }
         let (size, now) = (self.data(id).size, self.now);
         let logs = &mut self.data_mut(id).logs;
         if logs.iter().any(|log| log.broker == broker && log.future && log.dir == dir) {

@@ -4,6 +4,7 @@ mod brokers;
 mod configs;
 mod controller;
 mod disks;
+mod records;
 mod replication;
 mod traffic;
 mod view;
@@ -18,6 +19,7 @@ pub use self::{
     brokers::Node,
     configs::{edited, entries, lists_replica},
     disks::{Dir, Log},
+    records::{Acks, Loss},
     traffic::Flow,
 };
 use crate::model::{
@@ -47,6 +49,11 @@ impl Version {
         matches!(self, Self::ZooKeeper28 | Self::ZooKeeper39)
     }
 
+    /// From 3.7 min ISR is capped by the length of the replica list, and under it the high watermark stands still.
+    pub fn caps_min_isr(self) -> bool {
+        self != Self::ZooKeeper28
+    }
+
     /// Whether a reassignment can ask to be refused if it changes the number of replicas.
     pub fn guards_factor(self) -> bool {
         self == Self::Kraft43
@@ -58,6 +65,7 @@ impl Version {
 pub struct Metadata {
     pub brokers: BTreeMap<BrokerId, Registration>,
     pub topics: BTreeMap<TopicName, Arc<TopicState>>,
+    pub default_min_isr: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -70,7 +78,8 @@ pub struct Registration {
 #[derive(Clone)]
 pub struct TopicState {
     pub id: TopicId,
-    pub min_isr: u32,
+    /// Its override, verbatim.
+    pub min_isr: Option<String>,
     pub storage: Storage,
     pub lists: BTreeMap<ListKey, String>,
     pub partitions: Vec<Assignment>,
@@ -100,16 +109,26 @@ pub struct Data {
     /// The leader's. Retention holds it steady, unless the partition is among those that grow.
     pub size: f64,
     pub flow: Flow,
+    pub acks: Acks,
+    /// Bytes that were refused for want of replicas in sync.
+    pub refused: f64,
     pub logs: Vec<Log>,
     /// Its replicas that are out of sync fetch nothing.
     pub stuck: bool,
     /// On shared storage: when its new owner begins to serve.
     opens_at: Option<Duration>,
+    first_size: f64,
+    /// Bytes of its flow that were never taken, or were lost since.
+    not_in_log: f64,
+    /// Bytes that the leader has taken while its high watermark stood still.
+    above_watermark: f64,
 }
 
 pub struct NewTopic {
     pub name: TopicName,
-    pub min_isr: u32,
+    /// Absent means that it inherits the cluster's.
+    pub min_isr: Option<u32>,
+    pub acks: Acks,
     pub storage: Storage,
     /// Each partition's replicas and size.
     pub partitions: Vec<(Vec<BrokerId>, u64)>,
@@ -117,7 +136,8 @@ pub struct NewTopic {
 
 impl NewTopic {
     pub fn new(name: &str, partitions: impl IntoIterator<Item = (Vec<BrokerId>, u64)>) -> Self {
-        Self { name: name.into(), min_isr: 1, storage: Storage::Local, partitions: partitions.into_iter().collect() }
+        let partitions = partitions.into_iter().collect();
+        Self { name: name.into(), min_isr: None, acks: Acks::All, storage: Storage::Local, partitions }
     }
 }
 
@@ -139,6 +159,7 @@ pub struct Kafka {
     pub disturbed_at: Duration,
     /// By replicas that are being added, and by moves between dirs.
     pub bytes_copied: f64,
+    pub losses: Vec<Loss>,
     /// The metadata since `MAX_LAG` ago, oldest first. Never empty.
     history: VecDeque<(Duration, Metadata)>,
     data: BTreeMap<TopicName, Vec<Data>>,
@@ -192,6 +213,7 @@ impl Kafka {
             growing: BTreeSet::new(),
             disturbed_at: Duration::ZERO,
             bytes_copied: 0.0,
+            losses: Vec::new(),
             history: VecDeque::from([(Duration::ZERO, Metadata::default())]),
             data: BTreeMap::new(),
             busy: BTreeSet::new(),
@@ -251,14 +273,14 @@ impl Kafka {
     /// One admin request, with the result that `Cluster::write` gives for Kafka's answer.
     pub fn apply(&mut self, write: &Write) -> Result<(), ClusterError> {
         if self.live().is_empty() {
-            return Err(ClusterError::Unreachable("no broker answers".into()));
+            return Err(ClusterError::NotNow("no broker answers".into()));
         }
         match write {
             Write::Rate { broker, key, value } => self.set_rate(*broker, *key, value.clone()),
             Write::List { topic, key, edit } => self.edit_list(topic, *key, edit),
             Write::PlaceInDir { partition, broker, dir } => self.place_in_dir(partition, *broker, dir),
             Write::Reassign { partition, replicas, keeps_factor } => self.reassign(partition, replicas, *keeps_factor),
-            Write::MinIsr { .. } => todo!(),
+            Write::MinIsr { topic, value } => self.set_min_isr(topic, value.clone()),
             Write::Cancel { partition } => self.cancel(partition),
             Write::Elect { partition } => self.elect(partition),
         }
@@ -266,18 +288,23 @@ impl Kafka {
 
     pub fn create_topic(&mut self, topic: NewTopic) {
         self.topics_made += 1;
-        let NewTopic { name, min_isr, storage, partitions } = topic;
+        let NewTopic { name, min_isr, acks, storage, partitions } = topic;
         let data = partitions.iter().map(|&(_, size)| Data {
             size: size as f64,
             flow: Flow::default(),
+            acks,
+            refused: 0.0,
             logs: Vec::new(),
             stuck: false,
             opens_at: None,
+            first_size: size as f64,
+            not_in_log: 0.0,
+            above_watermark: 0.0,
         });
         self.data.insert(name.clone(), data.collect());
         let state = TopicState {
             id: format!("id-{}", self.topics_made).into(),
-            min_isr,
+            min_isr: min_isr.map(|value| value.to_string()),
             storage,
             lists: BTreeMap::new(),
             partitions: vec![Assignment::default(); partitions.len()],

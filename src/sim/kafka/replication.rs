@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Kafka, entries, lists_replica};
+use super::{Assignment, Kafka, Log, entries, lists_replica};
 use crate::model::{
     admin::{ListKey, RateKey},
     ids::{BrokerId, PartitionId},
@@ -18,6 +18,7 @@ pub struct Copy {
     pub speed: f64,
     /// What it must outrun.
     pub writes: f64,
+    /// How far it is from the high watermark, or a future log from the current one.
     behind: f64,
     limits: Vec<Limit>,
 }
@@ -49,8 +50,11 @@ impl Kafka {
                 let throttles = throttles.into_iter().filter(|&(broker, key)| self.is_throttled(id, broker, key));
                 let mut limits = vec![Limit::Line(to)];
                 limits.extend(throttles.map(|(broker, key)| Limit::Throttle(broker, key)));
-                let writes = data.flow.writes();
-                copies.push(Copy { partition: id.clone(), from, to, speed: 0.0, writes, behind: log.behind, limits });
+                let (writes, behind) = match !log.future && self.watermark_stands(id, state) {
+                    true => (0.0, (log.behind - data.above_watermark).max(0.0)),
+                    false => (self.accepted_writes(id, state), log.behind),
+                };
+                copies.push(Copy { partition: id.clone(), from, to, speed: 0.0, writes, behind, limits });
             }
         }
         self.share_out(&mut copies);
@@ -138,28 +142,57 @@ impl Kafka {
         let mut caught_up = Vec::new();
         for id in self.busy.clone() {
             let Some(state) = self.head().assignment(&id).cloned() else { continue };
+            let writes = self.take_writes(&id, &state, seconds);
             let data = self.data_mut(&id);
-            let writes = if state.leader.is_some() { data.flow.writes() } else { 0.0 };
             let mut copied = 0.0;
             for log in data.logs.iter_mut().filter(|log| log.future || !state.isr.contains(&log.broker)) {
                 let is_its = |copy: &&Copy| copy.to == log.broker && (copy.from == copy.to) == log.future;
-                let speed = copies.iter().filter(is_its).find(|copy| copy.partition == id).map_or(0.0, |c| c.speed);
-                let owed = log.behind + writes * seconds;
+                let copy = copies.iter().filter(is_its).find(|copy| copy.partition == id);
+                let speed = copy.map_or(0.0, |copy| copy.speed);
+                let missing = log.behind + writes * seconds;
                 if log.future || state.adding.contains(&log.broker) {
-                    copied += owed.min(speed * seconds);
+                    copied += missing.min(speed * seconds);
                 }
-                log.behind = (owed - speed * seconds).clamp(0.0, data.size);
-                if speed > writes && log.behind < 1.0 {
+                log.behind = (missing - speed * seconds).clamp(0.0, data.size);
+                let allowed = if log.future { 0.0 } else { data.above_watermark };
+                if copy.is_some_and(|copy| copy.speed > copy.writes) && log.behind < allowed + 1.0 {
+                    log.behind = log.behind.min(allowed);
                     caught_up.push((id.clone(), log.broker, log.future));
                 }
             }
             self.bytes_copied += copied;
+            self.fetch_above_watermark(&id, &state, seconds);
         }
         for (id, broker, future) in caught_up {
             match future {
                 true => self.swap_in(&id, broker),
                 false => self.join_isr(&id, broker),
             }
+        }
+    }
+
+    /// Returns the bytes a second that the leader took.
+    fn take_writes(&mut self, id: &PartitionId, state: &Assignment, seconds: f64) -> f64 {
+        let (writes, stands) = (self.accepted_writes(id, state), self.watermark_stands(id, state));
+        let data = self.data_mut(id);
+        let not_taken = (data.flow.writes() - writes) * seconds;
+        data.not_in_log += not_taken;
+        if state.leader.is_some() {
+            data.refused += not_taken;
+        }
+        data.above_watermark = if stands { (data.above_watermark + writes * seconds).min(data.size) } else { 0.0 };
+        writes
+    }
+
+    /// A follower joins the ISR at the high watermark, and then fetches the rest with no throttle.
+    fn fetch_above_watermark(&mut self, id: &PartitionId, state: &Assignment, seconds: f64) {
+        let fetches = |log: &Log| !log.future && log.behind > 0.0 && state.isr.contains(&log.broker);
+        if self.data(id).logs.iter().any(fetches) && state.leader.is_some_and(|leader| self.is_alive(leader)) {
+            let (fetched, live) = (self.line_rate * seconds, self.live());
+            for log in self.data_mut(id).logs.iter_mut().filter(|log| fetches(log) && live.contains(&log.broker)) {
+                log.behind = (log.behind - fetched).max(0.0);
+            }
+            self.update(id, |_| ());
         }
     }
 

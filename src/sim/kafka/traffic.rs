@@ -27,6 +27,11 @@ impl Flow {
         self.changes.last().map_or(0.0, |change| change.rates[0])
     }
 
+    /// Bytes, since the first rate was set.
+    pub fn written(&self, now: Duration) -> f64 {
+        self.totals(now.as_secs_f64())[0]
+    }
+
     fn totals(&self, at: f64) -> [f64; 2] {
         let latest = self.changes.partition_point(|change| change.at <= at).saturating_sub(1);
         let Some(change) = self.changes.get(latest) else { return [0.0; 2] };

@@ -1,10 +1,10 @@
 //! What an admin client is told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Assignment, Kafka, Metadata, TopicState, Version};
+use super::{Assignment, Kafka, Metadata, Version};
 use crate::model::{
-    admin::{ThrottleQuery, ThrottleView, ThrottleViews},
+    admin::{LogEndQuery, LogEnds, MinIsr, ThrottleQuery, ThrottleView, ThrottleViews},
     ids::{BrokerId, TopicName},
     snapshot::{Broker, LogDir, Moving, NO_LEADER, Partition, ReplicaLog, Snapshot, Storage, Topic},
     units::{Bytes, Rate},
@@ -12,10 +12,21 @@ use crate::model::{
 
 const CLUSTER_ID: &str = "simulated";
 
+type Answers = fn(&Kafka, BrokerId) -> bool;
+
 impl Kafka {
     /// Metadata as `known` has it, reassignments as the controller lists them, and logs as each broker has them.
     pub fn snapshot(&self, known: &Metadata) -> Snapshot {
-        let topics: Vec<_> = known.topics.iter().map(|(name, topic)| self.describe_topic(name, topic)).collect();
+        self.describe(known, Self::answers_us)
+    }
+
+    /// What a client would be told with no lag, and with a path to every broker.
+    pub fn truth(&self) -> Snapshot {
+        self.describe(self.head(), Self::is_alive)
+    }
+
+    fn describe(&self, known: &Metadata, answers: Answers) -> Snapshot {
+        let topics: Vec<_> = known.topics.keys().map(|name| self.describe_topic(name, known, answers)).collect();
         let mut used: BTreeMap<BrokerId, Vec<f64>> = BTreeMap::new();
         for (name, _) in self.head().topics.iter().filter(|(_, topic)| topic.storage != Storage::Shared) {
             for data in &self.data[name] {
@@ -29,7 +40,8 @@ impl Kafka {
         let listed = known.brokers.iter().filter(|(_, broker)| !broker.fenced || self.version == Version::Kraft43);
         let brokers = listed.map(|(&id, registration)| {
             let mut broker = Broker::new(id, registration.rack.clone());
-            broker.down = registration.fenced || !self.is_alive(id);
+            broker.unreachable = !registration.fenced && !answers(self, id);
+            broker.down = registration.fenced || broker.unreachable;
             if !broker.down {
                 self.describe_dirs(&mut broker, used.get(&id));
             }
@@ -37,6 +49,8 @@ impl Kafka {
         });
         let mut snapshot = Snapshot::new(brokers.collect(), topics);
         snapshot.cluster_id = Some(CLUSTER_ID.into());
+        let unreachable = snapshot.brokers.iter().filter(|broker| broker.unreachable);
+        snapshot.warnings.extend(unreachable.map(|broker| format!("broker {} is unreachable", broker.id)));
         snapshot
     }
 
@@ -56,15 +70,16 @@ impl Kafka {
         broker.capacity.disk_bytes = broker.log_dirs.iter().filter(|dir| !dir.failed).map(|dir| dir.total_bytes).sum();
     }
 
-    fn describe_topic(&self, name: &TopicName, known: &TopicState) -> Topic {
+    fn describe_topic(&self, name: &TopicName, metadata: &Metadata, answers: Answers) -> Topic {
+        let known = &metadata.topics[name];
         let current = self.head().topics.get(name);
         let partitions = known.partitions.iter().enumerate().map(|(number, state)| {
             let listed = current.and_then(|topic| topic.partitions.get(number)).filter(|state| state.is_moving());
             let mut partition = describe_partition(number, state, listed);
             if let Some(data) = self.data.get(name).and_then(|topic| topic.get(number)) {
                 let readable = data.logs.iter().filter(|log| {
-                    let node = &self.nodes[&log.broker];
-                    node.alive && !node.dirs[log.dir].failed && partition.replicas.contains(&log.broker)
+                    let failed = self.nodes[&log.broker].dirs[log.dir].failed;
+                    answers(self, log.broker) && !failed && partition.replicas.contains(&log.broker)
                 });
                 let logs = readable.filter(|_| data.opens_at.is_none()).map(|log| ReplicaLog {
                     broker: log.broker,
@@ -80,13 +95,29 @@ impl Kafka {
             partition
         });
         let mut topic = Topic::new(name.clone(), partitions.collect());
-        (topic.id, topic.min_isr, topic.storage) = (Some(known.id.clone()), Some(known.min_isr), known.storage);
+        (topic.id, topic.storage) = (Some(known.id.clone()), known.storage);
+        topic.min_isr = Some(metadata.min_isr(name) as u32);
         topic
     }
 
     pub fn throttles(&self, query: &ThrottleQuery) -> ThrottleViews {
-        let answering = query.iter().filter(|(broker, _)| self.is_alive(**broker));
-        answering.map(|(&broker, topics)| (broker, self.copy_on(broker).throttles(broker, topics))).collect()
+        let answering = query.iter().filter(|(broker, _)| self.answers_us(**broker));
+        answering.map(|(&broker, topics)| (broker, self.configs_in(self.copy_on(broker), broker, topics))).collect()
+    }
+
+    pub fn configs_in(&self, known: &Metadata, broker: BrokerId, topics: &BTreeSet<TopicName>) -> ThrottleView {
+        let min_isr = topics.iter().filter_map(|name| {
+            let own = known.topics.get(name)?.min_isr.clone();
+            Some((name.clone(), MinIsr { own, in_force: known.min_isr(name) as u32 }))
+        });
+        let caps_min_isr = self.version.caps_min_isr();
+        ThrottleView { min_isr: min_isr.collect(), caps_min_isr, ..known.throttles(broker, topics) }
+    }
+
+    pub fn log_ends(&self, query: &LogEndQuery) -> LogEnds {
+        let answering = query.iter().filter(|(broker, _)| self.answers_us(**broker));
+        let asked = answering.flat_map(|(&broker, partitions)| partitions.iter().map(move |id| (broker, id)));
+        asked.filter_map(|(broker, id)| Some(((broker, id.clone()), self.log_end(id, broker)?))).collect()
     }
 }
 

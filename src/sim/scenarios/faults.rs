@@ -164,8 +164,8 @@ fn a_fault_elsewhere_does_not_hold_a_drain() {
 #[test]
 fn one_replica_or_a_min_isr_above_the_replica_count_blocks_nothing() {
     let mut kafka = lopsided();
-    kafka.create_topic(NewTopic { min_isr: 2, ..dealt("single", 3, 1, 20 * MIB, &[0, 1, 2]) });
-    kafka.create_topic(NewTopic { min_isr: 3, ..dealt("strict", 3, 2, 20 * MIB, &[0, 1, 2]) });
+    kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("single", 3, 1, 20 * MIB, &[0, 1, 2]) });
+    kafka.create_topic(NewTopic { min_isr: Some(3), ..dealt("strict", 3, 2, 20 * MIB, &[0, 1, 2]) });
     let mut sim = start(kafka, balancing(&[Goal::Replicas]));
     sim.settles();
     assert!(sim.replicas_on(3) >= 6);

@@ -21,7 +21,7 @@ use super::{
     world::World,
 };
 use crate::model::{
-    admin::{ListEdit, ListKey, RateKey, Write},
+    admin::{ClusterError, ListEdit, ListKey, RateKey, Write},
     ids::{BrokerId, PartitionId},
     plan::Kind,
     progress::{Asked, Phase, PlanRecord},
@@ -60,7 +60,7 @@ fn dealt(name: &str, count: usize, factor: usize, size: u64, brokers: &[i32]) ->
 /// Four brokers, of which the last is empty, and six partitions of 200 MiB with three replicas.
 fn lopsided() -> Kafka {
     let mut kafka = cluster(4);
-    kafka.create_topic(NewTopic { min_isr: 2, ..dealt("orders", 6, 3, 200 * MIB, &[0, 1, 2]) });
+    kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("orders", 6, 3, 200 * MIB, &[0, 1, 2]) });
     kafka
 }
 
@@ -93,6 +93,11 @@ fn in_mid_copy(kafka: Kafka, settings: Settings) -> Sim {
     sim.until("a copy starts", |sim| sim.world().kafka.bytes_copied > 0.0);
     sim.pass(4 * SECOND);
     sim
+}
+
+/// As a broker-side policy would answer.
+fn refusal(applies: bool) -> Option<ClusterError> {
+    applies.then(|| ClusterError::Refused("policy violation".into()))
 }
 
 type Layout = BTreeMap<PartitionId, (Vec<BrokerId>, Option<BrokerId>)>;

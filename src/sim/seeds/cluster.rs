@@ -15,7 +15,7 @@ use crate::{
     },
     sim::{
         dice::Dice,
-        kafka::{Kafka, NewTopic, Version},
+        kafka::{Acks, Kafka, NewTopic, Version},
     },
 };
 
@@ -57,7 +57,9 @@ impl Shape {
         let factor = if storage == Storage::Shared { 1 } else { dice.pick(&[1, 2, 2, 3, 3, 3]).unwrap_or(1) };
         let count = dice.number(2..=4);
         let partitions = (0..count).map(|_| (dice.some(brokers, factor), dice.number(5..=90) * MIB)).collect();
-        kafka.create_topic(NewTopic { name: name.into(), min_isr: dice.number(1..=2) as u32, storage, partitions });
+        let min_isr = dice.pick(&[None, None, Some(1), Some(2), Some(2), Some(3)]).flatten();
+        let acks = if dice.chance(0.5) { Acks::All } else { Acks::One };
+        kafka.create_topic(NewTopic { name: name.into(), min_isr, acks, storage, partitions });
         let now = kafka.now;
         for id in kafka.partitions().into_iter().filter(|id| *id.topic == *name) {
             let writes = (dice.number(0..=200) * KIB) as f64;
@@ -69,6 +71,7 @@ impl Shape {
         let mut kafka = Kafka::new(dice.pick(&Version::ALL).unwrap_or(Version::Kraft43));
         kafka.delete_delay = dice.seconds(1.0, 30.0);
         kafka.election_interval = dice.chance(0.7).then(|| dice.seconds(20.0, 120.0));
+        kafka.set_default_min_isr(dice.number(1..=2) as u32);
         kafka.tiered_share = dice.between(0.1, 1.0);
         // An unthrottled copy must last long enough to be seen.
         kafka.line_rate = (dice.pick(&[4, 30, 30, 500]).unwrap_or(30) * MIB) as f64;

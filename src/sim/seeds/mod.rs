@@ -52,7 +52,8 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
     }
     let mut rate = |most| if world.dice.chance(0.5) { world.dice.between(0.0, most) } else { 0.0 };
     let (crash, lost_reply, lost_request) = (rate(0.03), rate(0.1), rate(0.1));
-    world.mishaps = Mishaps { crash, lost_reply, lost_request, slow_call: rate(0.15), freeze: rate(0.02) };
+    world.mishaps =
+        Mishaps { crash, lost_reply, lost_request, slow_call: rate(0.15), freeze: rate(0.02), late_write: 0.0 };
 
     let rival = world.dice.number(0..=9);
     let mut sim = Sim::new(world, settings.clone());

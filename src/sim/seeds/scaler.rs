@@ -60,7 +60,8 @@ impl Stage {
         let size = kafka.nodes.len() as u32;
         let mut world = World { tracing, ..World::new(kafka, dice) };
         world.prometheus.set(&GATE, Some(GATE_LIMIT / 2.0));
-        world.mishaps = Mishaps { crash: 0.01, lost_reply: 0.03, lost_request: 0.03, slow_call: 0.05, freeze: 0.0 };
+        world.mishaps =
+            Mishaps { crash: 0.01, lost_reply: 0.03, lost_request: 0.03, slow_call: 0.05, ..Mishaps::default() };
         let scaler = Scaler { wanted: size, limits: 3..=size, draining: Brokers::new(), was_drained: false };
         Self { sim: Sim::new(world, settings), storm: Storm { shape, sequels: Vec::new() }, scaler, size, shrinks: 0 }
     }
