@@ -61,7 +61,10 @@ pub enum RunMode {
 pub struct Pass {
     pub status: Status,
     pub snapshot: Snapshot,
+    /// The load now.
     pub assessment: Assessment,
+    /// The load once the moves in flight have ended.
+    pub target: Assessment,
     pub metrics_error: Option<MetricsError>,
 }
 
@@ -167,7 +170,8 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         } else {
             self.private_journal = Some((custody.cluster, custody.journal));
         }
-        Ok(Pass { status, snapshot, assessment, metrics_error: self.senses.latest().error.clone() })
+        let (assessment, target) = (crate::load::assess_now(&snapshot, &settings.rules, Horizon::Lasting), assessment);
+        Ok(Pass { status, snapshot, assessment, target, metrics_error: self.senses.latest().error.clone() })
     }
 
     /// Returns the journal to work on, and who acts on the cluster if that is someone else.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    demand::{CPU, DISK, Demand, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
+    demand::{CPU, DISK, Demand, Load, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
     disk::disk_room,
     finder::located,
     member::{Member, weigh},
@@ -15,7 +15,29 @@ use crate::model::{
     snapshot::{Partition, Snapshot, Storage, Topic},
 };
 
-/// Loads are by preferred leaders, and a moving partition counts at its target.
+/// The time that loads are for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// With the present leaders. A replica that is being copied counts with what it has so far.
+    Now,
+    /// Once the moves in flight have ended and the preferred leaders lead. Plans start from here.
+    Target,
+}
+
+impl Moment {
+    pub fn replicas(self, partition: &Partition) -> impl Iterator<Item = BrokerId> {
+        let moving = partition.moving.as_deref().filter(|_| self == Self::Target);
+        partition.replicas.iter().copied().filter(move |id| moving.is_none_or(|moving| !moving.removing.contains(id)))
+    }
+
+    pub fn leader(self, snapshot: &Snapshot, partition: &Partition) -> Option<BrokerId> {
+        match self {
+            Self::Now => live_leader(snapshot, partition).filter(|leader| partition.replicas.contains(leader)),
+            Self::Target => partition.target().next(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct BrokerLoads {
     /// Sorted by id. Brokers that hold replicas but are not in the snapshot are here too.
@@ -30,6 +52,7 @@ pub struct BrokerLoads {
     pub without_traffic: usize,
     /// Whether any topic keeps its data on the brokers' own disks.
     pub uses_disks: bool,
+    pub moment: Moment,
     without_cpu: bool,
     horizon: Horizon,
     ids: Vec<BrokerId>,
@@ -37,6 +60,10 @@ pub struct BrokerLoads {
 
 impl BrokerLoads {
     pub fn new(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Self {
+        Self::at(Moment::Target, snapshot, rules, horizon)
+    }
+
+    pub fn at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Self {
         let members = members(snapshot, rules);
         let mut ledger = Self {
             loads: vec![Load::default(); members.len()],
@@ -46,14 +73,20 @@ impl BrokerLoads {
             without_size: 0,
             without_traffic: 0,
             uses_disks: snapshot.topics.iter().any(|topic| topic.storage != Storage::Shared),
+            moment,
             without_cpu: false,
             horizon,
         };
         let mut target = Vec::new();
         for (topic, partition) in snapshot.partitions() {
-            target.clear();
-            target.extend(partition.target());
-            ledger.book(topic, partition, &target, 1.0);
+            match moment {
+                Moment::Now => ledger.book_present(snapshot, topic, partition),
+                Moment::Target => {
+                    target.clear();
+                    target.extend(partition.target());
+                    ledger.book(topic, partition, &target, 1.0);
+                }
+            }
             if !is_offline(snapshot, partition) {
                 ledger.without_size += usize::from(copy_size(topic, partition).is_none());
                 ledger.without_traffic += usize::from(traffic(partition, horizon).is_none());
@@ -117,6 +150,22 @@ impl BrokerLoads {
         }
     }
 
+    fn book_present(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition) {
+        let demand = Demand::of(topic, partition, self.horizon);
+        for &broker in &partition.replicas {
+            let at = self.index(broker);
+            let mut load = demand.holding(demand.present_footprint(partition, broker), self.cores_per_byte);
+            if !self.members[at].up {
+                (load[NETWORK_IN], load[NETWORK_OUT]) = (0.0, 0.0);
+            }
+            add(&mut self.loads[at], &load, 1.0);
+        }
+        if let Some(leader) = Moment::Now.leader(snapshot, partition) {
+            let (at, live) = (self.index(leader), partition.replicas.iter().filter(|&&id| snapshot.is_up(id)).count());
+            add(&mut self.loads[at], &demand.leading(live, self.cores_per_byte), 1.0);
+        }
+    }
+
     fn measure_cpu(&mut self, snapshot: &Snapshot) {
         let (mut cores, mut bytes) = (0.0, 0.0);
         for broker in snapshot.live_brokers() {
@@ -130,6 +179,9 @@ impl BrokerLoads {
             bytes += self.loads[at][NETWORK_IN] + self.loads[at][NETWORK_OUT];
         }
         self.cores_per_byte = if bytes > 0.0 { cores / bytes } else { 0.0 };
+        if self.moment == Moment::Now {
+            return;
+        }
         // The cores were measured under the leaders of the moment.
         for (topic, partition) in snapshot.partitions() {
             let leader = partition.leader().filter(|leader| partition.replicas.contains(leader));
@@ -147,33 +199,14 @@ impl BrokerLoads {
 
 /// Whether no live broker leads it.
 pub fn is_offline(snapshot: &Snapshot, partition: &Partition) -> bool {
+    live_leader(snapshot, partition).is_none()
+}
+
+fn live_leader(snapshot: &Snapshot, partition: &Partition) -> Option<BrokerId> {
     match partition.leader {
-        Some(leader) => !snapshot.is_up(leader),
+        Some(leader) => snapshot.is_up(leader).then_some(leader),
         // A file that names no leader means the first replica that is able to lead.
-        None => !partition.isr().iter().any(|&broker| snapshot.is_up(broker)),
-    }
-}
-
-/// The load that falls to a broker of weight 1.
-pub fn unit_share(members: &[Member], loads: &[Load], measure: usize) -> f64 {
-    let (mut total, mut weight) = (0.0, 0.0);
-    for (member, load) in members.iter().zip(loads) {
-        if member.weight[measure] > 0.0 || member.hands_over(measure) {
-            total += load[measure];
-            weight += member.weight[measure];
-        }
-    }
-    if weight > 0.0 { total / weight } else { 0.0 }
-}
-
-/// The lowest and highest load within `percent` of a share. A count's band is rounded outward.
-pub fn band(measure: usize, share: f64, percent: u32) -> (f64, f64) {
-    const ROUNDING: f64 = 1e-9;
-    let slack = share * f64::from(percent) / 100.0;
-    let (low, high) = ((share - slack).max(0.0), share + slack);
-    match MEASURES[measure] {
-        Goal::Replicas | Goal::Leaders => ((low + ROUNDING).floor(), (high - ROUNDING).ceil().max(0.0)),
-        _ => (low * (1.0 - ROUNDING), high * (1.0 + ROUNDING)),
+        None => partition.replicas.iter().copied().find(|id| partition.isr().contains(id) && snapshot.is_up(*id)),
     }
 }
 

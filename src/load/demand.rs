@@ -92,6 +92,20 @@ impl Demand {
         Footprint { size, served: log.bytes_out_per_sec.0 }
     }
 
+    /// Of the replica that `broker` has, with no more than it has copied, and with its second log if it changes dirs.
+    pub fn present_footprint(&self, partition: &Partition, broker: BrokerId) -> Footprint {
+        let whole = self.footprint(partition, broker);
+        let size = match partition.log_on(broker) {
+            _ if self.shared => return whole,
+            _ if partition.isr().contains(&broker) && !partition.adding().contains(&broker) => whole.size,
+            Some(log) => log.size_bytes.0 as f64,
+            None if partition.adding().contains(&broker) => 0.0,
+            None => whole.size,
+        };
+        let second = partition.logs.iter().find(|log| log.broker == broker && log.future);
+        Footprint { size: size + second.map_or(0.0, |log| log.size_bytes.0 as f64), ..whole }
+    }
+
     /// The load of any replica.
     #[inline]
     pub fn holding(&self, footprint: Footprint, cores_per_byte: f64) -> Load {

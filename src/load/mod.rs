@@ -1,5 +1,6 @@
 //! Each broker's load beside its fair share, and what breaks a rule.
 
+pub mod bands;
 pub mod brokers;
 pub mod copy;
 pub mod demand;
@@ -7,9 +8,11 @@ pub mod disk;
 pub mod finder;
 pub mod member;
 pub mod topics;
+pub mod unmet;
 
 use self::{
-    brokers::{BrokerLoads, band, is_offline, unit_share},
+    bands::Bands,
+    brokers::{BrokerLoads, Moment, is_offline},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
     disk::Volume,
     topics::{TopicRules, strays},
@@ -88,8 +91,18 @@ impl Goal {
     }
 }
 
+/// The cluster once the moves in flight have ended, which decides whether more work is due.
 pub fn assess(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
-    let ledger = BrokerLoads::new(snapshot, rules, horizon);
+    assess_at(Moment::Target, snapshot, rules, horizon)
+}
+
+/// What brokers carry now, copies in flight included, which is what people are shown.
+pub fn assess_now(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
+    assess_at(Moment::Now, snapshot, rules, horizon)
+}
+
+fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
+    let ledger = BrokerLoads::at(moment, snapshot, rules, horizon);
     let mut assessment = Assessment { over_limit: over_limit(snapshot, rules, &ledger), ..Assessment::default() };
     for (&goal, band) in &rules.goals {
         match skip(&ledger, goal, band) {
@@ -126,22 +139,20 @@ pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads, moves
         return spread_load(ledger, percents, |percent| strays(snapshot, rules, ledger, moves, percent));
     }
     let measure = goal as usize;
-    let unit = unit_share(&ledger.members, &ledger.loads, measure);
+    let [tolerance, trigger] = [percents.tolerance_percent, percents.trigger_percent]
+        .map(|percent| Bands::new(&ledger.members, &ledger.loads, measure, percent));
     let mut result =
         GoalLoad { goal, skew_percent: 0.0, in_band: true, triggered: false, worst: None, brokers: vec![] };
-    for (member, load) in ledger.members.iter().zip(&ledger.loads) {
-        let (load, share) = (load[measure], unit * member.weight[measure]);
-        let (low, mut high) = band(measure, share, percents.tolerance_percent);
+    for (at, member) in ledger.members.iter().enumerate() {
+        let (load, share) = (ledger.loads[at][measure], tolerance.share(at));
+        let (low, high) = tolerance.wanted(at).unwrap_or((0.0, load));
+        result.in_band &= tolerance.contains(at, load);
+        result.triggered |= !trigger.contains(at, load);
         if share > 0.0 {
-            let (trigger_low, trigger_high) = band(measure, share, percents.trigger_percent);
-            result.in_band &= (low..=high).contains(&load);
-            result.triggered |= !(trigger_low..=trigger_high).contains(&load);
             let skew = 100.0 * (load - share).abs() / share;
             if result.worst.is_none() || skew > result.skew_percent {
                 (result.skew_percent, result.worst) = (skew, Some(member.id));
             }
-        } else if !member.hands_over(measure) {
-            high = load;
         }
         result.brokers.push(BrokerLoad { broker: member.id, load, share, low, high });
     }
@@ -153,7 +164,7 @@ fn spread_load(ledger: &BrokerLoads, percents: Band, strays: impl Fn(u32) -> Vec
     let brokers: Vec<_> =
         loads.map(|(member, load)| BrokerLoad { broker: member.id, load, share: 0.0, low: 0.0, high: 0.0 }).collect();
     let worst = brokers.iter().filter(|broker| broker.load > 0.0).max_by(|a, b| a.load.total_cmp(&b.load));
-    let held = [REPLICAS, LEADERS].map(|measure| unit_share(&ledger.members, &ledger.loads, measure));
+    let held = [REPLICAS, LEADERS].map(|measure| Bands::new(&ledger.members, &ledger.loads, measure, 0).unit);
     GoalLoad {
         goal: Goal::TopicSpread,
         skew_percent: worst.map_or(0.0, |worst| 100.0 * worst.load / (held[0] + held[1]).max(1.0)),
@@ -203,5 +214,5 @@ fn is_misplaced(partition: &Partition, topic: &TopicRules, ledger: &BrokerLoads)
         let crowd = ledger.members[at].rack.map_or(0, in_rack);
         ledger.members[at].up && (!topic.allows(at) || (crowd > 1 && has_emptier_rack(crowd)))
     };
-    topic.wanted_replicas(replicas.len()) != replicas.len() || replicas.iter().any(breaks_a_rule)
+    topic.asked_replicas.is_some_and(|asked| asked != replicas.len()) || replicas.iter().any(breaks_a_rule)
 }

@@ -3,14 +3,28 @@
 use std::collections::BTreeMap;
 
 use super::{
-    brokers::{BrokerLoads, band},
+    bands::Bands,
+    brokers::BrokerLoads,
     demand::{LEADERS, REPLICAS},
+    unmet::Feasible,
 };
 use crate::model::{
     plan::Move,
     rules::{Rules, first_match},
-    snapshot::{Snapshot, Storage, Topic},
+    snapshot::{Partition, Snapshot, Storage, Topic},
 };
+
+/// Whether a new replica would stop `acks=all` writes, unless the topic's min ISR is lowered while it is copied.
+pub fn lowers_min_isr(topic: &Topic, partition: &Partition) -> bool {
+    topic.storage != Storage::Shared && partition.replicas.len() < topic.min_isr.unwrap_or(1) as usize
+}
+
+/// The most replicas in sync that any partition of the topic needs for a write. Min ISR is one value for the whole
+/// topic, so lowering it for a partition with fewer replicas than this weakens the guarantee of a sibling.
+pub fn highest_min_isr(topic: &Topic) -> usize {
+    let replicas = topic.partitions.iter().map(|partition| partition.target().count());
+    topic.needed_in_sync(replicas.max().filter(|_| topic.storage != Storage::Shared).unwrap_or(1))
+}
 
 /// The rules' patterns, matched once for a topic.
 #[derive(Clone, Debug)]
@@ -20,8 +34,10 @@ pub struct TopicRules {
     pub balanced: bool,
     /// For each member, whether placement rules keep the topic off it. Empty when none applies.
     barred: Vec<bool>,
-    replication_factor: Option<usize>,
-    min_isr: usize,
+    /// The replication factor that the rules ask for, whether or not it can be had.
+    pub asked_replicas: Option<usize>,
+    pub feasible: Feasible,
+    highest_min_isr: usize,
 }
 
 impl TopicRules {
@@ -41,8 +57,9 @@ impl TopicRules {
             pinned,
             balanced: !pinned && !left_alone,
             barred,
-            replication_factor: factor.map(|&factor| factor as usize),
-            min_isr: topic.min_isr.unwrap_or(1).max(1) as usize,
+            asked_replicas: factor.map(|&factor| factor as usize),
+            feasible: Feasible::of(topic, snapshot, rules),
+            highest_min_isr: highest_min_isr(topic),
         }
     }
 
@@ -55,30 +72,25 @@ impl TopicRules {
         !self.barred.is_empty()
     }
 
-    /// The replicas that a partition with `now` should have. It is never lowered under min ISR.
-    pub fn wanted_replicas(&self, now: usize) -> usize {
-        self.replication_factor.map_or(now, |factor| factor.max(self.min_isr.min(now)))
+    /// Whether a replica on this member is to be moved for the placement rules.
+    pub fn expels(&self, member: usize) -> bool {
+        !self.allows(member) && self.feasible.enforces_placement()
     }
 
-    /// Whether min ISR keeps a partition with `now` replicas above the factor that the rules ask for.
-    pub fn is_held_by_min_isr(&self, now: usize) -> bool {
-        self.replication_factor.is_some_and(|factor| factor < self.wanted_replicas(now))
+    /// The replicas that a partition with `now` should have.
+    pub fn wanted_replicas(&self, now: usize) -> usize {
+        self.feasible.factor.unwrap_or(now)
+    }
+
+    /// Such a partition is copied only for a drain, a repair or a change of its replication factor.
+    pub fn copy_weakens_siblings(&self, partition: &Partition) -> bool {
+        partition.replicas.len() < self.highest_min_isr
     }
 
     /// Each member's band for this topic's replicas or leaders, given how many of them each has.
     pub fn spread_bands(&self, ledger: &BrokerLoads, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
-        let weight = |at: usize| if self.allows(at) { ledger.members[at].weight[measure] } else { 0.0 };
-        let (mut total, mut weights) = (0.0, 0.0);
-        for (at, member) in ledger.members.iter().enumerate() {
-            if member.weight[measure] > 0.0 || member.hands_over(measure) {
-                total += f64::from(counts[at]);
-                weights += weight(at);
-            }
-        }
-        let band_of = |at| match weight(at) {
-            0.0 => (0.0, f64::INFINITY),
-            weight => band(measure, total * weight / weights, percent),
-        };
+        let bands = Bands::among(&ledger.members, measure, percent, |at| f64::from(counts[at]), |at| self.allows(at));
+        let band_of = |at| bands.of(at).filter(|_| self.allows(at)).unwrap_or((0.0, f64::INFINITY));
         (0..counts.len()).map(band_of).collect()
     }
 }
@@ -100,14 +112,15 @@ pub(super) fn strays(
         }
         let (mut replicas, mut leaders) = (vec![0; strays.len()], vec![0; strays.len()]);
         for partition in &topic.partitions {
-            let mut count = |(position, broker)| {
-                replicas[ledger.index(broker)] += 1;
-                leaders[ledger.index(broker)] += u32::from(position == 0);
+            let mut count = |broker| replicas[ledger.index(broker)] += 1;
+            let leader = if let Some(to) = moved.get(&(&*topic.name, partition.partition)) {
+                to.iter().copied().for_each(&mut count);
+                to.first().copied()
+            } else {
+                ledger.moment.replicas(partition).for_each(&mut count);
+                ledger.moment.leader(snapshot, partition)
             };
-            match moved.get(&(&*topic.name, partition.partition)) {
-                Some(to) => to.iter().copied().enumerate().for_each(&mut count),
-                None => partition.target().enumerate().for_each(&mut count),
-            }
+            leader.into_iter().for_each(|leader| leaders[ledger.index(leader)] += 1);
         }
         for (measure, counts) in [(REPLICAS, replicas), (LEADERS, leaders)] {
             for (at, (low, high)) in topic_rules.spread_bands(ledger, measure, &counts, percent).into_iter().enumerate()

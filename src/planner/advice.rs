@@ -1,6 +1,4 @@
-//! Why a goal or rule stays unmet and what would help, and what the plan could not know.
-
-use std::collections::BTreeSet;
+//! Why a goal or rule stays unmet and what would help.
 
 use super::{
     layout::Layout,
@@ -11,19 +9,16 @@ use super::{
 use crate::{
     load::{
         GoalLoad,
-        brokers::{BrokerLoads, is_offline},
+        brokers::BrokerLoads,
         copy::outruns,
-        demand::{DISK, MEASURES, copy_size},
+        demand::{DISK, MEASURES},
         disk::Volume,
-        finder::located,
-        member::Member,
     },
     model::{
-        ids::{BrokerId, PartitionId, counted, named, some_of},
-        plan::{Kind, Move, PlanRequest, Purpose},
+        ids::{PartitionId, counted, named, some_of},
+        plan::{Kind, Purpose},
         rules::{Goal, Rules},
-        snapshot::{Broker, Partition, Snapshot},
-        units::Rate,
+        snapshot::{Broker, Snapshot},
     },
 };
 
@@ -56,7 +51,11 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
         }
         Blocked::NoHeir => "no other replica is in sync and free to lead. Wait for one, or add a replica".to_owned(),
         Blocked::OutOfSync => "a replica that should stay is out of sync. Wait for it to catch up".to_owned(),
-        Blocked::MinIsr => "that is under the topic's min.insync.replicas. Lower that first".to_owned(),
+        Blocked::MinIsr => {
+            "a copy would lower min.insync.replicas for the topic's partitions that have more replicas. \
+                            Give all its partitions one replication factor"
+                .to_owned()
+        }
     };
     format!("{} cannot {what}: {why}.", some_of(partitions))
 }
@@ -77,11 +76,13 @@ impl Reasons {
             return Self { rules, ..Self::default() };
         }
         let too_fast = |part: &Part| outruns(part.source, problem.request.throttle).is_some();
+        let weakens = |part: &Part| problem.rules_of(part).copy_weakens_siblings(part.source);
         let restraints = [
             (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
             (problem.parts.iter().any(|part| part.spread.racks > 1), "the rack rule"),
             (problem.parts.iter().any(too_fast), "a throttle too low for the busiest partitions"),
+            (problem.parts.iter().any(weakens), "partitions with fewer replicas than the rest of their topic"),
             (problem.members.iter().any(|member| member.may_gain() && member.largest_fit == 0.0), "full disks"),
         ];
         Self {
@@ -138,7 +139,8 @@ fn explain(snapshot: &Snapshot, goal: Goal, obstacle: &Obstacle) -> String {
         }
         Obstacle::Fixed { broker, load, high } => format!(
             "broker {broker} has {} that may not move, and its band ends at {}. Those partitions are excluded, pinned, \
-             offline, moving, or written faster than the throttle could copy them",
+             offline, moving, skipped after repeated failures, written faster than the throttle could copy them, or \
+             have fewer replicas than their siblings and their min.insync.replicas",
             goal.format(load),
             goal.format(high)
         ),
@@ -195,74 +197,4 @@ pub fn full_volumes(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
             named(&full)
         )
     })
-}
-
-pub fn warnings(
-    snapshot: &Snapshot,
-    rules: &Rules,
-    request: &PlanRequest,
-    ledger: &BrokerLoads,
-    moves: &[Move],
-) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for &goal in rules.goals.keys().filter(|&&goal| !ledger.is_known(goal)) {
-        let lack = match goal {
-            Goal::Disk => format!("{} partition{} no size", ledger.without_size, have(ledger.without_size)),
-            _ if ledger.without_traffic == 0 => "a broker's CPU use is unknown".to_owned(),
-            _ => format!("{} partition{} no traffic figures", ledger.without_traffic, have(ledger.without_traffic)),
-        };
-        warnings.push(format!("The {goal} goal is skipped: {lack}."));
-    }
-    let mut name =
-        |what: &str, names: String| warnings.extend((!names.is_empty()).then(|| format!("{what}: {names}.")));
-    let those = |test: &dyn Fn(&Partition) -> bool| {
-        let found = snapshot.partitions().filter(|(_, partition)| test(partition));
-        some_of(found.map(|(topic, partition)| PartitionId::new(&topic.name, partition.partition)))
-    };
-    name("Left alone because they are offline", those(&|partition| is_offline(snapshot, partition)));
-    name("Left alone because they are being moved", those(&|partition| partition.moving.is_some()));
-    name("Left alone because they were set aside", some_of(&request.set_aside));
-
-    let brokers = |test: &dyn Fn(&Member) -> bool| {
-        some_of(ledger.members.iter().filter(|member| test(member)).map(|member| member.id))
-    };
-    let stays = |id: BrokerId| !request.lost.contains(&id) && !rules.drain.contains(&id);
-    name("Brokers that are down keep their replicas and gain none", brokers(&|member| !member.up && stays(member.id)));
-    if ledger.members.iter().any(|member| member.rack.is_some()) {
-        name(
-            "Brokers with no rack add nothing to a partition's spread",
-            brokers(&|member| member.up && member.rack.is_none()),
-        );
-    }
-    let hides = |id| snapshot.broker(id).is_some_and(|broker| broker.hidden_replicas > 0);
-    name(
-        "Draining brokers hold replicas of topics that we may not describe",
-        brokers(&|member| member.draining && hides(member.id)),
-    );
-
-    let sources = || located(snapshot, moves).filter(|(step, _)| step.copies() && step.dirs.is_none());
-    let gaining: BTreeSet<_> = moves.iter().filter(|step| step.copies()).flat_map(Move::gained).collect();
-    let unknown = brokers(&|member| member.limit[DISK].is_infinite() && gaining.contains(&member.id));
-    name("The disk limit cannot be kept on brokers of unknown capacity", unknown);
-    if ledger.without_size > 0 {
-        let unsized_moves = sources().filter(|(_, (topic, partition))| copy_size(topic, partition).is_none());
-        name(
-            "The bytes to copy leave out partitions of unknown size",
-            some_of(unsized_moves.map(|(step, _)| step.id())),
-        );
-    }
-    let slow: Vec<_> = sources().filter(|(_, (_, partition))| outruns(partition, request.throttle).is_some()).collect();
-    let needed =
-        slow.iter().filter_map(|(_, (_, partition))| Some(outruns(partition, request.throttle)?.0)).fold(0.0, f64::max);
-    let what = format!(
-        "At {}, some copies cannot outrun their partitions' writes and need {}",
-        request.throttle,
-        Rate(needed)
-    );
-    name(&what, some_of(slow.iter().map(|(step, _)| step.id())));
-    warnings
-}
-
-fn have(count: usize) -> &'static str {
-    if count == 1 { " has" } else { "s have" }
 }

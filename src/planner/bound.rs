@@ -3,7 +3,7 @@
 //! A rival must end with each broker inside its band, or no further outside than this plan leaves it, and must mend
 //! the partitions that this plan mends. Each argument below is a relaxation of that, so the largest is a bound too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     load::{
@@ -57,8 +57,9 @@ fn demanded(evidence: &Evidence) -> Bytes {
     let Evidence { snapshot, rules, request, before, .. } = evidence;
     let racks =
         |list: &[BrokerId]| list.iter().filter_map(|&id| before.member(id)?.rack).collect::<BTreeSet<_>>().len();
+    let mut topics = BTreeMap::new();
     let demanded = located(snapshot, evidence.moves).filter_map(|(step, (topic, partition))| {
-        let placement = (!rules.placement.is_empty()).then(|| TopicRules::new(topic, snapshot, rules, before));
+        let topic_rules = topics.entry(&topic.name).or_insert_with(|| TopicRules::new(topic, snapshot, rules, before));
         let may_stay = |id: &BrokerId| {
             let at = before.index(*id);
             let member = &before.members[at];
@@ -67,8 +68,7 @@ fn demanded(evidence: &Evidence) -> Bytes {
             } else {
                 request.lost.contains(id)
             };
-            let barred = placement.as_ref().is_some_and(|rules| !rules.allows(at));
-            step.to.contains(id) || !(lost || barred || member.draining)
+            step.to.contains(id) || !(lost || topic_rules.expels(at) || member.draining)
         };
         let staying: Vec<_> = step.from.iter().copied().filter(may_stay).collect();
         let for_racks = if step.serves < Purpose::PreferredLeader && all_racked(before) {

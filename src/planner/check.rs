@@ -5,14 +5,16 @@ use std::collections::{BTreeSet, HashMap};
 use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
-        demand::{MEASURES, copy_size},
+        demand::{DISK, MEASURES, copy_size},
         disk::Volume,
         finder::sources,
+        topics::highest_min_isr,
+        unmet::Feasible,
     },
     model::{
         ids::{BrokerId, PartitionId, Rack},
         plan::{DirMove, Kind, Move, Plan, PlanRequest},
-        rules::{Goal, Rules, first_match},
+        rules::{Goal, Rules},
         snapshot::{Partition, Snapshot, Storage, Topic},
         units::Bytes,
     },
@@ -40,8 +42,12 @@ pub enum Flaw {
     Repeated,
     #[error("does not start from the partition as it is")]
     Stale,
-    #[error("touches a partition that is offline, moving, set aside or pinned")]
+    #[error("touches a partition that is offline, moving, pinned or left to other work")]
     Untouchable,
+    #[error("changes the brokers of a partition that is skipped after repeated failures")]
+    SetAside,
+    #[error("lowers min ISR for partitions with more replicas, and is no drain, repair or change of factor")]
+    MinIsr,
     #[error("names a broker twice")]
     BrokerTwice,
     #[error("changes the replication factor against the rules")]
@@ -66,13 +72,19 @@ pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &P
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let judge = Judge { snapshot, rules, request, before: &before };
     let mut moved = HashMap::with_capacity(plan.moves.len());
+    let mut topics = HashMap::new();
     for (step, source) in plan.moves.iter().zip(sources(snapshot, &plan.moves)) {
         let flawed = |flaw| Violation::Move(step.id(), flaw);
         let (topic, partition) = source.ok_or_else(|| flawed(Flaw::Unknown))?;
         if moved.insert((&*step.topic, step.partition), &step.to).is_some() {
             return Err(flawed(Flaw::Repeated));
         }
-        judge.one_move(&Case { topic, partition, step }).map_err(flawed)?;
+        let (feasible, highest_min_isr) = topics
+            .entry(&*topic.name)
+            .or_insert_with(|| (Feasible::of(topic, snapshot, rules), highest_min_isr(topic)));
+        judge
+            .one_move(&Case { topic, partition, step, feasible, highest_min_isr: *highest_min_isr })
+            .map_err(flawed)?;
     }
     let copied: Bytes = plan.moves.iter().map(|step| step.bytes).sum();
     if plan.kind != request.kind || plan.cost.bytes_to_copy != copied {
@@ -99,6 +111,8 @@ struct Case<'a> {
     topic: &'a Topic,
     partition: &'a Partition,
     step: &'a Move,
+    feasible: &'a Feasible,
+    highest_min_isr: usize,
 }
 
 impl Case<'_> {
@@ -117,7 +131,7 @@ fn require(holds: bool, flaw: Flaw) -> Result<(), Flaw> {
 
 impl Judge<'_> {
     fn one_move(&self, case: &Case) -> Result<(), Flaw> {
-        let Case { topic, partition, step } = *case;
+        let Case { topic, partition, step, .. } = *case;
         require(
             step.from == partition.replicas && step.topic_id == topic.id && step.storage == topic.storage,
             Flaw::Stale,
@@ -127,6 +141,7 @@ impl Judge<'_> {
             Flaw::Untouchable,
         )?;
         require((0..step.to.len()).all(|at| !step.to[..at].contains(&step.to[at])), Flaw::BrokerTwice)?;
+        self.set_aside(case)?;
         if let Some(dirs) = &step.dirs {
             return self.between_dirs(case, dirs);
         }
@@ -137,6 +152,7 @@ impl Judge<'_> {
         self.leader(case)?;
         self.racks(case)?;
         self.need(case)?;
+        self.min_isr(case)?;
         let each = copy_size(topic, partition).unwrap_or_default();
         require(step.bytes == step.gained().map(|_| each).sum(), Flaw::Bytes)
     }
@@ -144,7 +160,21 @@ impl Judge<'_> {
     fn is_left_alone(&self, topic: &Topic, partition: &Partition) -> bool {
         partition.moving.is_some()
             || is_offline(self.snapshot, partition)
-            || self.request.set_aside.contains(&PartitionId::new(&topic.name, partition.partition))
+            || self.request.left_alone.contains(&PartitionId::new(&topic.name, partition.partition))
+    }
+
+    /// On shared storage, the only way to take leadership from a lone replica is to move it.
+    fn set_aside(&self, case: &Case) -> Result<(), Flaw> {
+        let is_demoted = |id| case.topic.storage == Storage::Shared && self.rules.demote.contains(&id);
+        let only_leads = !case.step.copies() && case.leaving().all(is_demoted);
+        require(only_leads || !self.request.set_aside.contains(&case.step.id()), Flaw::SetAside)
+    }
+
+    fn min_isr(&self, case: &Case) -> Result<(), Flaw> {
+        let Case { partition, step, .. } = *case;
+        let weakens = step.copies() && step.from.len() < case.highest_min_isr;
+        let is_urgent = |id| self.rules.drain.contains(&id) || self.is_lost(partition, id) || self.has_a_full_disk(id);
+        require(!weakens || step.from.len() != step.to.len() || case.leaving().all(is_urgent), Flaw::MinIsr)
     }
 
     fn may_take(&self, topic: &Topic, id: BrokerId) -> bool {
@@ -158,7 +188,7 @@ impl Judge<'_> {
 
     fn replica_count(&self, case: &Case) -> Result<(), Flaw> {
         let (had, has) = (case.step.from.len(), case.step.to.len());
-        let wanted = first_match(&self.rules.replication_factor, &case.topic.name).map_or(had, |&n| n as usize);
+        let wanted = case.feasible.factor.unwrap_or(had);
         let towards_wanted = (had.min(wanted)..=had.max(wanted)).contains(&has);
         require(towards_wanted && has >= case.topic.needed_in_sync(had), Flaw::ReplicationFactor)?;
         let in_sync =
@@ -187,9 +217,10 @@ impl Judge<'_> {
     }
 
     fn must_leave(&self, case: &Case, id: BrokerId) -> bool {
+        let is_barred = self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker));
         self.is_lost(case.partition, id)
             || self.rules.drain.contains(&id)
-            || self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker))
+            || (is_barred && case.feasible.enforces_placement())
     }
 
     fn rack(&self, id: BrokerId) -> Option<&Rack> {
@@ -204,7 +235,7 @@ impl Judge<'_> {
     }
 
     fn racks(&self, case: &Case) -> Result<(), Flaw> {
-        let Case { topic, partition, step } = *case;
+        let Case { topic, partition, step, .. } = *case;
         let (had, crowded) = self.spread(step.from.iter().copied().filter(|&id| !self.is_lost(partition, id)));
         let (has, crowds) = self.spread(step.to.iter().copied());
         if has >= had && crowds <= crowded {
@@ -254,10 +285,15 @@ impl Judge<'_> {
 
     fn is_over_a_limit(&self, id: BrokerId) -> bool {
         let at = self.before.index(id);
+        self.before.loads[at].iter().zip(self.before.members[at].limit).any(|(&load, limit)| load > limit)
+            || self.has_a_full_disk(id)
+    }
+
+    fn has_a_full_disk(&self, id: BrokerId) -> bool {
+        let at = self.before.index(id);
         let volumes =
             self.snapshot.broker(id).map(|broker| Volume::all_of(broker, &self.rules.limits)).unwrap_or_default();
-        self.before.loads[at].iter().zip(self.before.members[at].limit).any(|(&load, limit)| load > limit)
-            || volumes.iter().any(Volume::is_over_limit)
+        self.before.loads[at][DISK] > self.before.members[at].limit[DISK] || volumes.iter().any(Volume::is_over_limit)
     }
 
     fn between_dirs(&self, case: &Case, dirs: &DirMove) -> Result<(), Flaw> {
@@ -266,7 +302,8 @@ impl Judge<'_> {
         let from = broker.log_dirs.get(log.dir as usize).filter(|dir| dir.path == dirs.from).ok_or(Flaw::Dirs)?;
         let to = broker.log_dirs.iter().find(|dir| dir.path == dirs.to).ok_or(Flaw::Dirs)?;
         let has_room = |volume: &Volume| volume.number == to.volume && volume.room() >= log.size_bytes.0 as f64;
-        let usable = !to.failed && !to.cordoned && Volume::all_of(broker, &self.rules.limits).iter().any(has_room);
+        let all_online = broker.log_dirs.iter().all(|dir| !dir.failed);
+        let usable = all_online && !to.cordoned && Volume::all_of(broker, &self.rules.limits).iter().any(has_room);
         require(usable && to.volume != from.volume && case.step.from == case.step.to, Flaw::Dirs)?;
         require(matches!(self.request.kind, Kind::Repair | Kind::Fill | Kind::Balance), Flaw::Unneeded)?;
         require(case.step.bytes == log.size_bytes, Flaw::Bytes)
@@ -276,8 +313,9 @@ impl Judge<'_> {
         let holds_draining = |list: &[BrokerId]| list.iter().any(|id| self.rules.drain.contains(id));
         for (topic, partition) in self.snapshot.partitions().filter(|(_, p)| holds_draining(&p.replicas)) {
             let to = moved.get(&(&*topic.name, partition.partition)).copied().unwrap_or(&partition.replicas);
-            if holds_draining(to) && !self.is_left_alone(topic, partition) {
-                return Err(Violation::NotDrained(PartitionId::new(&topic.name, partition.partition)));
+            let id = PartitionId::new(&topic.name, partition.partition);
+            if holds_draining(to) && !self.is_left_alone(topic, partition) && !self.request.set_aside.contains(&id) {
+                return Err(Violation::NotDrained(id));
             }
         }
         Ok(())

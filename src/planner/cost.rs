@@ -3,25 +3,26 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    load::finder::located,
+    load::{copy::copy_need, finder::located},
     model::{
         ids::BrokerId,
         plan::{Cost, Move, PlanRequest},
-        snapshot::Snapshot,
-        units::{Bytes, GIB},
+        snapshot::{Partition, Snapshot},
+        units::{Bytes, GIB, Rate},
     },
 };
 
 /// All but the lower bound.
 pub fn cost(snapshot: &Snapshot, request: &PlanRequest, moves: &[Move]) -> Cost {
     let mut cost = Cost::default();
-    // The bytes that each broker sends, receives, and moves between its dirs, each of which has its own throttle.
-    let mut traffic: BTreeMap<BrokerId, [Bytes; 3]> = BTreeMap::new();
+    // The seconds that each broker sends, receives, and moves between its dirs, each of which has its own throttle.
+    let mut busy: BTreeMap<BrokerId, [f64; 3]> = BTreeMap::new();
     for (step, (_, partition)) in located(snapshot, moves) {
         cost.bytes_to_copy += step.bytes;
+        let seconds = |bytes: Bytes| bytes.0 as f64 / catch_up_rate(partition, request.throttle);
         if let Some(dirs) = &step.dirs {
             cost.replicas_to_copy += 1;
-            traffic.entry(dirs.broker).or_default()[2] += step.bytes;
+            busy.entry(dirs.broker).or_default()[2] += seconds(step.bytes);
             continue;
         }
         cost.leader_changes += u64::from(step.from.first() != step.to.first() || step.from == step.to);
@@ -30,16 +31,22 @@ pub fn cost(snapshot: &Snapshot, request: &PlanRequest, moves: &[Move]) -> Cost 
         let rack = |id| snapshot.broker(id).and_then(|broker| broker.rack.as_ref());
         for destination in step.gained() {
             cost.replicas_to_copy += 1;
-            traffic.entry(source).or_default()[0] += each;
-            traffic.entry(destination).or_default()[1] += each;
+            busy.entry(source).or_default()[0] += seconds(each);
+            busy.entry(destination).or_default()[1] += seconds(each);
             if rack(source).zip(rack(destination)).is_some_and(|(from, to)| from != to) {
                 cost.bytes_across_zones += each;
             }
         }
     }
-    let busiest = traffic.values().flatten().max().copied().unwrap_or_default();
-    cost.expected_seconds = (busiest.0 as f64 / request.throttle.0.max(1.0)).ceil() as u64;
+    cost.expected_seconds = busy.values().flatten().copied().fold(0.0, f64::max).ceil() as u64;
     let price = request.price_per_gib_across_zones.map(|price| price * cost.bytes_across_zones.0 as f64 / GIB as f64);
     cost.price = price.filter(|price| price.is_finite());
     cost
+}
+
+/// The bytes a second by which a copy comes closer to the end of a log that keeps growing. One that the throttle is too
+/// low for is timed at the throttle that it needs, which the plan warns of.
+fn catch_up_rate(partition: &Partition, throttle: Rate) -> f64 {
+    let needed = copy_need(partition).unwrap_or_default().copy;
+    (throttle.0.max(needed.0) - partition.write_rate().unwrap_or_default().0).max(1.0)
 }

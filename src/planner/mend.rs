@@ -25,6 +25,7 @@ pub enum Blocked {
     /// No other replica is in sync and free to lead.
     NoHeir,
     OutOfSync,
+    /// A copy would need a min ISR that is too low for the topic's other partitions.
     MinIsr,
 }
 
@@ -92,15 +93,23 @@ impl<'p, 'a> Mender<'p, 'a> {
         mend: impl Fn(&mut Self, usize) -> Result<(), Blocked>,
     ) {
         let parts = &self.problem.parts;
-        let mut due: Vec<_> = (0..parts.len()).filter(|&index| !parts[index].frozen && is_due(self, index)).collect();
+        let may_change = |part: &Part| !part.frozen && (!part.set_aside || purpose == Purpose::Demote);
+        let mut due: Vec<_> =
+            (0..parts.len()).filter(|&index| may_change(&parts[index]) && is_due(self, index)).collect();
         due.sort_by(|&a, &b| parts[b].demand.fresh.size.total_cmp(&parts[a].demand.fresh.size));
         if purpose == Purpose::Repair {
             due.sort_by_key(|&index| self.problem.homes(&parts[index]).iter().filter(|home| home.in_sync).count());
         }
         for index in due {
             let before = self.seats(index).to_vec();
-            let pinned = self.problem.rules_of(self.part(index)).pinned;
-            let outcome = if pinned { Err(Blocked::Pinned) } else { mend(self, index) };
+            let rules = self.problem.rules_of(self.part(index));
+            let outcome = match purpose {
+                _ if rules.pinned => Err(Blocked::Pinned),
+                Purpose::Placement | Purpose::Rack if rules.copy_weakens_siblings(self.part(index).source) => {
+                    Err(Blocked::MinIsr)
+                }
+                _ => mend(self, index),
+            };
             if self.seats(index) != before {
                 self.note(index, purpose);
             }
@@ -156,7 +165,7 @@ impl<'p, 'a> Mender<'p, 'a> {
     }
 
     fn is_barred(&self, index: usize, broker: Broker) -> bool {
-        self.problem.member(broker).up && !self.problem.rules_of(self.part(index)).allows(broker as usize)
+        self.problem.member(broker).up && self.problem.rules_of(self.part(index)).expels(broker as usize)
     }
 
     /// A new replica will be.
@@ -169,8 +178,7 @@ impl<'p, 'a> Mender<'p, 'a> {
     }
 
     fn has_too_many(&self, index: usize) -> bool {
-        let replicas = self.seats(index).len();
-        replicas > self.wanted(index) || self.problem.rules_of(self.part(index)).is_held_by_min_isr(replicas)
+        self.seats(index).len() > self.wanted(index)
     }
 
     fn has_too_few(&self, index: usize) -> bool {
@@ -190,11 +198,10 @@ impl<'p, 'a> Mender<'p, 'a> {
     }
 
     fn shrink(&mut self, index: usize) -> Result<(), Blocked> {
-        while self.seats(index).len() > self.wanted(index) {
+        while self.has_too_many(index) {
             self.drop_one(index, self.seats(index).to_vec())?;
         }
-        let held = self.problem.rules_of(self.part(index)).is_held_by_min_isr(self.seats(index).len());
-        if held { Err(Blocked::MinIsr) } else { Ok(()) }
+        Ok(())
     }
 
     /// Drops the least useful of these replicas whose loss costs no needed rack and no needed copy in sync.
@@ -222,8 +229,14 @@ impl<'p, 'a> Mender<'p, 'a> {
         Ok(())
     }
 
+    /// A replica that must leave needs no successor where the replication factor is to fall.
+    fn drop_surplus(&mut self, index: usize, leaves: fn(&Self, usize, Broker) -> bool) {
+        while self.has_too_many(index) && self.drop_one(index, self.seats_that(index, leaves)).is_ok() {}
+    }
+
     /// A copy in any rack is better than none, so a repair takes the widest layout that fits.
     fn rebuild(&mut self, index: usize) -> Result<(), Blocked> {
+        self.drop_surplus(index, Self::is_lost);
         let lost = self.seats_that(index, Self::is_lost);
         self.evict(index, &lost);
         for seat in lost {
@@ -233,9 +246,7 @@ impl<'p, 'a> Mender<'p, 'a> {
     }
 
     fn drain(&mut self, index: usize) -> Result<(), Blocked> {
-        while self.seats(index).len() > self.wanted(index)
-            && self.drop_one(index, self.seats_that(index, Self::is_draining)).is_ok()
-        {}
+        self.drop_surplus(index, Self::is_draining);
         self.replace(index, &self.seats_that(index, Self::is_draining))
     }
 

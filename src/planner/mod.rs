@@ -20,6 +20,7 @@ mod search;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,6 +37,7 @@ use crate::{
         brokers::{BrokerLoads, is_offline},
         finder::located,
         goal_load, is_displaced, skip,
+        unmet::unmet_rules,
     },
     model::{
         ids::{BrokerId, PartitionId},
@@ -74,7 +76,7 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let cost = Cost { lower_bound_bytes: lower_bound(&evidence), ..cost::cost(snapshot, request, &moves) };
     let pursued = pursued(snapshot, rules, request.kind, &before);
     let advice = advise(&evidence, reasons, &loads, &pursued, cost.bytes_to_copy);
-    let warnings = advice::warnings(snapshot, rules, request, &before, &moves);
+    let warnings = warnings::warnings(snapshot, rules, request, &before, &moves);
 
     MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
     Ok(Plan { kind: request.kind, moves, cost, goals, advice, warnings })
@@ -134,8 +136,8 @@ fn next_round(
     let spent = moves.iter().map(|step| step.bytes).sum();
     let rules = Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
     let mut request = request.clone();
-    request.set_aside.extend(moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
-    request.set_aside.extend(held.iter().cloned());
+    request.left_alone.extend(moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
+    request.left_alone.extend(held.iter().cloned());
     let elections = elections(snapshot, &rules, &request, before, moves);
     let next = forecast(snapshot, &rules, request.horizon, &[moves, &elections].concat());
     round(&next, &rules, &request, &BrokerLoads::new(&next, &rules, request.horizon), false)
@@ -168,7 +170,7 @@ fn elections(
         let due = request.kind.is_routine() || (request.kind == Kind::Demote && demotes);
         let left_alone = partition.moving.is_some()
             || is_offline(snapshot, partition)
-            || request.set_aside.contains(&id)
+            || request.left_alone.contains(&id)
             || rules.pinned_topics.matches(&topic.name);
         if due && !left_alone && moves.binary_search_by_key(&id, Move::id).is_err() {
             let serves = if demotes { Purpose::Demote } else { Purpose::PreferredLeader };
@@ -197,7 +199,11 @@ fn outcome(before: &GoalLoad, after: &GoalLoad) -> GoalOutcome {
 
 fn advise(evidence: &Evidence, reasons: Reasons, loads: &[GoalLoad], pursued: &[Goal], copied: Bytes) -> Vec<String> {
     let Evidence { snapshot, rules, request, before, after, moves, .. } = *evidence;
-    let mut advice = reasons.rules.clone();
+    let mut advice = Vec::new();
+    if matches!(request.kind, Kind::Fill | Kind::Balance) {
+        advice.extend(unmet_rules(snapshot, rules).iter().map(ToString::to_string));
+    }
+    advice.extend_from_slice(&reasons.rules);
     advice.extend(advice::limits(after, request.kind));
     let relieves_volumes = before.uses_disks && matches!(request.kind, Kind::Repair | Kind::Fill | Kind::Balance);
     if relieves_volumes && advice::full_volumes(snapshot, rules).is_some() {

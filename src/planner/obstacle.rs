@@ -3,9 +3,8 @@
 use super::{layout::Layout, problem::Problem};
 use crate::{
     load::{
-        brokers::{band, unit_share},
+        bands::Bands,
         demand::{DISK, NETWORK_IN, REPLICAS},
-        member::Member,
     },
     model::{
         ids::{BrokerId, PartitionId},
@@ -30,10 +29,8 @@ pub enum Obstacle {
 pub fn obstacle(problem: &Problem, layout: &Layout, goal: Goal) -> Option<Obstacle> {
     let percent = problem.rules.goals.get(&goal).filter(|_| goal != Goal::TopicSpread)?.tolerance_percent;
     let measure = goal as usize;
-    let unit = unit_share(problem.members, &layout.loads, measure);
-    let band_of =
-        |member: &Member| (member.weight[measure] > 0.0).then(|| band(measure, unit * member.weight[measure], percent));
-    let bands: Vec<_> = problem.members.iter().map(band_of).collect();
+    let bands = Bands::new(problem.members, &layout.loads, measure, percent);
+    let bands: Vec<_> = (0..problem.members.len()).map(|at| bands.of(at)).collect();
     let by_replica = matches!(measure, DISK | NETWORK_IN | REPLICAS);
     hot(problem, layout, measure, &bands)
         .or_else(|| by_replica.then(|| uneven_racks(problem, layout, measure, &bands))?)
@@ -41,9 +38,9 @@ pub fn obstacle(problem: &Problem, layout: &Layout, goal: Goal) -> Option<Obstac
 }
 
 /// Each broker's band, if it has a share.
-type Bands = [Option<(f64, f64)>];
+type Edges = [Option<(f64, f64)>];
 
-fn hot(problem: &Problem, layout: &Layout, measure: usize, bands: &Bands) -> Option<Obstacle> {
+fn hot(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
     let high = bands.iter().flatten().map(|band| band.1).reduce(f64::max)?;
     let loads = problem.parts.iter().enumerate().map(|(index, part)| {
         let seats = layout.seats(problem, index);
@@ -57,7 +54,7 @@ fn hot(problem: &Problem, layout: &Layout, measure: usize, bands: &Bands) -> Opt
 
 /// A partition that is in every rack must stay in every rack, and one with a rack for each replica may not have two
 /// in any.
-fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Bands) -> Option<Obstacle> {
+fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
     let racks = problem.members.iter().filter_map(|member| member.rack).max()? as usize + 1;
     let mut edges = vec![(0.0, 0.0, None); racks];
     for ((member, band), load) in problem.members.iter().zip(bands).zip(&layout.loads) {
@@ -89,7 +86,7 @@ fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Band
     Some(Obstacle::Rack { broker: broker?, load, edge, too_much })
 }
 
-fn stuck(problem: &Problem, layout: &Layout, measure: usize, bands: &Bands) -> Option<Obstacle> {
+fn stuck(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
     let mut fixed = vec![0.0; bands.len()];
     for (index, part) in problem.parts.iter().enumerate().filter(|(_, part)| !part.roams) {
         let seats = layout.seats(problem, index);

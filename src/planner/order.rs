@@ -5,7 +5,8 @@ use std::collections::BinaryHeap;
 use super::layout::{difference, sum};
 use crate::{
     load::{
-        brokers::{BrokerLoads, band, unit_share},
+        bands::Bands,
+        brokers::BrokerLoads,
         demand::{Demand, LEADERS, Load, MEASURES, REPLICAS, add},
         finder::{Source, sources},
     },
@@ -45,12 +46,10 @@ impl<'a> MoveRanking<'a> {
         let mut bands = vec![[(0.0, f64::INFINITY); MEASURES.len()]; after.members.len()];
         for &goal in goals.iter().filter(|&&goal| goal != Goal::TopicSpread) {
             let (measure, percent) = (goal as usize, rules.goals[&goal].tolerance_percent);
-            let unit = unit_share(&after.members, &after.loads, measure);
-            per_unit[measure] = if unit > 0.0 { 1.0 / unit } else { 0.0 };
-            for (bands, member) in bands.iter_mut().zip(&after.members) {
-                if member.weight[measure] > 0.0 || member.hands_over(measure) {
-                    bands[measure] = band(measure, unit * member.weight[measure], percent);
-                }
+            let of_goal = Bands::new(&after.members, &after.loads, measure, percent);
+            per_unit[measure] = if of_goal.unit > 0.0 { 1.0 / of_goal.unit } else { 0.0 };
+            for (at, bands) in bands.iter_mut().enumerate() {
+                bands[measure] = of_goal.wanted(at).unwrap_or(bands[measure]);
             }
         }
         Self { snapshot, before, after, horizon, goals, per_unit, bands }

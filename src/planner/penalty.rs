@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     load::{
-        brokers::{band, unit_share},
+        bands::Bands,
         demand::{LEADERS, Load, MEASURES, REPLICAS},
     },
     model::rules::Goal,
@@ -73,16 +73,15 @@ impl Penalty {
     /// Takes in changed stiffness and pushes, and shares, which shift when replicas of one partition differ in size.
     pub fn refresh(&mut self, problem: &Problem, layout: &Layout) {
         for measure in 0..MEASURES.len() {
-            let percent = self.percents[measure];
-            let unit = percent.map_or(0.0, |_| unit_share(problem.members, &layout.loads, measure));
+            let bands =
+                self.percents[measure].map(|percent| Bands::new(problem.members, &layout.loads, measure, percent));
+            let unit = bands.as_ref().map_or(0.0, |bands| bands.unit);
             let margin = if matches!(measure, REPLICAS | LEADERS) { 0.0 } else { MARGIN };
             self.units[measure] = unit;
             self.weights[measure] = if unit > 0.0 { self.stiffness[measure] / (2.0 * unit * unit) } else { 0.0 };
-            for (at, member) in problem.members.iter().enumerate() {
-                let (low, high) = match (percent, unit * member.weight[measure]) {
-                    (Some(percent), share) if share > 0.0 => band(measure, share, percent),
-                    _ => (f64::NEG_INFINITY, f64::INFINITY),
-                };
+            for at in 0..problem.members.len() {
+                let band = bands.as_ref().and_then(|bands| bands.of(at));
+                let (low, high) = band.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
                 (self.bands[at].low[measure], self.bands[at].high[measure]) = (low, high);
                 self.edges[at].low[measure] = low * (1.0 + margin) + self.pushes[at].low[measure];
                 self.edges[at].high[measure] = high * (1.0 - margin) - self.pushes[at].high[measure];

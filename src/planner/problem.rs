@@ -1,6 +1,6 @@
 //! The snapshot in the dense form that the search reads. Brokers are indices into the ledger's members.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use crate::{
     load::{
@@ -63,8 +63,10 @@ pub struct Part<'a> {
     pub spread: Spread,
     /// The rack of the leader, from which copies come.
     pub source_rack: Option<u16>,
-    /// Offline, moving, set aside, or taken by a move between log dirs.
+    /// Offline, moving, left to other work, or taken by a move between log dirs.
     pub frozen: bool,
+    /// Its copies keep failing, so only its leader may change.
+    pub set_aside: bool,
     /// Whether the search may move replicas that no rule sends away.
     pub roams: bool,
     /// Whether the search may choose its leader.
@@ -143,11 +145,17 @@ impl<'a> Problem<'a> {
         if has_logs {
             self.footprints.resize(start + room, demand.fresh);
         }
-        let set_aside = !request.set_aside.is_empty()
-            && request.set_aside.contains(&PartitionId::new(&topic.name, partition.partition));
-        let frozen = set_aside || replicas == 0 || partition.moving.is_some() || is_offline(self.snapshot, partition);
+        let is_in =
+            |set: &BTreeSet<_>| !set.is_empty() && set.contains(&PartitionId::new(&topic.name, partition.partition));
+        let set_aside = is_in(&request.set_aside);
+        let frozen = is_in(&request.left_alone)
+            || replicas == 0
+            || partition.moving.is_some()
+            || is_offline(self.snapshot, partition);
         let elects = !frozen && rules.balanced && request.kind.is_routine();
-        let may_copy = request.kind != Kind::Leadership && outruns(partition, request.throttle).is_none();
+        let may_copy = request.kind != Kind::Leadership
+            && outruns(partition, request.throttle).is_none()
+            && !rules.copy_weakens_siblings(partition);
         self.parts.push(Part {
             source: partition,
             demand,
@@ -157,7 +165,8 @@ impl<'a> Problem<'a> {
             spread: Spread::default(),
             source_rack: partition.leader().and_then(|leader| ledger.member(leader)?.rack),
             frozen,
-            roams: elects && (demand.shared || may_copy),
+            set_aside,
+            roams: elects && !set_aside && (demand.shared || may_copy),
             elects,
         });
     }

@@ -20,7 +20,7 @@ use crate::{
 const ENOUGH: f64 = 0.98;
 /// Nothing is taken that would lead further down than this, while smaller partitions can do the job.
 const TOO_FAR: f64 = 0.96;
-/// Excluded topics, and partitions that are written faster than they can be copied, are the last resort.
+/// Partitions that would not be copied for balance are the last resort.
 const RELUCTANCE: f64 = 100.0;
 
 struct Candidate {
@@ -100,7 +100,12 @@ impl Mender<'_, '_> {
                 done
             });
         }
-        let may_move = |&index: &usize| self.problem.request.kind != Kind::Leadership || self.part(index).demand.shared;
+        let may_move = |&index: &usize| {
+            let part = self.part(index);
+            !part.set_aside
+                && (self.problem.request.kind != Kind::Leadership || part.demand.shared)
+                && (measure == DISK || !self.problem.rules_of(part).copy_weakens_siblings(part.source))
+        };
         let candidates = self.held_by(broker).filter(may_move).map(|index| {
             let (problem, part, seats) = (&*self.problem, self.part(index), self.seats(index));
             let leading = if seats[0] == broker { problem.leading(part, seats.len()) } else { [0.0; MEASURES.len()] };
@@ -122,7 +127,9 @@ impl Mender<'_, '_> {
                 }
                 let mut excess = Excess { load: used, limit, exact: false };
                 let mut inside = self.on_volume(source, number);
-                inside.retain(|candidate| self.needs_nothing_else(candidate.index));
+                // While a dir is offline, Kafka refuses every move between the broker's other dirs.
+                let has_failed_dir = source.log_dirs.iter().any(|dir| dir.failed);
+                inside.retain(|candidate| !has_failed_dir && self.needs_nothing_else(candidate.index));
                 excess.shed(inside, |candidate| self.move_between_dirs(candidate, source, &mut volumes));
                 excess.shed(self.on_volume(source, number), |candidate| self.send_away(candidate.index, broker));
                 // What has left the full file system makes no room for others.
@@ -142,13 +149,17 @@ impl Mender<'_, '_> {
 
     fn candidate(&self, index: usize, relief: f64) -> Candidate {
         let (problem, part) = (&*self.problem, self.part(index));
-        let willing = problem.rules_of(part).balanced && outruns(part.source, problem.request.throttle).is_none();
+        let rules = problem.rules_of(part);
+        let willing = rules.balanced
+            && !rules.copy_weakens_siblings(part.source)
+            && outruns(part.source, problem.request.throttle).is_none();
         Candidate { index, relief, cost: problem.copy_cost(part) * if willing { 1.0 } else { RELUCTANCE } }
     }
 
     fn on_volume(&self, source: &snapshot::Broker, volume: u32) -> Vec<Candidate> {
         let is_on = |log: &&ReplicaLog| source.log_dirs.get(log.dir as usize).is_some_and(|dir| dir.volume == volume);
-        let local = self.held_by(self.problem.index(source.id)).filter(|&index| !self.part(index).demand.shared);
+        let may_copy = |&index: &usize| !self.part(index).demand.shared && !self.part(index).set_aside;
+        let local = self.held_by(self.problem.index(source.id)).filter(may_copy);
         let logs = local.filter_map(|index| Some((index, self.part(index).source.log_on(source.id).filter(is_on)?)));
         logs.map(|(index, log)| self.candidate(index, log.size_bytes.0 as f64)).collect()
     }

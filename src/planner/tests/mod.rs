@@ -1,7 +1,9 @@
 //! The planner, judged by the checker, by the assessment of the cluster afterwards, and by brute force.
 
 mod brute_force;
+mod in_flight;
 mod properties;
+mod restrictions;
 mod rules;
 mod situations;
 mod storage;
@@ -61,6 +63,10 @@ fn patterns(pattern: &str) -> Patterns {
 
 fn only(goals: &[Goal]) -> Rules {
     Rules { goals: goals.iter().map(|&goal| (goal, Band::default_for(goal))).collect(), ..Rules::default() }
+}
+
+fn draining(brokers: &[i32]) -> Rules {
+    Rules { drain: ids(brokers), ..Rules::default() }
 }
 
 fn request(kind: Kind) -> PlanRequest {

@@ -69,8 +69,11 @@ fn any_cluster(random: &mut ChaCha8Rng) -> Snapshot {
         let storage = *[Storage::Local, Storage::Local, Storage::Tiered, Storage::Shared].choose(random).unwrap();
         let factor = random.random_range(1..=if storage == Storage::Shared { 2 } else { 4 });
         let count = random.random_range(1..8);
-        let partitions: Vec<_> = (0..count).map(|_| any_partition(random, &brokers, factor, with_logs)).collect();
-        Topic { storage, min_isr: Some(random.random_range(1..=2)), ..topic(name, partitions) }
+        // Now and then the first partition has a replica less than its siblings.
+        let first = if random.random_bool(0.15) { 1.max(factor - 1) } else { factor };
+        let factors = (0..count).map(|n| if n == 0 { first } else { factor });
+        let partitions: Vec<_> = factors.map(|factor| any_partition(random, &brokers, factor, with_logs)).collect();
+        Topic { storage, min_isr: Some(random.random_range(1..=3)), ..topic(name, partitions) }
     });
     for broker in brokers.iter_mut().filter(|_| with_logs) {
         for volume in 0..2 {
@@ -114,6 +117,7 @@ fn any_request(random: &mut ChaCha8Rng, snapshot: &Snapshot) -> PlanRequest {
     request.lost = some(random, snapshot.brokers.len(), 0.6);
     request.lost_dirs = some(random, snapshot.brokers.len(), 0.3);
     request.set_aside.extend(random.random_bool(0.1).then(|| PartitionId::new(&"a".into(), 0)));
+    request.left_alone.extend(random.random_bool(0.1).then(|| PartitionId::new(&"b".into(), 0)));
     request
 }
 

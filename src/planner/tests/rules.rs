@@ -11,10 +11,6 @@ use crate::{
     planner::check::{Flaw, Violation},
 };
 
-fn draining(brokers: &[i32]) -> Rules {
-    Rules { drain: ids(brokers), ..Rules::default() }
-}
-
 fn rotated(count: i32, gib: u64) -> impl Iterator<Item = Partition> {
     (0..count).map(move |n| sized(&[n % 3, (n + 1) % 3, (n + 2) % 3], gib))
 }
@@ -94,6 +90,37 @@ fn a_demoted_broker_ends_leading_nothing_preferred_or_not() {
     assert_eq!(leaders, ids::<Vec<_>>(&[1, 1, 2, 0]));
     assert!(plan.moves.len() == 2 && plan.moves.iter().all(|step| step.serves == Purpose::Demote && !step.copies()));
     assert_says(&plan.advice, &["t-3", "demoted"]);
+}
+
+/// Broker 2 is down, and broker 0 leads both partitions.
+fn with_a_dead_broker(racks: &str) -> Snapshot {
+    let partition = |replicas| Partition { leader: Some(BrokerId(0)), isr: Some(ids(&[0, 1])), ..sized(replicas, 1) };
+    let mut snapshot = cluster(racks, [partition(&[0, 2, 1]), partition(&[2, 0, 1])]);
+    snapshot.brokers[2].down = true;
+    snapshot
+}
+
+#[test]
+fn leadership_goes_to_the_replica_in_sync_while_a_third_is_dead() {
+    let rules = Rules { demote: ids(&[0]), drain: ids(&[2]), ..Rules::default() };
+    let (plan, after) = run(&with_a_dead_broker("---"), &rules, &request(Kind::Demote));
+    assert!(plan.advice.is_empty() && after.partitions().all(|(_, p)| p.leader() == Some(BrokerId(1))));
+}
+
+#[test]
+fn a_dead_broker_that_is_drained_is_repaired_as_far_as_there_is_room() {
+    let repair = PlanRequest { lost: ids(&[2]), ..request(Kind::Repair) };
+    let (plan, after) = run(&with_a_dead_broker("----"), &draining(&[2]), &repair);
+    assert!(plan.moves.iter().all(|step| step.serves == Purpose::Repair));
+    assert_eq!(loads(&after, Goal::Replicas), [2.0, 2.0, 0.0, 2.0]);
+
+    let (plan, _) = run(&with_a_dead_broker("---"), &draining(&[2]), &repair);
+    assert_eq!(plan.moves, []);
+    assert_says(&plan.advice, &["t-0", "rebuilt", "too few brokers"]);
+
+    let replication_factor = vec![ForTopics { topics: patterns("t"), value: 2 }];
+    let (_, after) = run(&with_a_dead_broker("---"), &Rules { replication_factor, ..draining(&[2]) }, &repair);
+    assert_eq!(loads(&after, Goal::Replicas), [2.0, 2.0, 0.0]);
 }
 
 #[test]
@@ -183,13 +210,12 @@ fn placement_keeps_a_topic_on_and_off_brokers() {
 }
 
 #[test]
-fn the_replication_factor_never_falls_under_min_isr() {
+fn a_lower_replication_factor_keeps_the_racks() {
     let mut snapshot = cluster("aab", [sized(&[0, 1, 2], 1)]);
     snapshot.topics[0].min_isr = Some(2);
-    let rules = Rules { replication_factor: vec![ForTopics { topics: patterns("t"), value: 1 }], ..only(&[]) };
+    let rules = Rules { replication_factor: vec![ForTopics { topics: patterns("t"), value: 2 }], ..only(&[]) };
     let (plan, _) = balance(&snapshot, &rules);
     assert_eq!(plan.moves[0].to, ids::<Vec<_>>(&[0, 2]));
-    assert_says(&plan.advice, &["t-0", "min.insync.replicas"]);
 }
 
 #[test]
@@ -214,10 +240,39 @@ fn a_hot_partition_is_named_and_the_rest_is_still_balanced() {
 
 #[test]
 fn a_partition_written_faster_than_the_throttle_moves_only_when_it_must() {
-    let snapshot = cluster("----", (0..4).map(|_| busy(&[0, 1], 5, 30.0, 0.0)));
+    let snapshot = cluster("----", (0..4).map(|_| busy(&[0, 1], 5, 45.0, 0.0)));
     assert_eq!(balance(&snapshot, &Rules::default()).0.cost.replicas_to_copy, 0);
     let (plan, _) = run(&snapshot, &draining(&[0]), &request(Kind::Drain));
-    assert_says(&plan.warnings, &["cannot outrun", "72.0 MiB/s", "t-0"]);
+    assert_says(&plan.warnings, &["cannot outrun", "54.0 MiB/s", "t-0"]);
+}
+
+/// Written at 40% of the default throttle.
+fn busy_triple() -> Snapshot {
+    cluster("----", [busy(&[0, 1, 2], 30, 20.0, 0.0)])
+}
+
+#[test]
+fn live_replication_keeps_no_partition_from_being_drained_rebuilt_or_balanced() {
+    let mut one_dead = busy_triple();
+    (one_dead.brokers[2].down, one_dead.topics[0].partitions[0].isr) = (true, Some(ids(&[0, 1])));
+    let cases = [
+        (busy_triple(), draining(&[0]), request(Kind::Drain)),
+        (one_dead, Rules::default(), PlanRequest { lost: ids(&[2]), ..request(Kind::Repair) }),
+        (cluster("----", (0..4).map(|_| busy(&[0, 1, 2], 30, 20.0, 0.0))), Rules::default(), request(Kind::Balance)),
+    ];
+    for (mut snapshot, rules, request) in cases {
+        snapshot.brokers.iter_mut().for_each(|broker| broker.capacity.disk_bytes = Some(Bytes(500 * GIB)));
+        let (plan, _) = run(&snapshot, &rules, &request);
+        assert!(plan.cost.replicas_to_copy > 0 && plan.warnings.is_empty(), "{plan:#?}");
+    }
+}
+
+#[test]
+fn a_copy_gains_by_the_throttle_less_its_own_writes_however_many_followers_there_are() {
+    for snapshot in [busy_triple(), cluster("--", [busy(&[0], 30, 20.0, 0.0)])] {
+        let (plan, _) = run(&snapshot, &draining(&[0]), &request(Kind::Drain));
+        assert_eq!(plan.cost.expected_seconds, 30 * 1024 / (50 - 20));
+    }
 }
 
 #[test]

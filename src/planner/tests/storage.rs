@@ -1,9 +1,12 @@
 //! Several log dirs, tiered storage and shared storage.
 
 use super::*;
-use crate::model::{
-    plan::Purpose,
-    snapshot::{LogDir, ReplicaLog, Storage},
+use crate::{
+    model::{
+        plan::Purpose,
+        snapshot::{LogDir, ReplicaLog, Storage},
+    },
+    planner::check::{Flaw, Violation},
 };
 
 /// A dir of 100 GiB on a volume of its own.
@@ -54,6 +57,37 @@ fn a_full_dir_sheds_to_other_brokers_when_its_sibling_is_full_cordoned_or_the_sa
         let (plan, _) = run(&one_full_dir(sibling), &Rules::default(), &request(Kind::Repair));
         assert!(plan.moves.len() == 1 && plan.moves[0].to == [BrokerId(1)]);
     }
+}
+
+#[test]
+fn a_broker_with_a_failed_dir_moves_nothing_between_its_other_dirs() {
+    let (mut snapshot, rules, request) = (one_full_dir(dir(1, 0)), Rules::default(), request(Kind::Repair));
+    let (inside, _) = run(&snapshot, &rules, &request);
+    snapshot.brokers[0].log_dirs.push(LogDir { failed: true, ..dir(2, 0) });
+    let (plan, after) = run(&snapshot, &rules, &request);
+    assert!(plan.moves.len() == 1 && plan.moves[0].dirs.is_none() && plan.moves[0].to == [BrokerId(1)]);
+    assert_eq!(judged(&after, &rules).over_limit, []);
+    assert_eq!(check(&snapshot, &rules, &request, &inside), Err(Violation::Move(inside.moves[0].id(), Flaw::Dirs)));
+}
+
+#[test]
+fn only_the_excess_that_is_not_being_deleted_calls_for_moves() {
+    let (mut snapshot, rules) = (one_full_dir(dir(1, 82)), Rules::default());
+    snapshot.brokers[0].log_dirs[0] = dir(0, 96);
+    for (freeing, moves) in [(0, 2), (6, 1), (12, 0)] {
+        snapshot.brokers[0].freeing = [(0, Bytes(freeing * GIB))].into();
+        let (plan, _) = run(&snapshot, &rules, &request(Kind::Repair));
+        assert_eq!((plan.moves.len(), plan.advice), (moves, vec![]));
+        assert_eq!(judged(&snapshot, &rules).over_limit.is_empty(), moves == 0);
+    }
+}
+
+#[test]
+fn logs_that_are_yet_to_be_deleted_leave_no_room() {
+    let mut snapshot = one_full_dir(dir(1, 82));
+    snapshot.brokers[1].log_dirs = vec![dir(0, 82)];
+    snapshot.brokers[1].freeing = [(0, Bytes(80 * GIB))].into();
+    assert_eq!(run(&snapshot, &Rules::default(), &request(Kind::Repair)).0.moves, []);
 }
 
 #[test]

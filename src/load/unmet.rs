@@ -1,0 +1,154 @@
+//! Replication factors and placements that this cluster cannot give a topic. Nothing is moved for them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use crate::model::{
+    ids::{BrokerId, TopicName, counted, some_of},
+    rules::{Rules, first_match},
+    snapshot::{Partition, Snapshot, Storage, Topic},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnmetRule {
+    pub topics: Vec<TopicName>,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    FactorUnderMinIsr { factor: usize, min_isr: usize },
+    FactorAboveBrokers(Shortage),
+    Placement(Shortage),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Shortage {
+    replicas: usize,
+    brokers: usize,
+    /// Named by the topic's placement rules, and not in the cluster.
+    unknown: BTreeSet<BrokerId>,
+}
+
+/// One entry for each cause. Pinned topics are left out, since no rule moves them.
+pub fn unmet_rules(snapshot: &Snapshot, rules: &Rules) -> Vec<UnmetRule> {
+    let mut topics = BTreeMap::<Cause, Vec<TopicName>>::new();
+    for topic in snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name)) {
+        for cause in Feasible::of(topic, snapshot, rules).unmet {
+            topics.entry(cause).or_default().push(topic.name.clone());
+        }
+    }
+    topics.into_iter().map(|(cause, topics)| UnmetRule { topics, cause }).collect()
+}
+
+/// What of its rules a topic can be given. A rule is met for all its partitions, or for none.
+#[derive(Clone, Debug, Default)]
+pub struct Feasible {
+    /// The replication factor to move towards.
+    pub factor: Option<usize>,
+    pub unmet: Vec<Cause>,
+}
+
+impl Feasible {
+    pub fn of(topic: &Topic, snapshot: &Snapshot, rules: &Rules) -> Self {
+        let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
+        let factor = factor.map(|&factor| factor as usize);
+        if factor.is_none() && !rules.placement.iter().any(|rule| rule.topics.matches(&topic.name)) {
+            return Self::default();
+        }
+        let holders = Holders::new(topic, snapshot, rules);
+        let unmet_factor = factor.and_then(|factor| holders.unmet_factor(factor));
+        let factor = factor.filter(|_| unmet_factor.is_none());
+        Self { factor, unmet: unmet_factor.into_iter().chain(holders.unmet_placement(factor)).collect() }
+    }
+
+    /// Whether replicas are moved off the brokers that placement rules bar. Such brokers gain none either way.
+    pub fn enforces_placement(&self) -> bool {
+        !self.unmet.iter().any(|cause| matches!(cause, Cause::Placement(_)))
+    }
+}
+
+/// The brokers that may hold a topic. One that is down counts, since it may come back.
+struct Holders<'a> {
+    topic: &'a Topic,
+    snapshot: &'a Snapshot,
+    rules: &'a Rules,
+    barred: BTreeSet<BrokerId>,
+    /// Those that may gain a replica.
+    open: BTreeSet<BrokerId>,
+}
+
+impl<'a> Holders<'a> {
+    fn new(topic: &'a Topic, snapshot: &'a Snapshot, rules: &'a Rules) -> Self {
+        let (mut barred, mut open) = (BTreeSet::new(), BTreeSet::new());
+        for broker in &snapshot.brokers {
+            if !rules.allows(&topic.name, broker) {
+                barred.extend((!broker.down).then_some(broker.id));
+            } else if !rules.drain.contains(&broker.id) && !rules.exclude.contains(&broker.id) {
+                open.insert(broker.id);
+            }
+        }
+        Self { topic, snapshot, rules, barred, open }
+    }
+
+    fn unmet_factor(&self, factor: usize) -> Option<Cause> {
+        let (partitions, min_isr) = (&self.topic.partitions, self.topic.min_isr.unwrap_or(1) as usize);
+        if factor < min_isr && partitions.iter().any(|partition| partition.target().count() > factor) {
+            return Some(Cause::FactorUnderMinIsr { factor, min_isr });
+        }
+        let mut growing = partitions.iter().filter(|partition| partition.target().count() < factor);
+        growing.find_map(|partition| self.shortage(partition, factor)).map(Cause::FactorAboveBrokers)
+    }
+
+    fn unmet_placement(&self, factor: Option<usize>) -> Option<Cause> {
+        let mut misplaced = self.topic.partitions.iter().filter(|p| p.target().any(|id| self.barred.contains(&id)));
+        misplaced.find_map(|p| self.shortage(p, factor.unwrap_or(p.target().count()))).map(Cause::Placement)
+    }
+
+    fn shortage(&self, partition: &Partition, replicas: usize) -> Option<Shortage> {
+        let may_only_stay =
+            |id: &BrokerId| !self.open.contains(id) && !self.barred.contains(id) && !self.rules.drain.contains(id);
+        let brokers = self.open.len() + partition.target().filter(may_only_stay).count();
+        let placements = self.rules.placement.iter().filter(|rule| rule.topics.matches(&self.topic.name));
+        let named = placements.filter_map(|rule| rule.only.as_ref()).flat_map(|only| only.ids.iter().copied());
+        let unknown = named.filter(|&id| self.snapshot.broker(id).is_none());
+        (brokers < replicas).then(|| Shortage { replicas, brokers, unknown: unknown.collect() })
+    }
+}
+
+impl fmt::Display for UnmetRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let topics = some_of(&self.topics);
+        match &self.cause {
+            Cause::FactorUnderMinIsr { factor, min_isr } => write!(
+                f,
+                "{topics} cannot get a replication factor of {factor}: that is under the min.insync.replicas of \
+                 {min_isr}. Lower that first, or ask for more replicas."
+            ),
+            Cause::FactorAboveBrokers(shortage) => {
+                write!(f, "{topics} cannot get a replication factor of {}: {shortage}", shortage.replicas)
+            }
+            Cause::Placement(shortage) => write!(
+                f,
+                "{topics} cannot follow the placement rules with {}: {shortage}",
+                counted(shortage.replicas, "replica")
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "only {} may hold a replica", counted(self.brokers, "broker"))?;
+        if self.unknown.is_empty() {
+            f.write_str(
+                ", not counting any that are draining, excluded or barred by placement. Add or allow a broker, or ask \
+                 for fewer replicas.",
+            )
+        } else {
+            write!(f, ", and the cluster has no broker {}. Correct the placement's ids.", some_of(&self.unknown))
+        }
+    }
+}
