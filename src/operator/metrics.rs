@@ -19,6 +19,7 @@ use super::context::PolicyKey;
 use crate::{
     api::{names::READY, policy::status::BalancePolicyStatus},
     engine::Pass,
+    load::BrokerLoad,
     lock::locked,
 };
 
@@ -27,20 +28,22 @@ type Metric = (&'static str, &'static str);
 
 const CONDITION: Metric = ("policy_condition", "1 when the condition is True and 0 when it is False");
 const REASON: Metric = ("policy_reason", "1 for the reason of the Ready condition");
-const LAST_LOOK: Metric = ("last_look_timestamp_seconds", "When the cluster was last seen");
-const LOOK_DURATION: Metric = ("look_duration_seconds", "How long the last look and its step took");
-const ERRORS: Metric = ("errors_total", "Looks that met an error, by its source");
+const LAST_LOOK: Metric = ("last_look_timestamp_seconds", "When Kafka's metadata was last read");
+const LOOK_DURATION: Metric = ("look_duration_seconds", "How long the last reconcile pass took");
+const ERRORS: Metric = ("errors_total", "Reconcile passes that met an error, by its source");
 const BROKERS: Metric = ("brokers", "Brokers that are up");
 const BROKERS_WANTED: Metric = ("brokers_wanted", "Brokers that the peak load needs, with room to lose one");
 const SKEW: Metric = ("goal_skew_ratio", "How far the worst broker is from its fair share");
 const IN_BAND: Metric = ("goal_in_band", "1 when every broker is within the tolerance");
-const LOAD: Metric = ("broker_load", "A broker's load, in the goal's own unit");
+const LOAD: Metric = ("broker_load", "A broker's load now, in the goal's own unit");
+const TARGET: Metric =
+    ("broker_target_load", "A broker's load once moves in flight have ended and preferred leaders lead");
 const SHARE: Metric = ("broker_fair_share", "A broker's fair share, in the goal's own unit");
 const PROGRESS: Metric = ("plan_progress_ratio", "How far the present plan has come");
 const REMAINING: Metric = ("plan_remaining_bytes", "What the present plan has yet to copy");
 const IN_FLIGHT: Metric = ("moves_in_flight", "Moves that are running");
 const MOVED: Metric = ("moved_bytes_total", "Bytes of all the moves that have ended well on the cluster");
-const THROTTLE: Metric = ("throttle_bytes_per_second", "The throttle that is held on a broker");
+const THROTTLE: Metric = ("throttle_bytes_per_second", "The throttle that is set on a broker");
 const SIGNAL_STATE: Metric = ("signal_state", "1 for the state that a signal is in");
 const SIGNAL_VALUE: Metric = ("signal_value", "A signal's value, in its own unit");
 const SIGNAL_LIMIT: Metric = ("signal_limit", "The value above which a signal is breached");
@@ -127,7 +130,7 @@ fn of_status(status: &BalancePolicyStatus) -> Vec<Sample> {
     samples
 }
 
-fn of_turn(Pass { status, assessment, .. }: &Pass) -> Vec<Sample> {
+fn of_turn(Pass { status, assessment, target, .. }: &Pass) -> Vec<Sample> {
     let mut samples = vec![plain(IN_FLIGHT, status.in_flight.len() as f64), plain(MOVED, status.bytes_moved.0 as f64)];
     for load in &assessment.goals {
         let goal = ("goal", load.goal.to_string());
@@ -137,6 +140,10 @@ fn of_turn(Pass { status, assessment, .. }: &Pass) -> Vec<Sample> {
             let labels = vec![goal.clone(), ("broker", broker.broker.to_string())];
             samples.extend([Sample(LOAD, labels.clone(), broker.load), Sample(SHARE, labels, broker.share)]);
         }
+    }
+    for load in &target.goals {
+        let labels = |broker: &BrokerLoad| vec![("goal", load.goal.to_string()), ("broker", broker.broker.to_string())];
+        samples.extend(load.brokers.iter().map(|broker| Sample(TARGET, labels(broker), broker.load)));
     }
     if let Some(plan) = &status.plan {
         samples.push(plain(PROGRESS, f64::from(plan.progress.percent()) / 100.0));

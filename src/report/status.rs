@@ -37,6 +37,8 @@ pub struct GoalBars {
     pub in_band: bool,
     /// Each broker's load, and the two ends of its band.
     pub brokers: BTreeMap<BrokerId, [f64; 3]>,
+    /// The loads that the moves in flight will change, as they will be.
+    pub targets: BTreeMap<BrokerId, f64>,
 }
 
 /// What matters most comes first, since a watch shows only what fits on the screen.
@@ -82,12 +84,18 @@ fn loads(goals: &[GoalBars]) -> Table {
     let brokers: BTreeSet<_> = goals.iter().flat_map(|goal| goal.brokers.keys()).collect();
     let mut rows: Vec<_> =
         brokers.iter().map(ToString::to_string).chain(["Skew".into()]).map(|name| vec![Cell::plain(name)]).collect();
-    for GoalBars { goal, skew_percent, in_band: met, brokers: loads } in goals {
+    for GoalBars { goal, skew_percent, in_band: met, brokers: loads, targets } in goals {
         let top = loads.values().flatten().copied().fold(0.0, f64::max);
         let cells = brokers.iter().map(|broker| match loads.get(broker) {
             Some(&[load, low, high]) => {
                 let text = format!("{} {}", bar(load, top, 6), goal.format(load));
-                if in_band(load, low, high) { Cell::plain(text) } else { Cell::verdict(false, text + " !") }
+                let target =
+                    targets.get(broker).map(|&target| format!(" → {}", goal.format(target))).unwrap_or_default();
+                if in_band(load, low, high) {
+                    Cell::plain(text + &target)
+                } else {
+                    Cell::verdict(false, text + " !" + &target)
+                }
             }
             None => Cell::plain("-"),
         });
@@ -96,7 +104,14 @@ fn loads(goals: &[GoalBars]) -> Table {
     }
     rows.retain(|row| row.len() > 1);
     let columns = ["Broker".to_owned()].into_iter().chain(goals.iter().map(|goal| goal.goal.to_string())).collect();
-    let note = goals.iter().any(|goal| !goal.in_band).then(|| "! is outside its band.".to_owned());
+    let notes = [
+        goals.iter().any(|goal| !goal.in_band).then_some("! is outside its band."),
+        goals
+            .iter()
+            .any(|goal| !goal.targets.is_empty())
+            .then_some("→ is the load once the moves in flight have ended."),
+    ];
+    let note = Some(notes.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty());
     Table { title: "Load", columns, rows, note }
 }
 
@@ -121,13 +136,14 @@ mod tests {
             Progress { moves_total, moves_in_flight, bytes_total, bytes_done, seconds_left, ..Progress::default() };
         let (partition, from, to) = (PartitionId::new(&"orders".into(), 3), vec![BrokerId(1)], vec![BrokerId(2)]);
         let brokers = [(BrokerId(1), [30.0, 18.0, 22.0]), (BrokerId(2), [10.0, 18.0, 22.0])].into();
+        let targets = [(BrokerId(1), 29.0)].into();
         let sample = Overview {
             title: "kafka/prod".to_owned(),
             standing: vec![("Now", "GateBreached: consumer lag is 900".to_owned())],
             plan: Some(CurrentPlan { name: "prod-x7".into(), kind: Kind::Fill, phase: Phase::Running, progress }),
             in_flight: vec![MoveInFlight { partition, from, to, bytes_done, bytes_total }],
             throttles: vec![(BrokerId(2), Rate(MIB as f64))],
-            goals: vec![GoalBars { goal: Goal::Replicas, skew_percent: 50.0, in_band: false, brokers }],
+            goals: vec![GoalBars { goal: Goal::Replicas, skew_percent: 50.0, in_band: false, brokers, targets }],
             signals: Vec::new(),
             warnings: vec!["Traffic is unknown.".to_owned()],
         };

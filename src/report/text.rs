@@ -58,7 +58,7 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
         };
         writeln!(out, "{verdict}  {}: {}", style(printable(&finding.check)).bold(), printable(&finding.message))?;
         if let Some(cure) = &finding.cure {
-            writeln!(out, "      To mend: {}", printable(cure))?;
+            writeln!(out, "      To fix: {}", printable(cure))?;
         }
     }
     Ok(())

@@ -29,7 +29,7 @@ pub struct BalancePolicyStatus {
     pub brokers: Option<u32>,
     /// How many brokers the peak load needs, with room to lose one. Absent while load or capacity is unknown.
     pub brokers_wanted: Option<u32>,
-    /// The load on each broker, for each goal whose load is known.
+    /// The load on each broker now, for each goal whose load is known.
     pub goals: Vec<GoalStatus>,
     /// The plan that runs, or else the one that waits.
     pub plan: Option<PlanSummary>,
@@ -64,8 +64,11 @@ pub struct GoalStatus {
 pub struct BrokerStatus {
     /// The broker.
     pub broker: BrokerId,
-    /// Its load.
+    /// Its load now, with what it has received of copies in flight.
     pub load: f64,
+    /// Its load once the moves in flight have ended. Absent when they do not change it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<f64>,
     /// The low end of its band.
     pub low: f64,
     /// The high end of its band.

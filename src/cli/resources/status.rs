@@ -104,8 +104,9 @@ fn overview_of(policy: BalancePolicy) -> Overview {
         bytes_total,
     };
     let bars = |GoalStatus { goal, skew_percent, in_band, brokers, .. }| {
+        let targets = brokers.iter().filter_map(|it| Some((it.broker, it.target?))).collect();
         let brokers = brokers.into_iter().map(|it| (it.broker, [it.load, it.low, it.high])).collect();
-        GoalBars { goal, skew_percent, in_band, brokers }
+        GoalBars { goal, skew_percent, in_band, brokers, targets }
     };
     Overview {
         title,

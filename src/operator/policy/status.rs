@@ -54,7 +54,9 @@ fn metrics_reason(error: &MetricsError) -> &'static str {
 }
 
 pub fn of_turn(found: &Found, turn: &Pass, settings: &Settings, report: &Report) -> BalancePolicyStatus {
-    let Pass { status, snapshot, assessment, .. } = turn;
+    let Pass { status, snapshot, assessment, target, .. } = turn;
+    let is_moving = !status.in_flight.is_empty() || snapshot.partitions().any(|(_, p)| p.moving.is_some());
+    let target_of = |load: &GoalLoad| target.goals.iter().find(|target| is_moving && target.goal == load.goal);
     let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);
     let warnings = found.warnings.iter().chain(&status.warnings).take(MOST_WARNINGS);
     let throttles =
@@ -64,7 +66,7 @@ pub fn of_turn(found: &Found, turn: &Pass, settings: &Settings, report: &Report)
         conditions: with_metrics(with_balance(conditions, turn, settings), turn, settings).into_list(),
         cluster_id: snapshot.cluster_id.clone(),
         brokers: Some(snapshot.live_brokers().count() as u32),
-        goals: assessment.goals.iter().map(goal).collect(),
+        goals: assessment.goals.iter().map(|load| goal(load, target_of(load))).collect(),
         plan: status.plan.as_ref().map(plan),
         in_flight: status.in_flight.iter().take(MOST_MOVES).map(in_flight).collect(),
         throttles: throttles.take(MOST_BROKERS).collect(),
@@ -147,13 +149,14 @@ fn rounded(value: f64) -> f64 {
     }
 }
 
-fn goal(load: &GoalLoad) -> GoalStatus {
+fn goal(load: &GoalLoad, target: Option<&GoalLoad>) -> GoalStatus {
     let mut brokers = load.brokers.clone();
     brokers.sort_by(|a, b| (b.load - b.share).abs().total_cmp(&(a.load - a.share).abs()));
     brokers.truncate(MOST_BROKERS);
     brokers.sort_by_key(|broker| broker.broker);
     // Counts are small and exact, and their bands may be one wide.
     let shown = |value: f64| if value.fract() == 0.0 && value < 1e5 { value } else { rounded(value) };
+    let target_on = |id| Some(shown(target?.brokers.iter().find(|broker| broker.broker == id)?.load));
     GoalStatus {
         goal: load.goal,
         skew_percent: rounded((load.skew_percent * 10.0).round() / 10.0),
@@ -164,6 +167,7 @@ fn goal(load: &GoalLoad) -> GoalStatus {
             .map(|it| BrokerStatus {
                 broker: it.broker,
                 load: shown(it.load),
+                target: target_on(it.broker).filter(|&target| target != shown(it.load)),
                 low: shown(it.low),
                 high: shown(it.high),
             })

@@ -1368,7 +1368,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               goals:
-                description: The load on each broker, for each goal whose load is known.
+                description: The load on each broker now, for each goal whose load is known.
                 items:
                   properties:
                     brokers:
@@ -1384,11 +1384,15 @@ spec:
                             format: double
                             type: number
                           load:
-                            description: Its load.
+                            description: Its load now, with what it has received of copies in flight.
                             format: double
                             type: number
                           low:
                             description: The low end of its band.
+                            format: double
+                            type: number
+                          target:
+                            description: Its load once the moves in flight have ended. Absent when they do not change it.
                             format: double
                             type: number
                         required:
