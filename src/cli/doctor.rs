@@ -78,7 +78,12 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
         let check = format!("Gate {}", gate.name);
         findings.push(match reading {
             Reading::Value { value, source } => Finding::pass(check, format!("reads {value:.2} ({source})")),
-            Reading::Missing(cause) | Reading::Partial { why: cause, .. } => {
+            Reading::Partial { value, source, why } => Finding::fail(
+                check,
+                format!("reads {value:.2} ({source}), but {why}"),
+                "check that every broker's exporter is up and scraped",
+            ),
+            Reading::Missing(cause) => {
                 Finding::fail(check, cause, "give it data, or take it out of spec.gates: it pauses balancing")
             }
         });

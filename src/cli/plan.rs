@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use super::{Failure, block_on, source::Source, terminal, wanted};
 use crate::{
     engine, import,
+    load::unmet::unmet_rules,
     model::{
         ids::{BrokerId, named},
         plan::{Kind, Plan, PlanRequest},
@@ -57,8 +58,10 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     };
     wanted::check_ids(&snapshot, &settings.rules, &BTreeSet::new())?;
     let plan = all_that_is_due(&snapshot, &settings)?;
+    let unmet = unmet_rules(&snapshot, &settings.rules);
     drop(snapshot);
-    show(Report { plan: &plan, record: None }, options.output)
+    show(Report { plan: &plan, record: None }, options.output)?;
+    wanted::fail_on(&unmet)
 }
 
 pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan, Failure> {

@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::Failure;
-use crate::model::{
-    ids::{BrokerId, PartitionId, named, some_of},
-    rules::{Rules, first_match},
-    snapshot::{Partition, Snapshot, Storage, Topic},
+use crate::{
+    load::unmet::unmet_rules,
+    model::{
+        ids::{BrokerId, PartitionId, named, some_of},
+        rules::{Rules, first_match},
+        snapshot::{Partition, Snapshot, Storage, Topic},
+    },
 };
 
 /// The ids among `named` that Kafka neither lists nor has in any replica list. A dead broker is still in those lists.
@@ -36,7 +39,8 @@ pub fn check_ids(snapshot: &Snapshot, rules: &Rules, once_seen: &BTreeSet<Broker
     Ok(())
 }
 
-/// One sentence for each drain, demotion, placement or replication factor that the cluster does not meet now.
+/// One sentence for each drain, demotion, placement or replication factor that the cluster does not meet now, and
+/// one for each that it cannot meet.
 pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
     let partitions = |problem: &str, is_wrong: &dyn Fn(&Topic, &Partition) -> bool| {
         let movable = snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
@@ -61,7 +65,8 @@ pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
     });
     let undrained =
         rules.drain.iter().filter_map(|&id| Some(format!("broker {id} is not drained: {}", left_on(snapshot, id)?)));
-    undrained.chain(still_led).chain(misplaced).chain(miscounted).collect()
+    let causes = unmet_rules(snapshot, rules).into_iter().map(|rule| rule.to_string());
+    undrained.chain(still_led).chain(misplaced).chain(miscounted).chain(causes).collect()
 }
 
 fn left_on(snapshot: &Snapshot, id: BrokerId) -> Option<&'static str> {
@@ -74,9 +79,9 @@ fn left_on(snapshot: &Snapshot, id: BrokerId) -> Option<&'static str> {
     may_hold_hidden.then_some("it may hold replicas of topics that Evenkeel may not describe")
 }
 
-pub fn fail_on(problems: impl IntoIterator<Item = String>) -> Result<(), Failure> {
-    let problems: Vec<_> = problems.into_iter().collect();
-    if problems.is_empty() { Ok(()) } else { Err(Failure::Failed(problems.join("\n"))) }
+pub fn fail_on(problems: &[impl ToString]) -> Result<(), Failure> {
+    let lines: Vec<_> = problems.iter().map(ToString::to_string).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Failure::Failed(lines.join("\n"))) }
 }
 
 #[cfg(test)]
@@ -136,6 +141,13 @@ mod tests {
             let problems = not_done(&cluster(), &rules(undone));
             assert!(matches!(&problems[..], [only] if only.ends_with(ending)), "{problems:?}");
         }
+    }
+
+    #[test]
+    fn a_rule_that_cannot_be_met_comes_with_its_cause() {
+        let rules = rules(json!({"topics": {"replicationFactor": [{"topics": ["orders"], "replicas": 9}]}}));
+        let failure = fail_on(&not_done(&cluster(), &rules));
+        assert!(matches!(failure, Err(Failure::Failed(why)) if why.contains("cannot get a replication factor of 9")));
     }
 
     #[test]

@@ -42,7 +42,12 @@ impl Prometheus {
             let check = format!("Gate {}", gate.name);
             findings.push(match self.read_gate(&gate.source, snapshot, settings, now).await {
                 Reading::Value { value, source } => Finding::pass(check, format!("{value:.1}, worst on {source}")),
-                Reading::Missing(why) | Reading::Partial { why, .. } => {
+                Reading::Partial { value, source, why } => Finding::warn(
+                    check,
+                    format!("{value:.1}, worst on {source}, but {why}"),
+                    "Check that every broker's exporter is up and scraped",
+                ),
+                Reading::Missing(why) => {
                     Finding::warn(check, why, "Export Kafka's RequestMetrics, or watch clients with a custom gate")
                 }
             });

@@ -173,5 +173,5 @@ fn conclude(options: &Options, driver: &Driver, snapshot: &Snapshot) -> Result<(
 }
 
 fn check_done(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
-    wanted::fail_on(wanted::not_done(snapshot, &driver.settings().rules))
+    wanted::fail_on(&wanted::not_done(snapshot, &driver.settings().rules))
 }
