@@ -199,18 +199,19 @@ impl<'p, 'a> Mender<'p, 'a> {
 
     fn shrink(&mut self, index: usize) -> Result<(), Blocked> {
         while self.has_too_many(index) {
-            self.drop_one(index, self.seats(index).to_vec())?;
+            self.drop_one(index, self.seats(index).to_vec(), self.wanted(index))?;
         }
         Ok(())
     }
 
-    /// Drops the least useful of these replicas whose loss costs no needed rack and no needed copy in sync.
-    fn drop_one(&mut self, index: usize, candidates: Vec<Broker>) -> Result<(), Blocked> {
-        let (seats, wanted) = (self.seats(index), self.wanted(index));
+    /// Drops the least useful of these replicas whose loss costs no needed rack and no needed copy in sync, given
+    /// that the plan leaves the partition with `ends_with` replicas.
+    fn drop_one(&mut self, index: usize, candidates: Vec<Broker>, ends_with: usize) -> Result<(), Blocked> {
+        let seats = self.seats(index);
         let in_sync = seats.iter().filter(|&&seat| self.is_in_sync(index, seat)).count();
         let is_spare = |&seat: &Broker| {
-            let racks = self.racks_to_keep(index, &[seat]).min(wanted as u32);
-            (in_sync > wanted || !self.is_in_sync(index, seat))
+            let racks = self.racks_to_keep(index, &[seat]).min(ends_with as u32);
+            (in_sync > ends_with || !self.is_in_sync(index, seat))
                 && self.problem.spread(&self.without(index, &[seat])).racks >= racks
         };
         let unwanted = |&seat: &Broker| {
@@ -231,7 +232,8 @@ impl<'p, 'a> Mender<'p, 'a> {
 
     /// A replica that must leave needs no successor where the replication factor is to fall.
     fn drop_surplus(&mut self, index: usize, leaves: fn(&Self, usize, Broker) -> bool) {
-        while self.has_too_many(index) && self.drop_one(index, self.seats_that(index, leaves)).is_ok() {}
+        let ends_with = self.wanted(index).max(self.seats(index).len() - self.seats_that(index, leaves).len());
+        while self.has_too_many(index) && self.drop_one(index, self.seats_that(index, leaves), ends_with).is_ok() {}
     }
 
     /// A copy in any rack is better than none, so a repair takes the widest layout that fits.

@@ -198,3 +198,12 @@ fn a_factor_that_cannot_be_met_blocks_no_drain() {
     let (_, after) = balance(&triples("----"), &Rules { drain: ids(&[0]), ..factor(5) });
     assert_eq!(loads(&after, Goal::Replicas), [0.0, 4.0, 4.0, 4.0]);
 }
+
+#[test]
+fn a_drain_that_goes_part_of_the_way_to_a_lower_factor_keeps_racks_and_replicas_in_sync() {
+    let one_behind = Partition { isr: Some(ids(&[0, 1, 3])), ..sized(&[0, 1, 2, 3], 1) };
+    for snapshot in [cluster("-----", [one_behind]), cluster("cabac", [sized(&[0, 1, 2, 3], 1)])] {
+        let (_, after) = run(&snapshot, &Rules { drain: ids(&[0]), ..factor(2) }, &request(Kind::Drain));
+        assert_eq!(loads(&after, Goal::Replicas), [0.0, 1.0, 1.0, 1.0, 1.0]);
+    }
+}
