@@ -30,7 +30,7 @@ impl<'a> Bands<'a> {
     ) -> Self {
         let (mut total, mut weight) = (0.0, 0.0);
         for (at, member) in members.iter().enumerate() {
-            if member.weight[measure] > 0.0 || member.hands_over(measure) {
+            if member.weight[measure] > 0.0 || member.gives_up(measure) {
                 total += load(at);
                 weight += if may_take(at) { member.weight[measure] } else { 0.0 };
             }
@@ -56,7 +56,7 @@ impl<'a> Bands<'a> {
 
     /// Like [`Bands::of`], but a broker that is to give up this load has a band too, at zero.
     pub fn wanted(&self, at: usize) -> Option<(f64, f64)> {
-        self.of(at).or(self.members[at].hands_over(self.measure).then_some((0.0, 0.0)))
+        self.of(at).or(self.members[at].gives_up(self.measure).then_some((0.0, 0.0)))
     }
 
     /// A broker with no share is never outside.

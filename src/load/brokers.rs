@@ -65,7 +65,7 @@ impl BrokerLoads {
 
     pub fn at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Self {
         let members = members(snapshot, rules);
-        let mut ledger = Self {
+        let mut cluster = Self {
             loads: vec![Load::default(); members.len()],
             ids: members.iter().map(|member| member.id).collect(),
             members,
@@ -80,45 +80,45 @@ impl BrokerLoads {
         let mut target = Vec::new();
         for (topic, partition) in snapshot.partitions() {
             match moment {
-                Moment::Now => ledger.book_present(snapshot, topic, partition),
+                Moment::Now => cluster.add_present(snapshot, topic, partition),
                 Moment::Target => {
                     target.clear();
                     target.extend(partition.target());
-                    ledger.book(topic, partition, &target, 1.0);
+                    cluster.add_partition(topic, partition, &target, 1.0);
                 }
             }
             if !is_offline(snapshot, partition) {
-                ledger.without_size += usize::from(copy_size(topic, partition).is_none());
-                ledger.without_traffic += usize::from(traffic(partition, horizon).is_none());
+                cluster.without_size += usize::from(copy_size(topic, partition).is_none());
+                cluster.without_traffic += usize::from(traffic(partition, horizon).is_none());
             }
         }
         if rules.goals.contains_key(&Goal::Cpu) {
-            ledger.measure_cpu(snapshot);
+            cluster.measure_cpu(snapshot);
         }
-        let uses_disks = ledger.uses_disks;
+        let uses_disks = cluster.uses_disks;
         for broker in snapshot.live_brokers().filter(|_| uses_disks) {
-            let at = ledger.index(broker.id);
-            let logs = ledger.loads[at][DISK];
-            ledger.members[at].fit_to_disks(&disk_room(broker, &rules.limits, logs), logs);
+            let at = cluster.index(broker.id);
+            let logs = cluster.loads[at][DISK];
+            cluster.members[at].fit_to_disks(&disk_room(broker, &rules.limits, logs), logs);
         }
-        ledger
+        cluster
     }
 
     /// The loads once these moves have ended. They must name only brokers and partitions of the snapshot.
     pub fn after(&self, snapshot: &Snapshot, moves: &[Move]) -> Self {
-        let mut ledger = self.clone();
+        let mut cluster = self.clone();
         for (step, (topic, partition)) in located(snapshot, moves) {
-            ledger.book(topic, partition, &step.from, -1.0);
-            ledger.book(topic, partition, &step.to, 1.0);
+            cluster.add_partition(topic, partition, &step.from, -1.0);
+            cluster.add_partition(topic, partition, &step.to, 1.0);
         }
-        for load in &mut ledger.loads {
+        for load in &mut cluster.loads {
             let empty = load[REPLICAS] == 0.0;
             for (measure, amount) in load.iter_mut().enumerate() {
                 // Rounding must not leave a trace on a broker that was emptied.
                 *amount = if empty && measure != CPU { 0.0 } else { amount.max(0.0) };
             }
         }
-        ledger
+        cluster
     }
 
     /// The place in `members` of a broker that is in the snapshot or holds a replica.
@@ -139,7 +139,7 @@ impl BrokerLoads {
         }
     }
 
-    fn book(&mut self, topic: &Topic, partition: &Partition, replicas: &[BrokerId], sign: f64) {
+    fn add_partition(&mut self, topic: &Topic, partition: &Partition, replicas: &[BrokerId], sign: f64) {
         let demand = Demand::of(topic, partition, self.horizon);
         for (position, &broker) in replicas.iter().enumerate() {
             let at = self.index(broker);
@@ -150,7 +150,7 @@ impl BrokerLoads {
         }
     }
 
-    fn book_present(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition) {
+    fn add_present(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition) {
         let demand = Demand::of(topic, partition, self.horizon);
         for &broker in &partition.replicas {
             let at = self.index(broker);

@@ -55,7 +55,7 @@ pub struct Footprint {
     pub served: f64,
 }
 
-/// A partition's figures. One that is unknown is zero here; the ledger counts those, and their goals are skipped.
+/// A partition's figures. One that is unknown is zero here; `BrokerLoads` counts those, and their goals are skipped.
 #[derive(Clone, Copy, Debug)]
 pub struct Demand {
     /// Of a new replica, which is taken to serve as much as the busiest follower does now.
@@ -113,7 +113,7 @@ impl Demand {
         [footprint.size, received, footprint.served, 1.0, 0.0, cores_per_byte * (received + footprint.served)]
     }
 
-    /// What the leader bears on top of that.
+    /// What the leader carries on top of that.
     #[inline]
     pub fn leading(&self, replicas: usize, cores_per_byte: f64) -> Load {
         let (received, sent) = if self.shared {

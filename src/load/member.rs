@@ -40,7 +40,7 @@ impl Member {
     }
 
     /// Whether this load of its own is to be shared out among the others.
-    pub fn hands_over(&self, measure: usize) -> bool {
+    pub fn gives_up(&self, measure: usize) -> bool {
         let demoted = self.demoted && self.takes_part() && matches!(measure, NETWORK_OUT | LEADERS);
         demoted || (self.draining && measure != CPU)
     }

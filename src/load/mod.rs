@@ -15,7 +15,7 @@ use self::{
     brokers::{BrokerLoads, Moment, is_offline},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
     disk::Volume,
-    topics::{TopicRules, strays},
+    topics::{TopicRules, outside_bands},
 };
 use crate::model::{
     ids::{BrokerId, counted},
@@ -102,49 +102,49 @@ pub fn assess_now(snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Asses
 }
 
 fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizon) -> Assessment {
-    let ledger = BrokerLoads::at(moment, snapshot, rules, horizon);
-    let mut assessment = Assessment { over_limit: over_limit(snapshot, rules, &ledger), ..Assessment::default() };
+    let cluster = BrokerLoads::at(moment, snapshot, rules, horizon);
+    let mut assessment = Assessment { over_limit: over_limit(snapshot, rules, &cluster), ..Assessment::default() };
     for (&goal, band) in &rules.goals {
-        match skip(&ledger, goal, band) {
+        match skip(&cluster, goal, band) {
             Some(skip) => assessment.skipped.push((goal, skip)),
-            None => assessment.goals.push(goal_load(snapshot, rules, &ledger, &[], goal)),
+            None => assessment.goals.push(goal_load(snapshot, rules, &cluster, &[], goal)),
         }
     }
     for topic in &snapshot.topics {
-        let topic_rules = TopicRules::new(topic, snapshot, rules, &ledger);
+        let topic_rules = TopicRules::new(topic, snapshot, rules, &cluster);
         let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
         for partition in topic.partitions.iter().filter(movable) {
-            assessment.misplaced += usize::from(is_misplaced(partition, &topic_rules, &ledger));
-            assessment.displaced += usize::from(is_displaced(partition, &ledger));
+            assessment.misplaced += usize::from(is_misplaced(partition, &topic_rules, &cluster));
+            assessment.displaced += usize::from(is_displaced(partition, &cluster));
         }
     }
     assessment
 }
 
 /// Why a goal is not pursued, if it is not.
-pub fn skip(ledger: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
+pub fn skip(cluster: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
     let is_noise = |load: f64| load < band.ignore_below || load <= 0.0;
     match goal {
-        _ if !ledger.is_known(goal) => Some(Skip::Unknown),
+        _ if !cluster.is_known(goal) => Some(Skip::Unknown),
         Goal::Replicas | Goal::Leaders | Goal::TopicSpread if band.ignore_below <= 0.0 => None,
-        Goal::TopicSpread => ledger.loads.iter().all(|load| is_noise(load[REPLICAS])).then_some(Skip::Noise),
-        _ => ledger.loads.iter().all(|load| is_noise(load[goal as usize])).then_some(Skip::Noise),
+        Goal::TopicSpread => cluster.loads.iter().all(|load| is_noise(load[REPLICAS])).then_some(Skip::Noise),
+        _ => cluster.loads.iter().all(|load| is_noise(load[goal as usize])).then_some(Skip::Noise),
     }
 }
 
-/// How one goal stands. `ledger` holds the loads after `moves`.
-pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads, moves: &[Move], goal: Goal) -> GoalLoad {
+/// How one goal stands. `cluster` holds the loads after `moves`.
+pub fn goal_load(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads, moves: &[Move], goal: Goal) -> GoalLoad {
     let percents = rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal));
     if goal == Goal::TopicSpread {
-        return spread_load(ledger, percents, |percent| strays(snapshot, rules, ledger, moves, percent));
+        return spread_load(cluster, percents, |percent| outside_bands(snapshot, rules, cluster, moves, percent));
     }
     let measure = goal as usize;
     let [tolerance, trigger] = [percents.tolerance_percent, percents.trigger_percent]
-        .map(|percent| Bands::new(&ledger.members, &ledger.loads, measure, percent));
+        .map(|percent| Bands::new(&cluster.members, &cluster.loads, measure, percent));
     let mut result =
         GoalLoad { goal, skew_percent: 0.0, in_band: true, triggered: false, worst: None, brokers: vec![] };
-    for (at, member) in ledger.members.iter().enumerate() {
-        let (load, share) = (ledger.loads[at][measure], tolerance.share(at));
+    for (at, member) in cluster.members.iter().enumerate() {
+        let (load, share) = (cluster.loads[at][measure], tolerance.share(at));
         let (low, high) = tolerance.wanted(at).unwrap_or((0.0, load));
         result.in_band &= tolerance.contains(at, load);
         result.triggered |= !trigger.contains(at, load);
@@ -159,29 +159,29 @@ pub fn goal_load(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads, moves
     result
 }
 
-fn spread_load(ledger: &BrokerLoads, percents: Band, strays: impl Fn(u32) -> Vec<f64>) -> GoalLoad {
-    let loads = ledger.members.iter().zip(strays(percents.tolerance_percent));
+fn spread_load(cluster: &BrokerLoads, percents: Band, outside_bands: impl Fn(u32) -> Vec<f64>) -> GoalLoad {
+    let loads = cluster.members.iter().zip(outside_bands(percents.tolerance_percent));
     let brokers: Vec<_> =
         loads.map(|(member, load)| BrokerLoad { broker: member.id, load, share: 0.0, low: 0.0, high: 0.0 }).collect();
     let worst = brokers.iter().filter(|broker| broker.load > 0.0).max_by(|a, b| a.load.total_cmp(&b.load));
-    let held = [REPLICAS, LEADERS].map(|measure| Bands::new(&ledger.members, &ledger.loads, measure, 0).unit);
+    let held = [REPLICAS, LEADERS].map(|measure| Bands::new(&cluster.members, &cluster.loads, measure, 0).unit);
     GoalLoad {
         goal: Goal::TopicSpread,
         skew_percent: worst.map_or(0.0, |worst| 100.0 * worst.load / (held[0] + held[1]).max(1.0)),
         in_band: worst.is_none(),
-        triggered: worst.is_some() && strays(percents.trigger_percent).iter().any(|&count| count > 0.0),
+        triggered: worst.is_some() && outside_bands(percents.trigger_percent).iter().any(|&count| count > 0.0),
         worst: worst.map(|worst| worst.broker),
         brokers,
     }
 }
 
-fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Vec<(BrokerId, Goal)> {
+fn over_limit(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads) -> Vec<(BrokerId, Goal)> {
     let mut over = Vec::new();
     for broker in snapshot.live_brokers() {
-        let at = ledger.index(broker.id);
-        let full_volume = ledger.uses_disks && Volume::all_of(broker, &rules.limits).iter().any(Volume::is_over_limit);
+        let at = cluster.index(broker.id);
+        let full_volume = cluster.uses_disks && Volume::all_of(broker, &rules.limits).iter().any(Volume::is_over_limit);
         for (measure, &goal) in MEASURES.iter().enumerate() {
-            if ledger.loads[at][measure] > ledger.members[at].limit[measure] || (measure == DISK && full_volume) {
+            if cluster.loads[at][measure] > cluster.members[at].limit[measure] || (measure == DISK && full_volume) {
                 over.push((broker.id, goal));
             }
         }
@@ -190,29 +190,29 @@ fn over_limit(snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Vec<(
 }
 
 /// Whether electing the preferred leader is due.
-pub fn is_displaced(partition: &Partition, ledger: &BrokerLoads) -> bool {
+pub fn is_displaced(partition: &Partition, cluster: &BrokerLoads) -> bool {
     partition.replicas.first().is_some_and(|&preferred| {
         partition.leader() != Some(preferred)
             && partition.isr().contains(&preferred)
-            && ledger.member(preferred).is_some_and(|member| member.up && !member.demoted)
+            && cluster.member(preferred).is_some_and(|member| member.up && !member.demoted)
     })
 }
 
-/// A replica on a down broker stays where it is, so it breaks no rule that a plan could mend.
-fn is_misplaced(partition: &Partition, topic: &TopicRules, ledger: &BrokerLoads) -> bool {
+/// A replica on a down broker stays where it is, so it breaks no rule that a plan could fix.
+fn is_misplaced(partition: &Partition, topic: &TopicRules, cluster: &BrokerLoads) -> bool {
     let replicas = &partition.replicas;
-    let rack_of = |&broker: &BrokerId| ledger.members[ledger.index(broker)].rack;
+    let rack_of = |&broker: &BrokerId| cluster.members[cluster.index(broker)].rack;
     let in_rack = |rack: u16| replicas.iter().filter(|broker| rack_of(broker) == Some(rack)).count();
     let has_emptier_rack = |crowd: usize| {
-        ledger.members.iter().enumerate().any(|(at, member)| {
+        cluster.members.iter().enumerate().any(|(at, member)| {
             let open = member.may_gain() && topic.allows(at) && !replicas.contains(&member.id);
             open && member.rack.is_some_and(|rack| in_rack(rack) + 1 < crowd)
         })
     };
     let breaks_a_rule = |&broker: &BrokerId| {
-        let at = ledger.index(broker);
-        let crowd = ledger.members[at].rack.map_or(0, in_rack);
-        ledger.members[at].up && (!topic.allows(at) || (crowd > 1 && has_emptier_rack(crowd)))
+        let at = cluster.index(broker);
+        let crowd = cluster.members[at].rack.map_or(0, in_rack);
+        cluster.members[at].up && (!topic.allows(at) || (crowd > 1 && has_emptier_rack(crowd)))
     };
     topic.asked_replicas.is_some_and(|asked| asked != replicas.len()) || replicas.iter().any(breaks_a_rule)
 }

@@ -41,15 +41,15 @@ pub struct TopicRules {
 }
 
 impl TopicRules {
-    pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, ledger: &BrokerLoads) -> Self {
+    pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads) -> Self {
         let pinned = rules.pinned_topics.matches(&topic.name);
         let left_alone = rules.excluded_topics.matches(&topic.name) || rules.ignored_topics.matches(&topic.name);
         let mut barred = Vec::new();
         for rule in rules.placement.iter().filter(|rule| rule.topics.matches(&topic.name)) {
-            barred.resize(ledger.members.len(), false);
+            barred.resize(cluster.members.len(), false);
             for broker in &snapshot.brokers {
                 let outside = rule.only.as_ref().is_some_and(|only| !only.contains(broker));
-                barred[ledger.index(broker.id)] |= outside || rule.avoid.contains(broker);
+                barred[cluster.index(broker.id)] |= outside || rule.avoid.contains(broker);
             }
         }
         let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
@@ -73,7 +73,7 @@ impl TopicRules {
     }
 
     /// Whether a replica on this member is to be moved for the placement rules.
-    pub fn expels(&self, member: usize) -> bool {
+    pub fn must_leave(&self, member: usize) -> bool {
         !self.allows(member) && self.feasible.enforces_placement()
     }
 
@@ -88,47 +88,48 @@ impl TopicRules {
     }
 
     /// Each member's band for this topic's replicas or leaders, given how many of them each has.
-    pub fn spread_bands(&self, ledger: &BrokerLoads, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
-        let bands = Bands::among(&ledger.members, measure, percent, |at| f64::from(counts[at]), |at| self.allows(at));
+    pub fn spread_bands(&self, cluster: &BrokerLoads, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
+        let bands = Bands::among(&cluster.members, measure, percent, |at| f64::from(counts[at]), |at| self.allows(at));
         let band_of = |at| bands.of(at).filter(|_| self.allows(at)).unwrap_or((0.0, f64::INFINITY));
         (0..counts.len()).map(band_of).collect()
     }
 }
 
 /// For each member, by how many replicas and leaders it is outside the bands of single topics, once `moves` have ended.
-pub(super) fn strays(
+pub(super) fn outside_bands(
     snapshot: &Snapshot,
     rules: &Rules,
-    ledger: &BrokerLoads,
+    cluster: &BrokerLoads,
     moves: &[Move],
     percent: u32,
 ) -> Vec<f64> {
     let moved: BTreeMap<_, _> = moves.iter().map(|step| ((&*step.topic, step.partition), &step.to)).collect();
-    let mut strays = vec![0.0; ledger.members.len()];
+    let mut outside_bands = vec![0.0; cluster.members.len()];
     for topic in &snapshot.topics {
-        let topic_rules = TopicRules::new(topic, snapshot, rules, ledger);
+        let topic_rules = TopicRules::new(topic, snapshot, rules, cluster);
         if !topic_rules.balanced {
             continue;
         }
-        let (mut replicas, mut leaders) = (vec![0; strays.len()], vec![0; strays.len()]);
+        let (mut replicas, mut leaders) = (vec![0; outside_bands.len()], vec![0; outside_bands.len()]);
         for partition in &topic.partitions {
-            let mut count = |broker| replicas[ledger.index(broker)] += 1;
+            let mut count = |broker| replicas[cluster.index(broker)] += 1;
             let leader = if let Some(to) = moved.get(&(&*topic.name, partition.partition)) {
                 to.iter().copied().for_each(&mut count);
                 to.first().copied()
             } else {
-                ledger.moment.replicas(partition).for_each(&mut count);
-                ledger.moment.leader(snapshot, partition)
+                cluster.moment.replicas(partition).for_each(&mut count);
+                cluster.moment.leader(snapshot, partition)
             };
-            leader.into_iter().for_each(|leader| leaders[ledger.index(leader)] += 1);
+            leader.into_iter().for_each(|leader| leaders[cluster.index(leader)] += 1);
         }
         for (measure, counts) in [(REPLICAS, replicas), (LEADERS, leaders)] {
-            for (at, (low, high)) in topic_rules.spread_bands(ledger, measure, &counts, percent).into_iter().enumerate()
+            for (at, (low, high)) in
+                topic_rules.spread_bands(cluster, measure, &counts, percent).into_iter().enumerate()
             {
                 let count = f64::from(counts[at]);
-                strays[at] += (count - high).max(low - count).max(0.0);
+                outside_bands[at] += (count - high).max(low - count).max(0.0);
             }
         }
     }
-    strays
+    outside_bands
 }

@@ -1,8 +1,8 @@
 //! Why a goal or rule stays unmet and what would help.
 
 use super::{
+    constraints::{Blocked, Forced},
     layout::Layout,
-    mend::{Blocked, Mended},
     obstacle::{Obstacle, obstacle},
     problem::{Part, Problem},
 };
@@ -49,7 +49,9 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
                             partition's size"
                 .to_owned()
         }
-        Blocked::NoHeir => "no other replica is in sync and free to lead. Wait for one, or add a replica".to_owned(),
+        Blocked::NoSuccessor => {
+            "no other replica is in sync and free to lead. Wait for one, or add a replica".to_owned()
+        }
         Blocked::OutOfSync => "a replica that should stay is out of sync. Wait for it to catch up".to_owned(),
         Blocked::MinIsr => {
             "a copy would lower min.insync.replicas for the topic's partitions that have more replicas. \
@@ -70,8 +72,8 @@ pub struct Reasons {
 }
 
 impl Reasons {
-    pub fn new(problem: &Problem, layout: &Layout, mended: &Mended, unmet: &[Goal]) -> Self {
-        let rules = mended.blocked.iter().map(|(&(purpose, cause), ids)| blocked(purpose, cause, ids)).collect();
+    pub fn new(problem: &Problem, layout: &Layout, forced: &Forced, unmet: &[Goal]) -> Self {
+        let rules = forced.blocked.iter().map(|(&(purpose, cause), ids)| blocked(purpose, cause, ids)).collect();
         if unmet.is_empty() {
             return Self { rules, ..Self::default() };
         }

@@ -1,7 +1,7 @@
 //! A proven lower bound on the bytes that any plan must copy to do what this plan does.
 //!
-//! A rival must end with each broker inside its band, or no further outside than this plan leaves it, and must mend
-//! the partitions that this plan mends. Each argument below is a relaxation of that, so the largest is a bound too.
+//! Any other plan must end with each broker inside its band, or no further outside than this plan leaves it, and must fix
+//! the partitions that this plan fixes. Each argument below is a relaxation of that, so the largest is a bound too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +28,7 @@ struct Item {
     bytes: f64,
 }
 
-pub struct Evidence<'a> {
+pub struct PlanFacts<'a> {
     pub snapshot: &'a Snapshot,
     pub rules: &'a Rules,
     pub request: &'a PlanRequest,
@@ -38,27 +38,27 @@ pub struct Evidence<'a> {
     pub goals: &'a [GoalOutcome],
 }
 
-pub fn lower_bound(evidence: &Evidence) -> Bytes {
-    if evidence.moves.iter().all(|step| step.bytes == Bytes(0)) {
+pub fn lower_bound(facts: &PlanFacts) -> Bytes {
+    if facts.moves.iter().all(|step| step.bytes == Bytes(0)) {
         return Bytes(0);
     }
-    let brokers = evidence.before.members.len();
+    let brokers = facts.before.members.len();
     let (mut sent, mut received) = (vec![0.0; brokers], vec![0.0; brokers]);
     for measure in [DISK, NETWORK_IN, REPLICAS] {
-        cover(evidence, measure, &mut sent, &mut received);
+        cover(facts, measure, &mut sent, &mut received);
     }
-    let by_loads = by_rack(evidence, &sent, &received);
+    let by_loads = by_rack(facts, &sent, &received);
     // Sums of floats are not exact.
-    Bytes((by_loads * (1.0 - 1e-9)) as u64).max(demanded(evidence))
+    Bytes((by_loads * (1.0 - 1e-9)) as u64).max(demanded(facts))
 }
 
 /// Copies that rules demand: for replicas that may not stay, for more racks, and for more replicas.
-fn demanded(evidence: &Evidence) -> Bytes {
-    let Evidence { snapshot, rules, request, before, .. } = evidence;
+fn demanded(facts: &PlanFacts) -> Bytes {
+    let PlanFacts { snapshot, rules, request, before, .. } = facts;
     let racks =
         |list: &[BrokerId]| list.iter().filter_map(|&id| before.member(id)?.rack).collect::<BTreeSet<_>>().len();
     let mut topics = BTreeMap::new();
-    let demanded = located(snapshot, evidence.moves).filter_map(|(step, (topic, partition))| {
+    let demanded = located(snapshot, facts.moves).filter_map(|(step, (topic, partition))| {
         let topic_rules = topics.entry(&topic.name).or_insert_with(|| TopicRules::new(topic, snapshot, rules, before));
         let may_stay = |id: &BrokerId| {
             let at = before.index(*id);
@@ -68,7 +68,7 @@ fn demanded(evidence: &Evidence) -> Bytes {
             } else {
                 request.lost.contains(id)
             };
-            step.to.contains(id) || !(lost || topic_rules.expels(at) || member.draining)
+            step.to.contains(id) || !(lost || topic_rules.must_leave(at) || member.draining)
         };
         let staying: Vec<_> = step.from.iter().copied().filter(may_stay).collect();
         let for_racks = if step.serves < Purpose::PreferredLeader && all_racked(before) {
@@ -82,15 +82,15 @@ fn demanded(evidence: &Evidence) -> Bytes {
     demanded.sum()
 }
 
-fn all_racked(ledger: &BrokerLoads) -> bool {
-    ledger.members.iter().all(|member| member.rack.is_some() || !member.up)
+fn all_racked(cluster: &BrokerLoads) -> bool {
+    cluster.members.iter().all(|member| member.rack.is_some() || !member.up)
 }
 
 /// Raises `sent` and `received` to the bytes that it takes, at the least, to bring each broker's load in one measure
 /// to its band: the replicas that move the most load for a byte go first, and the last may go in part.
-fn cover(evidence: &Evidence, measure: usize, sent: &mut [f64], received: &mut [f64]) {
-    let Evidence { snapshot, request, before, after, .. } = evidence;
-    let goal = evidence.goals.iter().find(|outcome| outcome.goal as usize == measure);
+fn cover(facts: &PlanFacts, measure: usize, sent: &mut [f64], received: &mut [f64]) {
+    let PlanFacts { snapshot, request, before, after, .. } = facts;
+    let goal = facts.goals.iter().find(|outcome| outcome.goal as usize == measure);
     let (mut surplus, mut lack) = (Vec::new(), Vec::new());
     for (at, member) in before.members.iter().enumerate() {
         let (now, then) = (before.loads[at][measure], after.loads[at][measure]);
@@ -103,7 +103,7 @@ fn cover(evidence: &Evidence, measure: usize, sent: &mut [f64], received: &mut [
     let (mut held, mut all) = (vec![Vec::new(); surplus.len()], Vec::new());
     let anyone_lacks = lack.iter().any(|&amount| amount > 0.0);
     for topic in &snapshot.topics {
-        let may_drop = first_match(&evidence.rules.replication_factor, &topic.name).is_some();
+        let may_drop = first_match(&facts.rules.replication_factor, &topic.name).is_some();
         for partition in &topic.partitions {
             let demand = Demand::of(topic, partition, request.horizon);
             let leading = demand.leading(1, 0.0)[measure];
@@ -148,21 +148,18 @@ fn cheapest(items: &[Item], mut amount: f64) -> f64 {
 
 /// Every byte sent is a byte received. Where each partition has one replica in every rack and keeps it, that holds
 /// within each rack.
-fn by_rack(evidence: &Evidence, sent: &[f64], received: &[f64]) -> f64 {
-    let ledger = evidence.before;
-    let racks = ledger.members.iter().filter_map(|member| member.rack).max().map_or(0, |last| last as usize + 1);
+fn by_rack(facts: &PlanFacts, sent: &[f64], received: &[f64]) -> f64 {
+    let cluster = facts.before;
+    let racks = cluster.members.iter().filter_map(|member| member.rack).max().map_or(0, |last| last as usize + 1);
     let in_every_rack = |list: &[BrokerId]| {
-        let rack = |id: &BrokerId| ledger.members[ledger.index(*id)].rack;
+        let rack = |id: &BrokerId| cluster.members[cluster.index(*id)].rack;
         list.len() == racks && (0..racks).all(|at| list[..at].iter().all(|other| rack(other) != rack(&list[at])))
     };
-    let separate = ledger.members.iter().all(|member| member.rack.is_some())
-        && evidence.moves.iter().all(|step| in_every_rack(&step.to))
-        && evidence
-            .snapshot
-            .partitions()
-            .all(|(topic, p)| topic.storage == Storage::Shared || in_every_rack(&p.replicas));
+    let separate = cluster.members.iter().all(|member| member.rack.is_some())
+        && facts.moves.iter().all(|step| in_every_rack(&step.to))
+        && facts.snapshot.partitions().all(|(topic, p)| topic.storage == Storage::Shared || in_every_rack(&p.replicas));
     let mut totals = vec![(0.0, 0.0); racks.max(1)];
-    for (at, member) in ledger.members.iter().enumerate() {
+    for (at, member) in cluster.members.iter().enumerate() {
         let total = &mut totals[member.rack.filter(|_| separate).map_or(0, usize::from)];
         *total = (total.0 + sent[at], total.1 + received[at]);
     }

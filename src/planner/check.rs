@@ -1,4 +1,4 @@
-//! Judges a plan against the snapshot and the rules before it may run. It shares no code with the planner.
+//! Checks a plan against the snapshot and the rules before it may run. It uses none of the search.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -70,7 +70,7 @@ pub enum Flaw {
 
 pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
-    let judge = Judge { snapshot, rules, request, before: &before };
+    let checker = Checker { snapshot, rules, request, before: &before };
     let mut moved = HashMap::with_capacity(plan.moves.len());
     let mut topics = HashMap::new();
     for (step, source) in plan.moves.iter().zip(sources(snapshot, &plan.moves)) {
@@ -82,7 +82,7 @@ pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &P
         let (feasible, highest_min_isr) = topics
             .entry(&*topic.name)
             .or_insert_with(|| (Feasible::of(topic, snapshot, rules), highest_min_isr(topic)));
-        judge
+        checker
             .one_move(&Case { topic, partition, step, feasible, highest_min_isr: *highest_min_isr })
             .map_err(flawed)?;
     }
@@ -95,12 +95,12 @@ pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &P
         return Err(Violation::Budget { copied, budget });
     }
     if budget.is_none() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance) {
-        judge.drained(&moved)?;
+        checker.drained(&moved)?;
     }
-    judge.limits(&before.after(snapshot, &plan.moves))
+    checker.limits(&before.after(snapshot, &plan.moves))
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     snapshot: &'a Snapshot,
     rules: &'a Rules,
     request: &'a PlanRequest,
@@ -129,7 +129,7 @@ fn require(holds: bool, flaw: Flaw) -> Result<(), Flaw> {
     if holds { Ok(()) } else { Err(flaw) }
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     fn one_move(&self, case: &Case) -> Result<(), Flaw> {
         let Case { topic, partition, step, .. } = *case;
         require(

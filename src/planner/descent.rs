@@ -1,4 +1,4 @@
-//! Sweeps of best answers, under prices that are adjusted until every broker is in its bands.
+//! Sweeps of best changes, under prices that are adjusted until every broker is in its bands.
 
 use std::ops::Range;
 
@@ -11,9 +11,9 @@ use rand_chacha::ChaCha8Rng;
 use super::{
     layout::Layout,
     penalty::Penalty,
+    pricing::Pricer,
     problem::{Broker, Problem},
-    respond::Market,
-    tally::Tally,
+    topic_counts::TopicCounts,
 };
 use crate::{load::demand::MEASURES, model::rules::Goal};
 
@@ -45,8 +45,8 @@ const SAMPLE: usize = 15_000;
 const RUN: usize = 16;
 
 pub struct Descent<'a> {
-    pub market: Market<'a>,
-    /// The goals that must be met; the market's other goals are soft.
+    pub pricer: Pricer<'a>,
+    /// The goals that must be met; the other goals are soft.
     hard: Vec<Goal>,
     pub all_hard: bool,
     /// The partitions that can change, and the runs in which they are visited.
@@ -62,17 +62,18 @@ pub struct Descent<'a> {
 impl<'a> Descent<'a> {
     pub fn new(problem: &'a Problem<'a>, layout: Layout, goals: &[Goal], hard: &[Goal]) -> Self {
         let spread = problem.rules.goals.get(&Goal::TopicSpread).filter(|_| goals.contains(&Goal::TopicSpread));
-        let tally = spread.map(|band| Tally::new(problem, band.tolerance_percent, SOFT_SPREAD * problem.mean_cost));
+        let topic_counts =
+            spread.map(|band| TopicCounts::new(problem, band.tolerance_percent, SOFT_SPREAD * problem.mean_cost));
         let parts = &problem.parts;
         let can_change =
-            |&index: &usize| !parts[index].frozen && (parts[index].elects || !layout.is_home(problem, index));
+            |&index: &usize| !parts[index].frozen && (parts[index].elects || !layout.is_unchanged(problem, index));
         let active: Vec<_> = (0..parts.len()).filter(can_change).map(|index| index as u32).collect();
         // Neighbours are visited together where that saves counting a topic again, or waiting for memory.
         let (mut runs, mut start) = (Vec::new(), 0);
         let length = (active.len() / 2000).clamp(1, RUN);
         while start < active.len() {
             let topic = |at: &u32| parts[*at as usize].topic;
-            let end = match tally {
+            let end = match topic_counts {
                 Some(_) => active.partition_point(|at| topic(at) <= topic(&active[start])),
                 None => active.len().min(start + length),
             };
@@ -82,9 +83,9 @@ impl<'a> Descent<'a> {
         let mut open: Vec<_> = problem.brokers().filter(|&broker| problem.member(broker).may_gain()).collect();
         open.sort_by_key(|&broker| problem.member(broker).rack);
         let penalty = Penalty::new(problem, &layout, goals, SOFT);
-        let market = Market::new(problem, layout, penalty, tally);
+        let pricer = Pricer::new(problem, layout, penalty, topic_counts);
         Self {
-            market,
+            pricer,
             hard: hard.to_vec(),
             all_hard: hard.len() == goals.len(),
             active,
@@ -98,15 +99,15 @@ impl<'a> Descent<'a> {
     /// Lets partitions make their best change, in a random order, until `most` have had their turn. Returns how many
     /// changed.
     fn sweep(&mut self, most: usize, only_moved: bool) -> usize {
-        let problem = self.market.problem;
-        self.market.penalty.refresh(problem, &self.market.layout);
+        let problem = self.pricer.problem;
+        self.pricer.penalty.refresh(problem, &self.pricer.layout);
         self.runs.shuffle(&mut self.random);
         let (mut changes, mut offered) = (0, 0);
         let mut destinations = self.open.clone();
         let few = (OFFERS / self.active.len().max(1)).clamp(FEWEST_BROKERS, ALL_BROKERS);
         for at in self.runs.iter().flat_map(Range::clone).take(most) {
             let index = self.active[at] as usize;
-            if only_moved && self.market.layout.is_home(problem, index) {
+            if only_moved && self.pricer.layout.is_unchanged(problem, index) {
                 continue;
             }
             if self.open.len() > ALL_BROKERS && offered % RUN == 0 {
@@ -116,8 +117,8 @@ impl<'a> Descent<'a> {
                 destinations.extend((0..few).map(|n| self.open[self.random.random_range(stretch(n))]));
             }
             offered += 1;
-            if let Some(change) = self.market.best_change(index, &destinations, 0.0) {
-                self.market.apply(index, change);
+            if let Some(change) = self.pricer.best_change(index, &destinations, 0.0) {
+                self.pricer.apply(index, change);
                 changes += 1;
             }
         }
@@ -130,8 +131,8 @@ impl<'a> Descent<'a> {
     }
 
     pub fn restore(&mut self, layout: &Layout) {
-        self.market.layout.clone_from(layout);
-        self.market.tally.iter_mut().for_each(Tally::close);
+        self.pricer.layout.clone_from(layout);
+        self.pricer.topic_counts.iter_mut().for_each(TopicCounts::close);
     }
 
     fn hard_measures(&self) -> Vec<usize> {
@@ -140,11 +141,11 @@ impl<'a> Descent<'a> {
 
     /// The sum of the squared distances from a goal's bands, in shares.
     pub fn excess(&mut self, goal: Goal) -> f64 {
-        let Market { problem, layout, penalty, tally, .. } = &mut self.market;
-        match (goal, tally) {
+        let Pricer { problem, layout, penalty, topic_counts, .. } = &mut self.pricer;
+        match (goal, topic_counts) {
             (Goal::TopicSpread, None) => 0.0,
-            (Goal::TopicSpread, Some(tally)) => {
-                tally.excess(problem, layout) * SOFT_SPREAD * problem.mean_cost * 2.0 / SOFT
+            (Goal::TopicSpread, Some(topic_counts)) => {
+                topic_counts.excess(problem, layout) * SOFT_SPREAD * problem.mean_cost * 2.0 / SOFT
             }
             _ => penalty.excess(layout, goal as usize).map(|distance| distance * distance).sum(),
         }
@@ -152,7 +153,7 @@ impl<'a> Descent<'a> {
 
     /// From the bands of the hard goals.
     pub fn distance(&mut self) -> f64 {
-        self.market.penalty.refresh(self.market.problem, &self.market.layout);
+        self.pricer.penalty.refresh(self.pricer.problem, &self.pricer.layout);
         (0..self.hard.len()).map(|at| self.excess(self.hard[at])).sum()
     }
 
@@ -163,22 +164,23 @@ impl<'a> Descent<'a> {
     /// Gives the hard goals this stiffness and no prices.
     fn reset(&mut self, stiffness: f64) {
         for measure in self.hard_measures() {
-            self.market.penalty.reset(measure, stiffness);
+            self.pricer.penalty.reset(measure, stiffness);
         }
         self.weigh_spread(stiffness);
     }
 
     fn weigh_spread(&mut self, stiffness: f64) {
-        let mean_cost = self.market.problem.mean_cost;
-        if let Some(tally) = self.market.tally.as_mut().filter(|_| self.hard.contains(&Goal::TopicSpread)) {
-            tally.weight = mean_cost * stiffness * SPREAD_PER_STIFFNESS;
+        let mean_cost = self.pricer.problem.mean_cost;
+        if let Some(topic_counts) = self.pricer.topic_counts.as_mut().filter(|_| self.hard.contains(&Goal::TopicSpread))
+        {
+            topic_counts.weight = mean_cost * stiffness * SPREAD_PER_STIFFNESS;
         }
     }
 
     fn adjust(&mut self, stiffness: f64, extra: f64, fall: f64) {
         for measure in self.hard_measures() {
-            self.market.penalty.reprice(&self.market.layout, measure, extra, fall);
-            self.market.penalty.stiffen(measure, stiffness);
+            self.pricer.penalty.reprice(&self.pricer.layout, measure, extra, fall);
+            self.pricer.penalty.stiffen(measure, stiffness);
         }
         self.weigh_spread(stiffness);
     }
@@ -189,7 +191,7 @@ impl<'a> Descent<'a> {
         self.close_in(SOFT)
     }
 
-    /// Finds the prices, while the stiffness grows. Large partitions settle first, and smaller ones make up the rest.
+    /// Finds the prices, while the stiffness grows. Large partitions are placed first, and smaller ones make up the rest.
     pub fn anneal(&mut self, from: f64, to: f64, sweeps: usize) {
         let growth = (to / from).powf(1.0 / sweeps as f64);
         let mut stiffness = from;
@@ -203,9 +205,9 @@ impl<'a> Descent<'a> {
 
     /// Raises prices until the hard goals are met, or until it has stopped coming closer.
     pub fn close_in(&mut self, mut stiffness: f64) -> bool {
-        let sample = if self.market.tally.is_some() { usize::MAX } else { SAMPLE };
+        let sample = if self.pricer.topic_counts.is_some() { usize::MAX } else { SAMPLE };
         let patience = PATIENCE + self.active.len() / sample;
-        let mut extra = (FIRST_EXTRA * self.market.problem.mean_cost).max(LEAST_EXTRA);
+        let mut extra = (FIRST_EXTRA * self.pricer.problem.mean_cost).max(LEAST_EXTRA);
         let (mut closest, mut stalled) = (f64::INFINITY, 0);
         loop {
             let distance = self.distance();
@@ -223,26 +225,26 @@ impl<'a> Descent<'a> {
 
     /// Tries pairs of changes, such as a swap, whose first half does not pay by itself. Lumpy loads need them.
     pub fn try_pairs(&mut self, tries: usize) {
-        let problem = self.market.problem;
+        let problem = self.pricer.problem;
         self.reset(FIRM);
-        self.market.penalty.refresh(problem, &self.market.layout);
+        self.pricer.penalty.refresh(problem, &self.pricer.layout);
         for _ in 0..tries {
             let Some(&first) = self.active.choose(&mut self.random) else { return };
             let broker = self.random.random_range(problem.brokers());
-            let Some(opening) = self.market.change_towards(first as usize, broker) else { continue };
-            let before = self.market.layout.seats(problem, first as usize).to_vec();
-            self.market.apply(first as usize, opening);
+            let Some(opening) = self.pricer.change_towards(first as usize, broker) else { continue };
+            let before = self.pricer.layout.replicas(problem, first as usize).to_vec();
+            self.pricer.apply(first as usize, opening);
             let (mut best, mut gain) = (None, opening.cost);
             for &second in self.active.iter().filter(|&&second| second != first) {
-                if let Some(change) = self.market.best_change(second as usize, &self.open, gain) {
+                if let Some(change) = self.pricer.best_change(second as usize, &self.open, gain) {
                     (best, gain) = (Some((second, change)), -change.cost);
                 }
             }
             self.visits += self.active.len();
             match best {
-                Some((second, change)) if gain > 0.0 => self.market.apply(second as usize, change),
+                Some((second, change)) if gain > 0.0 => self.pricer.apply(second as usize, change),
                 _ if opening.cost < 0.0 => {}
-                _ => self.market.set(first as usize, &before),
+                _ => self.pricer.set(first as usize, &before),
             }
         }
     }

@@ -1,12 +1,12 @@
-//! Where every replica sits, with the loads and the cost that follow from it.
+//! Where every replica is, with the loads and the cost that follow from it.
 
 use super::problem::{Broker, Part, Problem};
 use crate::load::demand::{Load, add};
 
 #[derive(Clone)]
 pub struct Layout {
-    /// Beside the problem's homes. A partition's first seat is its preferred leader.
-    seats: Vec<Broker>,
+    /// Beside the problem's originals. A partition's first replica is its preferred leader.
+    replicas: Vec<Broker>,
     lengths: Vec<u32>,
     pub loads: Vec<Load>,
     /// Bytes to copy.
@@ -19,47 +19,47 @@ impl Layout {
     /// As the snapshot has it.
     pub fn new(problem: &Problem) -> Self {
         Self {
-            seats: problem.homes.iter().map(|home| home.broker).collect(),
+            replicas: problem.originals.iter().map(|original| original.broker).collect(),
             lengths: problem.parts.iter().map(|part| part.replicas).collect(),
-            loads: problem.ledger.loads.clone(),
+            loads: problem.cluster.loads.clone(),
             copied: 0.0,
             cost: 0.0,
         }
     }
 
     #[inline]
-    pub fn seats(&self, problem: &Problem, index: usize) -> &[Broker] {
+    pub fn replicas(&self, problem: &Problem, index: usize) -> &[Broker] {
         let start = problem.parts[index].start as usize;
-        &self.seats[start..start + self.lengths[index] as usize]
+        &self.replicas[start..start + self.lengths[index] as usize]
     }
 
     /// Whether the partition has the snapshot's replicas and preferred leader.
-    pub fn is_home(&self, problem: &Problem, index: usize) -> bool {
-        let (part, seats) = (&problem.parts[index], self.seats(problem, index));
-        let homes = problem.homes(part);
-        seats.len() == homes.len()
-            && seats.first() == homes.first().map(|home| &home.broker)
-            && seats.iter().all(|&seat| problem.home(part, seat).is_some())
+    pub fn is_unchanged(&self, problem: &Problem, index: usize) -> bool {
+        let (part, replicas) = (&problem.parts[index], self.replicas(problem, index));
+        let originals = problem.originals(part);
+        replicas.len() == originals.len()
+            && replicas.first() == originals.first().map(|original| &original.broker)
+            && replicas.iter().all(|&replica| problem.original(part, replica).is_some())
     }
 
     /// Takes a partition's load off its brokers. [`Layout::put`] must follow.
-    pub fn lift(&mut self, problem: &Problem, index: usize) {
-        self.book(problem, &problem.parts[index], self.lengths[index] as usize, -1.0);
+    pub fn take_off(&mut self, problem: &Problem, index: usize) {
+        self.add_partition(problem, &problem.parts[index], self.lengths[index] as usize, -1.0);
     }
 
-    pub fn put(&mut self, problem: &Problem, index: usize, seats: &[Broker]) {
+    pub fn put(&mut self, problem: &Problem, index: usize, replicas: &[Broker]) {
         let part = &problem.parts[index];
-        self.seats[part.start as usize..][..seats.len()].copy_from_slice(seats);
-        self.lengths[index] = seats.len() as u32;
-        self.book(problem, part, seats.len(), 1.0);
+        self.replicas[part.start as usize..][..replicas.len()].copy_from_slice(replicas);
+        self.lengths[index] = replicas.len() as u32;
+        self.add_partition(problem, part, replicas.len(), 1.0);
     }
 
-    fn book(&mut self, problem: &Problem, part: &Part, length: usize, sign: f64) {
+    fn add_partition(&mut self, problem: &Problem, part: &Part, length: usize, sign: f64) {
         for position in 0..length {
-            let broker = self.seats[part.start as usize + position];
-            let home = problem.home(part, broker);
-            add(&mut self.loads[broker as usize], &problem.holding(part, home), sign);
-            if home.is_none() {
+            let broker = self.replicas[part.start as usize + position];
+            let original = problem.original(part, broker);
+            add(&mut self.loads[broker as usize], &problem.holding(part, original), sign);
+            if original.is_none() {
                 self.copied += sign * part.demand.fresh.size;
                 self.cost += sign * problem.copy_cost(part) * problem.zone_factor(part, broker);
             }

@@ -1,35 +1,35 @@
 //! Turns a snapshot and rules into a plan. Deterministic. `docs/planning.md` describes the method.
 
 mod advice;
+mod attempt;
 mod bound;
 pub mod check;
+mod constraints;
 mod cost;
 mod descent;
+mod destination;
 mod forecast;
 mod layout;
-mod mend;
+mod limits;
 mod obstacle;
 mod order;
 mod penalty;
+mod pricing;
 mod problem;
-mod relieve;
-mod reseat;
-mod respond;
-mod round;
 mod search;
-mod tally;
 #[cfg(test)]
 mod tests;
+mod topic_counts;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::{
     advice::Reasons,
-    bound::{Evidence, lower_bound},
+    attempt::{Attempt, attempt, new_move, pursued},
+    bound::{PlanFacts, lower_bound},
     forecast::forecast,
     order::MoveRanking,
-    round::{Round, new_move, pursued, round},
 };
 use crate::{
     load::{
@@ -49,8 +49,8 @@ use crate::{
     planner::check::check,
 };
 
-/// Each round that finds something lowers a score, so that few are ever needed.
-const MOST_ROUNDS: usize = 12;
+/// Each attempt that finds something lowers a score, so that few are ever needed.
+const MOST_ATTEMPTS: usize = 12;
 
 /// A drain that the cluster has no room for.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -63,7 +63,7 @@ pub struct Impossible {
 
 pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
-    let Round { mut moves, reasons, .. } = settle(snapshot, rules, request, &before)?;
+    let Attempt { mut moves, reasons, .. } = plan_until_final(snapshot, rules, request, &before)?;
     let elections = elections(snapshot, rules, request, &before, &moves);
     moves.extend(elections);
     let after = before.after(snapshot, &moves);
@@ -72,10 +72,10 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let loads: Vec<_> = judged.map(|(&goal, _)| goal_load(snapshot, rules, &after, &moves, goal)).collect();
     let goals: Vec<_> =
         loads.iter().map(|load| outcome(&goal_load(snapshot, rules, &before, &[], load.goal), load)).collect();
-    let evidence = Evidence { snapshot, rules, request, before: &before, after: &after, moves: &moves, goals: &goals };
-    let cost = Cost { lower_bound_bytes: lower_bound(&evidence), ..cost::cost(snapshot, request, &moves) };
+    let facts = PlanFacts { snapshot, rules, request, before: &before, after: &after, moves: &moves, goals: &goals };
+    let cost = Cost { lower_bound_bytes: lower_bound(&facts), ..cost::cost(snapshot, request, &moves) };
     let pursued = pursued(snapshot, rules, request.kind, &before);
-    let advice = advise(&evidence, reasons, &loads, &pursued, cost.bytes_to_copy);
+    let advice = advise(&facts, reasons, &loads, &pursued, cost.bytes_to_copy);
     let warnings = warnings::warnings(snapshot, rules, request, &before, &moves);
 
     MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
@@ -84,22 +84,22 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
 
 /// Where something stays unmet, plans again on the cluster as it will be, and folds what that finds into the same plan.
 /// So planning again after the plan has run finds nothing.
-fn settle(
+fn plan_until_final(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
     before: &BrokerLoads,
-) -> Result<Round, Impossible> {
-    let mut whole = round(snapshot, rules, request, before, true)?;
+) -> Result<Attempt, Impossible> {
+    let mut whole = attempt(snapshot, rules, request, before, true)?;
     let mut held = BTreeSet::new();
-    for _ in 1..MOST_ROUNDS {
+    for _ in 1..MOST_ATTEMPTS {
         let spent: Bytes = whole.moves.iter().map(|step| step.bytes).sum();
         let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
         let is_spent = budget.is_some_and(|budget| spent.0 > budget.0 - budget.0 / 10);
-        if whole.settled || whole.moves.is_empty() || is_spent {
+        if whole.is_final || whole.moves.is_empty() || is_spent {
             break;
         }
-        let more = next_round(snapshot, rules, request, before, &whole.moves, &held)?;
+        let more = next_attempt(snapshot, rules, request, before, &whole.moves, &held)?;
         // A replica that left a broker and came back would in truth stay as it is, however far behind.
         let returns = located(snapshot, &more.moves).filter(|(step, (_, partition))| {
             step.gained().any(|id| partition.replicas.contains(&id) && !partition.isr().contains(&id))
@@ -120,19 +120,19 @@ fn settle(
         if check(snapshot, rules, request, &merged).is_err() {
             break;
         }
-        whole = Round { moves: merged.moves, ..more };
+        whole = Attempt { moves: merged.moves, ..more };
     }
     Ok(whole)
 }
 
-fn next_round(
+fn next_attempt(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
     before: &BrokerLoads,
     moves: &[Move],
     held: &BTreeSet<PartitionId>,
-) -> Result<Round, Impossible> {
+) -> Result<Attempt, Impossible> {
     let spent = moves.iter().map(|step| step.bytes).sum();
     let rules = Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
     let mut request = request.clone();
@@ -140,7 +140,7 @@ fn next_round(
     request.left_alone.extend(held.iter().cloned());
     let elections = elections(snapshot, &rules, &request, before, moves);
     let next = forecast(snapshot, &rules, request.horizon, &[moves, &elections].concat());
-    round(&next, &rules, &request, &BrokerLoads::new(&next, &rules, request.horizon), false)
+    attempt(&next, &rules, &request, &BrokerLoads::new(&next, &rules, request.horizon), false)
 }
 
 fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
@@ -160,11 +160,11 @@ fn elections(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    ledger: &BrokerLoads,
+    cluster: &BrokerLoads,
     moves: &[Move],
 ) -> Vec<Move> {
     let mut elections = Vec::new();
-    for (topic, partition) in snapshot.partitions().filter(|(_, partition)| is_displaced(partition, ledger)) {
+    for (topic, partition) in snapshot.partitions().filter(|(_, partition)| is_displaced(partition, cluster)) {
         let id = PartitionId::new(&topic.name, partition.partition);
         let demotes = partition.leader().is_some_and(|leader| rules.demote.contains(&leader));
         let due = request.kind.is_routine() || (request.kind == Kind::Demote && demotes);
@@ -197,16 +197,16 @@ fn outcome(before: &GoalLoad, after: &GoalLoad) -> GoalOutcome {
     }
 }
 
-fn advise(evidence: &Evidence, reasons: Reasons, loads: &[GoalLoad], pursued: &[Goal], copied: Bytes) -> Vec<String> {
-    let Evidence { snapshot, rules, request, before, after, moves, .. } = *evidence;
+fn advise(facts: &PlanFacts, reasons: Reasons, loads: &[GoalLoad], pursued: &[Goal], copied: Bytes) -> Vec<String> {
+    let PlanFacts { snapshot, rules, request, before, after, moves, .. } = *facts;
     let mut advice = Vec::new();
     if matches!(request.kind, Kind::Fill | Kind::Balance) {
         advice.extend(unmet_rules(snapshot, rules).iter().map(ToString::to_string));
     }
     advice.extend_from_slice(&reasons.rules);
     advice.extend(advice::limits(after, request.kind));
-    let relieves_volumes = before.uses_disks && matches!(request.kind, Kind::Repair | Kind::Fill | Kind::Balance);
-    if relieves_volumes && advice::full_volumes(snapshot, rules).is_some() {
+    let frees_space = before.uses_disks && matches!(request.kind, Kind::Repair | Kind::Fill | Kind::Balance);
+    if frees_space && advice::full_volumes(snapshot, rules).is_some() {
         advice.extend(advice::full_volumes(&forecast(snapshot, rules, request.horizon, moves), rules));
     }
     let largest = || snapshot.partitions().filter_map(|(_, partition)| partition.size_bytes).max().unwrap_or_default();

@@ -43,9 +43,9 @@ type Edges = [Option<(f64, f64)>];
 fn hot(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
     let high = bands.iter().flatten().map(|band| band.1).reduce(f64::max)?;
     let loads = problem.parts.iter().enumerate().map(|(index, part)| {
-        let seats = layout.seats(problem, index);
-        let counts = seats.first().is_some_and(|&leader| bands[leader as usize].is_some());
-        let load = problem.holding(part, None)[measure] + problem.leading(part, seats.len())[measure];
+        let replicas = layout.replicas(problem, index);
+        let counts = replicas.first().is_some_and(|&leader| bands[leader as usize].is_some());
+        let load = problem.holding(part, None)[measure] + problem.leading(part, replicas.len())[measure];
         (part, if counts { load } else { 0.0 })
     });
     let (part, load) = loads.filter(|&(_, load)| load > high).max_by(|a, b| a.1.total_cmp(&b.1))?;
@@ -74,7 +74,7 @@ fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Edge
             (0..part.replicas as usize).map(|at| problem.holding(part, Some(part.start as usize + at))[measure]);
         let fresh = problem.holding(part, None)[measure];
         let (small, large) = sizes.fold((fresh, fresh), |(small, large), size| (small.min(size), large.max(size)));
-        let replicas = layout.seats(problem, index).len();
+        let replicas = layout.replicas(problem, index).len();
         least += if part.spread.racks == in_use { small } else { 0.0 };
         most += large * (replicas as f64 + 1.0 - f64::from(part.spread.racks.max(1)));
         most += problem.leading(part, replicas)[measure];
@@ -88,14 +88,14 @@ fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Edge
 
 fn stuck(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
     let mut fixed = vec![0.0; bands.len()];
-    for (index, part) in problem.parts.iter().enumerate().filter(|(_, part)| !part.roams) {
-        let seats = layout.seats(problem, index);
-        for &seat in seats {
-            let home = problem.home(part, seat);
-            fixed[seat as usize] += home.map_or(0.0, |_| problem.holding(part, home)[measure]);
+    for (index, part) in problem.parts.iter().enumerate().filter(|(_, part)| !part.movable) {
+        let replicas = layout.replicas(problem, index);
+        for &replica in replicas {
+            let original = problem.original(part, replica);
+            fixed[replica as usize] += original.map_or(0.0, |_| problem.holding(part, original)[measure]);
         }
-        if let Some(&leader) = seats.first().filter(|_| !part.elects) {
-            fixed[leader as usize] += problem.leading(part, seats.len())[measure];
+        if let Some(&leader) = replicas.first().filter(|_| !part.elects) {
+            fixed[leader as usize] += problem.leading(part, replicas.len())[measure];
         }
     }
     problem.members.iter().zip(bands).enumerate().find_map(|(at, (member, band))| {

@@ -37,11 +37,11 @@ impl<'a> MoveRanking<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         rules: &Rules,
-        ledgers: [&'a BrokerLoads; 2],
+        before_and_after: [&'a BrokerLoads; 2],
         horizon: Horizon,
         goals: &'a [Goal],
     ) -> Self {
-        let [before, after] = ledgers;
+        let [before, after] = before_and_after;
         let mut per_unit = Load::default();
         let mut bands = vec![[(0.0, f64::INFINITY); MEASURES.len()]; after.members.len()];
         for &goal in goals.iter().filter(|&&goal| goal != Goal::TopicSpread) {
@@ -93,13 +93,13 @@ impl<'a> MoveRanking<'a> {
     }
 
     /// The goal that a move helps most as the first of the plan, or else the one that would miss it most at the end.
-    fn goal_served(&self, effect: &Effect, relief: &Load) -> Goal {
+    fn goal_served(&self, effect: &Effect, reduction: &Load) -> Goal {
         let missed = self.harm(effect, &self.after.loads, -1.0);
         let most =
             |gains: &Load| (0..gains.len()).filter(|&m| gains[m] > 0.0).max_by(|&a, &b| gains[a].total_cmp(&gains[b]));
-        let both: Load = std::array::from_fn(|m| if missed[m] > 0.0 { relief[m] } else { 0.0 });
+        let both: Load = std::array::from_fn(|m| if missed[m] > 0.0 { reduction[m] } else { 0.0 });
         let spreads = self.goals.contains(&Goal::TopicSpread);
-        match most(&both).or_else(|| most(relief)).or_else(|| most(&missed).filter(|_| !spreads)) {
+        match most(&both).or_else(|| most(reduction)).or_else(|| most(&missed).filter(|_| !spreads)) {
             Some(measure) => MEASURES[measure],
             None if spreads => Goal::TopicSpread,
             None => {
@@ -123,11 +123,11 @@ impl<'a> MoveRanking<'a> {
         let mut queues = vec![Vec::new(); self.bands.len()];
         for (index, step) in moves.iter_mut().enumerate() {
             self.effect(step, sources[index], &mut effect);
-            let relief = self.harm(&effect, &self.before.loads, 1.0).map(|harm| -harm);
+            let reduction = self.harm(&effect, &self.before.loads, 1.0).map(|harm| -harm);
             if let Purpose::Goal(_) = step.serves {
-                step.serves = Purpose::Goal(self.goal_served(&effect, &relief));
+                step.serves = Purpose::Goal(self.goal_served(&effect, &reduction));
             }
-            let value = relief.iter().sum::<f64>() / (step.bytes.0 as f64 + 1.0);
+            let value = reduction.iter().sum::<f64>() / (step.bytes.0 as f64 + 1.0);
             effect.iter().for_each(|(at, _)| queues[*at].push((value, index)));
         }
         queues.iter_mut().for_each(|queue| queue.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))));
@@ -136,20 +136,20 @@ impl<'a> MoveRanking<'a> {
         // The bits of a float that is not negative sort as it does.
         let urgency = |at: usize, loads: &[Load]| self.distances(at, &loads[at]).iter().sum::<f64>().to_bits();
         let mut worst: BinaryHeap<_> = (0..loads.len()).map(|at| (urgency(at, &loads), at)).collect();
-        let (mut turns, mut turn) = (vec![0; moves.len()], 0);
+        let (mut ranks, mut rank) = (vec![0; moves.len()], 0);
         while let Some((noted, at)) = worst.pop() {
             if noted == urgency(at, &loads) {
                 let mut waiting = std::iter::from_fn(|| queues[at].pop()).map(|(_, index)| index);
-                let Some(index) = waiting.find(|&index| turns[index] == 0) else { continue };
-                turn += 1;
-                turns[index] = turn;
+                let Some(index) = waiting.find(|&index| ranks[index] == 0) else { continue };
+                rank += 1;
+                ranks[index] = rank;
                 self.effect(&moves[index], sources[index], &mut effect);
                 effect.iter().for_each(|(at, change)| add(&mut loads[*at], change, 1.0));
             }
             worst.push((urgency(at, &loads), at));
         }
         let mut places: Vec<_> = (0..moves.len()).collect();
-        places.sort_by_cached_key(|&index| (self.class(&moves[index], sources[index]), turns[index]));
+        places.sort_by_cached_key(|&index| (self.class(&moves[index], sources[index]), ranks[index]));
         permute(moves, places);
     }
 

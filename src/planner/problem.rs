@@ -1,4 +1,4 @@
-//! The snapshot in the dense form that the search reads. Brokers are indices into the ledger's members.
+//! The snapshot in the dense form that the search reads. Brokers are indices into `members`.
 
 use std::{collections::BTreeSet, ops::Range};
 
@@ -31,11 +31,11 @@ pub type Broker = u32;
 
 /// A replica as the snapshot has it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Home {
+pub struct Original {
     pub broker: Broker,
     pub in_sync: bool,
-    /// A rule has sent it away, and it may not come back.
-    pub evicted: bool,
+    /// A rule has moved it off its broker, and it may not come back.
+    pub may_not_return: bool,
 }
 
 /// How far a partition is spread over the racks that are known.
@@ -56,7 +56,7 @@ pub struct Part<'a> {
     pub source: &'a Partition,
     pub demand: Demand,
     pub topic: u32,
-    /// Where its homes, and its seats in a layout, begin.
+    /// Where its originals, and its replicas in a layout, begin.
     pub start: u32,
     pub replicas: u32,
     /// The search may not make it narrower than this.
@@ -67,8 +67,8 @@ pub struct Part<'a> {
     pub frozen: bool,
     /// Its copies keep failing, so only its leader may change.
     pub set_aside: bool,
-    /// Whether the search may move replicas that no rule sends away.
-    pub roams: bool,
+    /// Whether the search may move replicas that no rule moves.
+    pub movable: bool,
     /// Whether the search may choose its leader.
     pub elects: bool,
 }
@@ -77,13 +77,13 @@ pub struct Problem<'a> {
     pub snapshot: &'a Snapshot,
     pub rules: &'a Rules,
     pub request: &'a PlanRequest,
-    pub ledger: &'a BrokerLoads,
+    pub cluster: &'a BrokerLoads,
     pub members: &'a [Member],
     pub topics: Vec<TopicRules>,
     pub parts: Vec<Part<'a>>,
     /// Each partition has room here for as many replicas as it has or should have.
-    pub homes: Vec<Home>,
-    /// Beside `homes`; empty when no replica has a log of its own.
+    pub originals: Vec<Original>,
+    /// Beside `originals`; empty when no replica has a log of its own.
     footprints: Vec<Footprint>,
     /// No load may rise past this: the hard limit, or the present load where that is higher.
     pub ceilings: Vec<Load>,
@@ -95,19 +95,19 @@ pub struct Problem<'a> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, request: &'a PlanRequest, ledger: &'a BrokerLoads) -> Self {
+    pub fn new(snapshot: &'a Snapshot, rules: &'a Rules, request: &'a PlanRequest, cluster: &'a BrokerLoads) -> Self {
         let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
         let mut problem = Self {
             snapshot,
             rules,
             request,
-            ledger,
-            members: &ledger.members,
-            topics: snapshot.topics.iter().map(|topic| TopicRules::new(topic, snapshot, rules, ledger)).collect(),
+            cluster,
+            members: &cluster.members,
+            topics: snapshot.topics.iter().map(|topic| TopicRules::new(topic, snapshot, rules, cluster)).collect(),
             parts: Vec::with_capacity(snapshot.topics.iter().map(|topic| topic.partitions.len()).sum()),
-            homes: Vec::with_capacity(snapshot.partitions().map(|(_, partition)| partition.replicas.len()).sum()),
+            originals: Vec::with_capacity(snapshot.partitions().map(|(_, partition)| partition.replicas.len()).sum()),
             footprints: Vec::new(),
-            ceilings: vec![[f64::INFINITY; _]; ledger.members.len()],
+            ceilings: vec![[f64::INFINITY; _]; cluster.members.len()],
             budget: budget.map_or(f64::INFINITY, |bytes| bytes.0 as f64),
             mean_cost: 1.0,
             mean_size: 0.0,
@@ -121,27 +121,27 @@ impl<'a> Problem<'a> {
         let sizes = problem.parts.iter().map(|part| part.demand.fresh.size).filter(|&size| size > 0.0);
         let (count, total) = sizes.fold((0.0, 0.0), |(count, total), size| (count + 1.0, total + size));
         problem.mean_size = total / f64::max(count, 1.0);
-        let sharing = ledger.members.iter().filter(|member| member.takes_part()).count();
-        problem.mean_cost = sharing.max(1) as f64 / problem.homes.len().max(1) as f64;
-        problem.lower_ceilings(&ledger.loads);
+        let sharing = cluster.members.iter().filter(|member| member.takes_part()).count();
+        problem.mean_cost = sharing.max(1) as f64 / problem.originals.len().max(1) as f64;
+        problem.lower_ceilings(&cluster.loads);
         problem
     }
 
     fn push(&mut self, index: usize, topic: &Topic, partition: &'a Partition, has_logs: bool) {
-        let (ledger, request, rules) = (self.ledger, self.request, &self.topics[index]);
+        let (cluster, request, rules) = (self.cluster, self.request, &self.topics[index]);
         let demand = Demand::of(topic, partition, request.horizon);
-        let start = self.homes.len();
+        let start = self.originals.len();
         for id in partition.target() {
-            let broker = ledger.index(id);
+            let broker = cluster.index(id);
             let in_sync = self.members[broker].up && partition.isr().contains(&id);
-            self.homes.push(Home { broker: broker as Broker, in_sync, evicted: false });
+            self.originals.push(Original { broker: broker as Broker, in_sync, may_not_return: false });
             if has_logs {
                 self.footprints.push(demand.footprint(partition, id));
             }
         }
-        let replicas = self.homes.len() - start;
+        let replicas = self.originals.len() - start;
         let room = rules.wanted_replicas(replicas).min(self.members.len()).max(replicas);
-        self.homes.resize(start + room, Home::default());
+        self.originals.resize(start + room, Original::default());
         if has_logs {
             self.footprints.resize(start + room, demand.fresh);
         }
@@ -163,10 +163,10 @@ impl<'a> Problem<'a> {
             start: start as u32,
             replicas: replicas as u32,
             spread: Spread::default(),
-            source_rack: partition.leader().and_then(|leader| ledger.member(leader)?.rack),
+            source_rack: partition.leader().and_then(|leader| cluster.member(leader)?.rack),
             frozen,
             set_aside,
-            roams: elects && !set_aside && (demand.shared || may_copy),
+            movable: elects && !set_aside && (demand.shared || may_copy),
             elects,
         });
     }
@@ -198,7 +198,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn index(&self, id: BrokerId) -> Broker {
-        self.ledger.index(id) as Broker
+        self.cluster.index(id) as Broker
     }
 
     pub fn brokers(&self) -> Range<Broker> {
@@ -206,16 +206,16 @@ impl<'a> Problem<'a> {
     }
 
     #[inline]
-    pub fn homes(&self, part: &Part) -> &[Home] {
-        &self.homes[part.start as usize..(part.start + part.replicas) as usize]
+    pub fn originals(&self, part: &Part) -> &[Original] {
+        &self.originals[part.start as usize..(part.start + part.replicas) as usize]
     }
 
-    /// The place in `homes` of the replica that this broker has in the snapshot.
+    /// The place in `originals` of the replica that this broker has in the snapshot.
     #[inline]
-    pub fn home(&self, part: &Part, broker: Broker) -> Option<usize> {
+    pub fn original(&self, part: &Part, broker: Broker) -> Option<usize> {
         let (mut at, end) = (part.start as usize, (part.start + part.replicas) as usize);
         while at < end {
-            if self.homes[at].broker == broker {
+            if self.originals[at].broker == broker {
                 return Some(at);
             }
             at += 1;
@@ -223,19 +223,19 @@ impl<'a> Problem<'a> {
         None
     }
 
-    /// The load of the replica at `home`, or of a new one.
+    /// The load of the replica at `original`, or of a new one.
     #[inline]
-    pub fn holding(&self, part: &Part, home: Option<usize>) -> Load {
-        let footprint = match home {
+    pub fn holding(&self, part: &Part, original: Option<usize>) -> Load {
+        let footprint = match original {
             Some(at) if at < self.footprints.len() => self.footprints[at],
             _ => part.demand.fresh,
         };
-        part.demand.holding(footprint, self.ledger.cores_per_byte)
+        part.demand.holding(footprint, self.cluster.cores_per_byte)
     }
 
     #[inline]
     pub fn leading(&self, part: &Part, replicas: usize) -> Load {
-        part.demand.leading(replicas, self.ledger.cores_per_byte)
+        part.demand.leading(replicas, self.cluster.cores_per_byte)
     }
 
     /// A partition of unknown size is taken for a mean one, so that with no sizes the fewest replicas move.
@@ -256,7 +256,7 @@ impl<'a> Problem<'a> {
 
     #[inline]
     pub fn leader_cost(&self, part: &Part, broker: Broker) -> f64 {
-        if broker == self.homes[part.start as usize].broker { 0.0 } else { LEADER_CHANGE * self.mean_cost }
+        if broker == self.originals[part.start as usize].broker { 0.0 } else { LEADER_CHANGE * self.mean_cost }
     }
 
     /// Whether the rules let this broker take a new replica, room aside.
@@ -267,22 +267,25 @@ impl<'a> Problem<'a> {
 
     /// Whether this replica may be made the preferred leader.
     #[inline]
-    pub fn may_lead(&self, broker: Broker, home: Option<usize>) -> bool {
-        self.member(broker).weight[LEADERS] > 0.0 && home.is_none_or(|at| self.homes[at].in_sync)
+    pub fn may_lead(&self, broker: Broker, original: Option<usize>) -> bool {
+        self.member(broker).weight[LEADERS] > 0.0 && original.is_none_or(|at| self.originals[at].in_sync)
     }
 
-    /// How many of `seats` are in this broker's rack.
-    pub fn rack_mates(&self, seats: &[Broker], broker: Broker) -> u32 {
+    /// How many of `replicas` are in this broker's rack.
+    pub fn rack_mates(&self, replicas: &[Broker], broker: Broker) -> u32 {
         let rack = self.member(broker).rack;
-        seats.iter().filter(|&&seat| seat != broker && rack.is_some() && self.member(seat).rack == rack).count() as u32
+        replicas
+            .iter()
+            .filter(|&&replica| replica != broker && rack.is_some() && self.member(replica).rack == rack)
+            .count() as u32
     }
 
-    pub fn spread(&self, seats: &[Broker]) -> Spread {
+    pub fn spread(&self, replicas: &[Broker]) -> Spread {
         let mut spread = Spread::default();
-        for (position, &seat) in seats.iter().enumerate() {
-            let mates = self.rack_mates(&seats[..position], seat);
+        for (position, &replica) in replicas.iter().enumerate() {
+            let mates = self.rack_mates(&replicas[..position], replica);
             spread.pairs += mates;
-            spread.racks += u32::from(mates == 0 && self.member(seat).rack.is_some());
+            spread.racks += u32::from(mates == 0 && self.member(replica).rack.is_some());
         }
         spread
     }

@@ -24,14 +24,14 @@ pub fn warnings(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    ledger: &BrokerLoads,
+    cluster: &BrokerLoads,
     moves: &[Move],
 ) -> Vec<String> {
-    let mut warnings = skipped_goals(rules, ledger);
+    let mut warnings = skipped_goals(rules, cluster);
     let lists = [
         partitions_left_out(snapshot, request),
-        brokers_at_fault(snapshot, rules, request, ledger),
-        uncertain_copies(snapshot, request, ledger, moves),
+        brokers_at_fault(snapshot, rules, request, cluster),
+        uncertain_copies(snapshot, request, cluster, moves),
         lowered_min_isr(snapshot, moves),
     ];
     let lists = lists.into_iter().flatten().filter(|(_, names)| !names.is_empty());
@@ -42,13 +42,13 @@ pub fn warnings(
 /// Statements, each with the names that it is true of, which may be none.
 type Lists = Vec<(String, String)>;
 
-fn skipped_goals(rules: &Rules, ledger: &BrokerLoads) -> Vec<String> {
+fn skipped_goals(rules: &Rules, cluster: &BrokerLoads) -> Vec<String> {
     let have = |count: usize| format!("{count} partition{}", if count == 1 { " has" } else { "s have" });
-    let unknown = rules.goals.keys().filter(|&&goal| !ledger.is_known(goal)).map(|&goal| {
+    let unknown = rules.goals.keys().filter(|&&goal| !cluster.is_known(goal)).map(|&goal| {
         let lack = match goal {
-            Goal::Disk => format!("{} no size", have(ledger.without_size)),
-            _ if ledger.without_traffic == 0 => "a broker's CPU use is unknown".to_owned(),
-            _ => format!("{} no traffic figures", have(ledger.without_traffic)),
+            Goal::Disk => format!("{} no size", have(cluster.without_size)),
+            _ if cluster.without_traffic == 0 => "a broker's CPU use is unknown".to_owned(),
+            _ => format!("{} no traffic figures", have(cluster.without_traffic)),
         };
         format!("The {goal} goal is skipped: {lack}.")
     });
@@ -68,31 +68,31 @@ fn partitions_left_out(snapshot: &Snapshot, request: &PlanRequest) -> Lists {
     ]
 }
 
-fn brokers(ledger: &BrokerLoads, test: impl Fn(&Member) -> bool) -> String {
-    some_of(ledger.members.iter().filter(|member| test(member)).map(|member| member.id))
+fn brokers(cluster: &BrokerLoads, test: impl Fn(&Member) -> bool) -> String {
+    some_of(cluster.members.iter().filter(|member| test(member)).map(|member| member.id))
 }
 
-fn brokers_at_fault(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, ledger: &BrokerLoads) -> Lists {
+fn brokers_at_fault(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, cluster: &BrokerLoads) -> Lists {
     let stays = |id: BrokerId| !request.lost.contains(&id) && !rules.drain.contains(&id);
-    let has_racks = ledger.members.iter().any(|member| member.rack.is_some());
+    let has_racks = cluster.members.iter().any(|member| member.rack.is_some());
     let hides = |id| snapshot.broker(id).is_some_and(|broker| broker.hidden_replicas > 0);
     vec![
         (
             "Brokers that are down keep their replicas and gain none".into(),
-            brokers(ledger, |member| !member.up && stays(member.id)),
+            brokers(cluster, |member| !member.up && stays(member.id)),
         ),
         (
             "Brokers with no rack add nothing to a partition's spread".into(),
-            brokers(ledger, |member| has_racks && member.up && member.rack.is_none()),
+            brokers(cluster, |member| has_racks && member.up && member.rack.is_none()),
         ),
         (
             "Draining brokers hold replicas of topics that we may not describe".into(),
-            brokers(ledger, |member| member.draining && hides(member.id)),
+            brokers(cluster, |member| member.draining && hides(member.id)),
         ),
     ]
 }
 
-fn uncertain_copies(snapshot: &Snapshot, request: &PlanRequest, ledger: &BrokerLoads, moves: &[Move]) -> Lists {
+fn uncertain_copies(snapshot: &Snapshot, request: &PlanRequest, cluster: &BrokerLoads, moves: &[Move]) -> Lists {
     let copies = || located(snapshot, moves).filter(|(step, _)| step.copies() && step.dirs.is_none());
     let gaining: BTreeSet<_> = moves.iter().filter(|step| step.copies()).flat_map(Move::gained).collect();
     let without_size = copies().filter(|(_, (topic, partition))| copy_size(topic, partition).is_none());
@@ -102,7 +102,7 @@ fn uncertain_copies(snapshot: &Snapshot, request: &PlanRequest, ledger: &BrokerL
     vec![
         (
             "The disk limit cannot be kept on brokers of unknown capacity".into(),
-            brokers(ledger, |member| member.limit[DISK].is_infinite() && gaining.contains(&member.id)),
+            brokers(cluster, |member| member.limit[DISK].is_infinite() && gaining.contains(&member.id)),
         ),
         (
             "The bytes to copy leave out partitions of unknown size".into(),

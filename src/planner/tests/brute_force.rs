@@ -126,15 +126,15 @@ fn a_small_lumpy_cluster_ends_in_band_when_some_layout_is() {
         let (racks, factor) = *shapes.choose(&mut random).unwrap();
         let lists = layouts(racks, factor);
         // Each broker gets a turn at every load, give or take a twelfth, but no two partitions are alike.
-        let turns = racks.len() as i32;
+        let ranks = racks.len() as i32;
         let mut partitions = Vec::new();
         for _ in 0..random.random_range(3..7) {
             let (size, written) = (12 << random.random_range(0..5), 0.1 * f64::from(1 << random.random_range(0..6)));
             let read = written * f64::from(random.random_range(0..4));
-            for _ in 0..turns {
+            for _ in 0..ranks {
                 let mut vary = || random.random_range(0.96..1.04);
                 let (size, written, read) = ((f64::from(size) * vary()) as u64, written * vary(), read * vary());
-                let old = lists.iter().filter(|list| factor == turns as usize || !list.contains(&(turns - 1)));
+                let old = lists.iter().filter(|list| factor == ranks as usize || !list.contains(&(ranks - 1)));
                 let partition = busy(old.collect::<Vec<_>>().choose(&mut random).unwrap(), 0, written, read);
                 partitions.push(Partition { size_bytes: Some(Bytes(size * 8 * MIB)), ..partition });
             }

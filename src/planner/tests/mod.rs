@@ -93,8 +93,8 @@ fn judged(snapshot: &Snapshot, rules: &Rules) -> Assessment {
 
 /// Each broker's load in one goal, whether or not it is noise.
 fn loads(snapshot: &Snapshot, goal: Goal) -> Vec<f64> {
-    let ledger = crate::load::brokers::BrokerLoads::new(snapshot, &Rules::default(), Horizon::Lasting);
-    ledger.loads.iter().map(|load| load[goal as usize]).collect()
+    let cluster = crate::load::brokers::BrokerLoads::new(snapshot, &Rules::default(), Horizon::Lasting);
+    cluster.loads.iter().map(|load| load[goal as usize]).collect()
 }
 
 /// The racks of a partition's replicas, sorted.

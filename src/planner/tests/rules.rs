@@ -293,7 +293,7 @@ fn the_cost_has_the_price_and_the_time_at_the_throttle() {
 }
 
 #[test]
-fn the_worst_broker_is_relieved_first_with_or_without_a_budget() {
+fn the_worst_broker_comes_first_with_or_without_a_budget() {
     let held =
         [(0, 14), (1, 22), (2, 8), (3, 8), (4, 8)].into_iter().flat_map(|(id, n)| (0..n).map(move |_| sized(&[id], 1)));
     let snapshot = cluster("-----", held);

@@ -37,7 +37,7 @@ fn one_full_dir(second: LogDir) -> Snapshot {
 }
 
 #[test]
-fn a_full_dir_is_relieved_inside_its_broker_where_that_is_enough() {
+fn space_is_freed_inside_the_broker_where_that_is_enough() {
     let (snapshot, rules) = (one_full_dir(dir(1, 10)), Rules::default());
     assert_eq!(judged(&snapshot, &rules).over_limit, [(BrokerId(0), Goal::Disk)]);
     let (plan, after) = run(&snapshot, &rules, &request(Kind::Repair));
@@ -50,7 +50,7 @@ fn a_full_dir_is_relieved_inside_its_broker_where_that_is_enough() {
 }
 
 #[test]
-fn a_full_dir_sheds_to_other_brokers_when_its_sibling_is_full_cordoned_or_the_same_volume() {
+fn replicas_leave_the_broker_when_its_other_dir_is_full_cordoned_or_the_same_volume() {
     let siblings =
         [dir(1, 82), LogDir { cordoned: true, ..dir(1, 0) }, LogDir { path: "/data/1".into(), ..dir(0, 90) }];
     for sibling in siblings {

@@ -1,7 +1,7 @@
 //! Brings brokers and their file systems back under the hard limits.
 
 use super::{
-    mend::Mender,
+    constraints::ConstraintSolver,
     problem::{Broker, ROUNDING},
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// Relief goes on to this part of a limit, so that the next write does not cross it again.
+/// A load is brought down to this part of a limit, so that the next write does not cross it again.
 const ENOUGH: f64 = 0.98;
 /// Nothing is taken that would lead further down than this, while smaller partitions can do the job.
 const TOO_FAR: f64 = 0.96;
@@ -25,7 +25,7 @@ const RELUCTANCE: f64 = 100.0;
 
 struct Candidate {
     index: usize,
-    relief: f64,
+    reduction: f64,
     cost: f64,
 }
 
@@ -39,32 +39,32 @@ struct Excess {
 
 impl Excess {
     /// Offers candidates to `take`, the best value first and then the cheapest that finishes the job.
-    fn shed(&mut self, mut candidates: Vec<Candidate>, mut take: impl FnMut(&Candidate) -> bool) {
+    fn reduce(&mut self, mut candidates: Vec<Candidate>, mut take: impl FnMut(&Candidate) -> bool) {
         let (enough, too_far) = if self.exact { (1.0, 1.0) } else { (ENOUGH, TOO_FAR) };
-        candidates.retain(|candidate| candidate.relief > 0.0 && self.load > self.limit);
-        candidates.sort_by(|a, b| (a.cost / a.relief).total_cmp(&(b.cost / b.relief)));
+        candidates.retain(|candidate| candidate.reduction > 0.0 && self.load > self.limit);
+        candidates.sort_by(|a, b| (a.cost / a.reduction).total_cmp(&(b.cost / b.reduction)));
         let mut large = Vec::new();
         for candidate in candidates {
             if self.load <= self.limit * enough {
                 return;
-            } else if self.load - candidate.relief < self.limit * too_far {
+            } else if self.load - candidate.reduction < self.limit * too_far {
                 large.push(candidate);
             } else if take(&candidate) {
-                self.load -= candidate.relief;
+                self.load -= candidate.reduction;
             }
         }
         large.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         for candidate in large {
             if self.load > self.limit && take(&candidate) {
-                self.load -= candidate.relief;
+                self.load -= candidate.reduction;
             }
         }
     }
 }
 
-impl Mender<'_, '_> {
+impl ConstraintSolver<'_, '_> {
     /// The broker that is furthest past a limit goes first.
-    pub fn relieve_brokers(&mut self) {
+    pub fn enforce_broker_limits(&mut self) {
         let measures = match self.problem.request.kind {
             Kind::Repair => DISK..=DISK,
             Kind::Leadership => NETWORK_OUT..=NETWORK_OUT,
@@ -79,21 +79,21 @@ impl Mender<'_, '_> {
         }
         over.sort_by(|a, b| (b.2 == DISK).cmp(&(a.2 == DISK)).then(b.0.total_cmp(&a.0)));
         for (_, broker, measure) in over {
-            self.relieve_broker(broker, measure);
+            self.enforce_limit(broker, measure);
             self.problem.lower_ceilings(&self.layout.loads);
         }
     }
 
-    fn relieve_broker(&mut self, broker: Broker, measure: usize) {
+    fn enforce_limit(&mut self, broker: Broker, measure: usize) {
         let limit = self.problem.member(broker).limit[measure];
         let mut excess =
             Excess { load: self.layout.loads[broker as usize][measure], limit, exact: measure == REPLICAS };
         if measure == NETWORK_OUT {
-            let led = self.held_by(broker).filter(|&index| self.seats(index)[0] == broker);
-            let relief = |index| self.problem.leading(self.part(index), self.seats(index).len())[measure];
-            let candidates = led.map(|index| Candidate { index, relief: relief(index), cost: 1.0 }).collect();
-            excess.shed(candidates, |candidate| {
-                let done = self.hand_over(candidate.index).is_ok();
+            let led = self.held_by(broker).filter(|&index| self.replicas(index)[0] == broker);
+            let reduction = |index| self.problem.leading(self.part(index), self.replicas(index).len())[measure];
+            let candidates = led.map(|index| Candidate { index, reduction: reduction(index), cost: 1.0 }).collect();
+            excess.reduce(candidates, |candidate| {
+                let done = self.move_leadership(candidate.index).is_ok();
                 if done {
                     self.note(candidate.index, Purpose::Limit);
                 }
@@ -107,17 +107,18 @@ impl Mender<'_, '_> {
                 && (measure == DISK || !self.problem.rules_of(part).copy_weakens_siblings(part.source))
         };
         let candidates = self.held_by(broker).filter(may_move).map(|index| {
-            let (problem, part, seats) = (&*self.problem, self.part(index), self.seats(index));
-            let leading = if seats[0] == broker { problem.leading(part, seats.len()) } else { [0.0; MEASURES.len()] };
-            self.candidate(index, problem.holding(part, problem.home(part, broker))[measure] + leading[measure])
+            let (problem, part, replicas) = (&*self.problem, self.part(index), self.replicas(index));
+            let leading =
+                if replicas[0] == broker { problem.leading(part, replicas.len()) } else { [0.0; MEASURES.len()] };
+            self.candidate(index, problem.holding(part, problem.original(part, broker))[measure] + leading[measure])
         });
-        excess.shed(candidates.collect(), |candidate| self.send_away(candidate.index, broker));
+        excess.reduce(candidates.collect(), |candidate| self.move_off(candidate.index, broker));
     }
 
     /// A move to another file system of the same broker comes before a copy over the network.
-    pub fn relieve_volumes(&mut self) {
+    pub fn free_volume_space(&mut self) {
         let (snapshot, rules) = (self.problem.snapshot, self.problem.rules);
-        for source in snapshot.live_brokers().filter(|_| self.problem.ledger.uses_disks).collect::<Vec<_>>() {
+        for source in snapshot.live_brokers().filter(|_| self.problem.cluster.uses_disks).collect::<Vec<_>>() {
             let broker = self.problem.index(source.id);
             let mut volumes = Volume::all_of(source, &rules.limits);
             for full in 0..volumes.len() {
@@ -130,8 +131,8 @@ impl Mender<'_, '_> {
                 // While a dir is offline, Kafka refuses every move between the broker's other dirs.
                 let has_failed_dir = source.log_dirs.iter().any(|dir| dir.failed);
                 inside.retain(|candidate| !has_failed_dir && self.needs_nothing_else(candidate.index));
-                excess.shed(inside, |candidate| self.move_between_dirs(candidate, source, &mut volumes));
-                excess.shed(self.on_volume(source, number), |candidate| self.send_away(candidate.index, broker));
+                excess.reduce(inside, |candidate| self.move_between_dirs(candidate, source, &mut volumes));
+                excess.reduce(self.on_volume(source, number), |candidate| self.move_off(candidate.index, broker));
                 // What has left the full file system makes no room for others.
                 self.problem.ceilings[broker as usize][DISK] -= used - excess.load;
                 let ceiling = &mut self.problem.ceilings[broker as usize][DISK];
@@ -143,17 +144,17 @@ impl Mender<'_, '_> {
     fn held_by(&self, broker: Broker) -> impl Iterator<Item = usize> {
         (0..self.problem.parts.len()).filter(move |&index| {
             let part = self.part(index);
-            self.seats(index).contains(&broker) && !part.frozen && !self.problem.rules_of(part).pinned
+            self.replicas(index).contains(&broker) && !part.frozen && !self.problem.rules_of(part).pinned
         })
     }
 
-    fn candidate(&self, index: usize, relief: f64) -> Candidate {
+    fn candidate(&self, index: usize, reduction: f64) -> Candidate {
         let (problem, part) = (&*self.problem, self.part(index));
         let rules = problem.rules_of(part);
         let willing = rules.balanced
             && !rules.copy_weakens_siblings(part.source)
             && outruns(part.source, problem.request.throttle).is_none();
-        Candidate { index, relief, cost: problem.copy_cost(part) * if willing { 1.0 } else { RELUCTANCE } }
+        Candidate { index, reduction, cost: problem.copy_cost(part) * if willing { 1.0 } else { RELUCTANCE } }
     }
 
     fn on_volume(&self, source: &snapshot::Broker, volume: u32) -> Vec<Candidate> {
@@ -167,8 +168,8 @@ impl Mender<'_, '_> {
     /// A partition is in a plan once, so one that moves between dirs can have no other change.
     fn needs_nothing_else(&self, index: usize) -> bool {
         let (source, mut members) =
-            (self.part(index).source, self.seats(index).iter().map(|&at| self.problem.member(at)));
-        self.layout.is_home(self.problem, index)
+            (self.part(index).source, self.replicas(index).iter().map(|&at| self.problem.member(at)));
+        self.layout.is_unchanged(self.problem, index)
             && source.leader() == source.replicas.first().copied()
             && source.logs.iter().all(|log| !log.future)
             && members.all(|member| !member.draining && !member.demoted)
@@ -176,29 +177,29 @@ impl Mender<'_, '_> {
 
     fn move_between_dirs(&mut self, candidate: &Candidate, source: &snapshot::Broker, volumes: &mut [Volume]) -> bool {
         let roomiest = volumes.iter_mut().max_by(|a, b| a.room().total_cmp(&b.room()));
-        let Some(volume) = roomiest.filter(|volume| volume.used + candidate.relief <= volume.limit * ENOUGH) else {
+        let Some(volume) = roomiest.filter(|volume| volume.used + candidate.reduction <= volume.limit * ENOUGH) else {
             return false;
         };
         let (Some(log), Some(to)) = (self.part(candidate.index).source.log_on(source.id), volume.open_dir) else {
             return false;
         };
-        if self.layout.copied + candidate.relief > self.problem.budget {
+        if self.layout.copied + candidate.reduction > self.problem.budget {
             return false;
         }
-        volume.used += candidate.relief;
-        self.layout.copied += candidate.relief;
+        volume.used += candidate.reduction;
+        self.layout.copied += candidate.reduction;
         let (from, to) = (source.log_dirs[log.dir as usize].path.clone(), source.log_dirs[to].path.clone());
-        self.mended.dir_moves.insert(candidate.index, DirMove { broker: source.id, from, to });
+        self.forced.dir_moves.insert(candidate.index, DirMove { broker: source.id, from, to });
         self.note(candidate.index, Purpose::Limit);
         self.problem.parts[candidate.index].frozen = true;
         true
     }
 
-    fn send_away(&mut self, index: usize, broker: Broker) -> bool {
-        let now = self.problem.spread(self.seats(index));
-        let done = self.reseat(index, self.without(index, &[broker]), 1, |spread| spread.is_as_wide_as(now)).is_ok();
+    fn move_off(&mut self, index: usize, broker: Broker) -> bool {
+        let now = self.problem.spread(self.replicas(index));
+        let done = self.reassign(index, self.without(index, &[broker]), 1, |spread| spread.is_as_wide_as(now)).is_ok();
         if done {
-            self.evict(index, &[broker]);
+            self.forbid_return(index, &[broker]);
             self.note(index, Purpose::Limit);
         }
         done

@@ -1,10 +1,10 @@
-//! One pass of planning: mend what the rules demand, then balance.
+//! One pass of planning: fix what the rules demand, then balance.
 
 use super::{
     Impossible,
     advice::{self, Reasons},
+    constraints::{Blocked, ConstraintSolver, Forced},
     layout::Layout,
-    mend::{Blocked, Mended, Mender},
     problem::Problem,
     search::search,
 };
@@ -23,35 +23,35 @@ use crate::{
     },
 };
 
-pub struct Round {
+pub struct Attempt {
     /// In the snapshot's order. Those for balance do not yet name their goal.
     pub moves: Vec<Move>,
-    /// Whether every goal and rule is met, so that another round could find nothing.
-    pub settled: bool,
+    /// Whether every goal and rule is met, so that another attempt could find nothing.
+    pub is_final: bool,
     pub reasons: Reasons,
 }
 
 /// The goals that this kind of plan can move, and whose loads are known and more than noise.
-pub fn pursued(snapshot: &Snapshot, rules: &Rules, kind: Kind, ledger: &BrokerLoads) -> Vec<Goal> {
+pub fn pursued(snapshot: &Snapshot, rules: &Rules, kind: Kind, cluster: &BrokerLoads) -> Vec<Goal> {
     let any_shared = snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
     let in_reach =
         |goal: Goal| kind != Kind::Leadership || goal.follows_leaders() || (any_shared && goal != Goal::Disk);
-    let goals = rules.goals.iter().filter(|&(&goal, band)| in_reach(goal) && skip(ledger, goal, band).is_none());
+    let goals = rules.goals.iter().filter(|&(&goal, band)| in_reach(goal) && skip(cluster, goal, band).is_none());
     goals.map(|(&goal, _)| goal).collect()
 }
 
-pub fn round(
+pub fn attempt(
     snapshot: &Snapshot,
     rules: &Rules,
     request: &PlanRequest,
-    ledger: &BrokerLoads,
+    cluster: &BrokerLoads,
     is_first: bool,
-) -> Result<Round, Impossible> {
-    let goals = pursued(snapshot, rules, request.kind, ledger);
-    let mut problem = Problem::new(snapshot, rules, request, ledger);
-    let (layout, mended) = Mender::new(&mut problem, &goals).run(is_first);
+) -> Result<Attempt, Impossible> {
+    let goals = pursued(snapshot, rules, request.kind, cluster);
+    let mut problem = Problem::new(snapshot, rules, request, cluster);
+    let (layout, forced) = ConstraintSolver::new(&mut problem, &goals).run(is_first);
     if is_first {
-        refuse_impossible_drain(&mended)?;
+        refuse_impossible_drain(&forced)?;
     }
     let (layout, met) = search(&problem, layout, &goals);
     let within_limits = problem
@@ -59,20 +59,20 @@ pub fn round(
         .iter()
         .zip(&layout.loads)
         .all(|(member, load)| (0..MEASURES.len()).all(|measure| load[measure] <= member.limit[measure]));
-    let moves = moves(&problem, &layout, &mended);
+    let moves = moves(&problem, &layout, &forced);
     // A load that was noise on every broker may no longer be.
-    let same_goals = || pursued(snapshot, rules, request.kind, &ledger.after(snapshot, &moves)) == goals;
-    Ok(Round {
-        settled: met && within_limits && mended.blocked.is_empty() && mended.dir_moves.is_empty() && same_goals(),
-        reasons: Reasons::new(&problem, &layout, &mended, if met { &[] } else { &goals }),
+    let same_goals = || pursued(snapshot, rules, request.kind, &cluster.after(snapshot, &moves)) == goals;
+    Ok(Attempt {
+        is_final: met && within_limits && forced.blocked.is_empty() && forced.dir_moves.is_empty() && same_goals(),
+        reasons: Reasons::new(&problem, &layout, &forced, if met { &[] } else { &goals }),
         moves,
     })
 }
 
 /// A drain that only the budget holds back goes on in the next plan, provided that this one makes a start.
-fn refuse_impossible_drain(mended: &Mended) -> Result<(), Impossible> {
-    let started = !mended.purposes.is_empty();
-    let causes = mended
+fn refuse_impossible_drain(forced: &Forced) -> Result<(), Impossible> {
+    let started = !forced.purposes.is_empty();
+    let causes = forced
         .blocked
         .iter()
         .filter(|&(&(purpose, cause), _)| purpose == Purpose::Drain && !(cause == Blocked::Budget && started));
@@ -80,19 +80,20 @@ fn refuse_impossible_drain(mended: &Mended) -> Result<(), Impossible> {
     if causes.is_empty() {
         return Ok(());
     }
-    let message = format!("cannot drain {}: {}", named(&mended.undrained), causes.join(" "));
-    Err(Impossible { brokers: mended.undrained.iter().copied().collect(), message })
+    let message = format!("cannot drain {}: {}", named(&forced.undrained), causes.join(" "));
+    Err(Impossible { brokers: forced.undrained.iter().copied().collect(), message })
 }
 
-fn moves(problem: &Problem, layout: &Layout, mended: &Mended) -> Vec<Move> {
-    let changed = |&index: &usize| !layout.is_home(problem, index) || mended.dir_moves.contains_key(&index);
+fn moves(problem: &Problem, layout: &Layout, forced: &Forced) -> Vec<Move> {
+    let changed = |&index: &usize| !layout.is_unchanged(problem, index) || forced.dir_moves.contains_key(&index);
     let mut moves = Vec::with_capacity((0..problem.parts.len()).filter(changed).count());
     for index in (0..problem.parts.len()).filter(changed) {
         let part = &problem.parts[index];
-        let seats: Vec<_> = layout.seats(problem, index).iter().map(|&seat| problem.member(seat).id).collect();
-        let serves = mended.purposes.get(&index).copied().unwrap_or(Purpose::Goal(Goal::Replicas));
-        let mut step = new_move(problem.topic_of(part), part.source, &seats, serves);
-        if let Some(dirs) = mended.dir_moves.get(&index) {
+        let replicas: Vec<_> =
+            layout.replicas(problem, index).iter().map(|&replica| problem.member(replica).id).collect();
+        let serves = forced.purposes.get(&index).copied().unwrap_or(Purpose::Goal(Goal::Replicas));
+        let mut step = new_move(problem.topic_of(part), part.source, &replicas, serves);
+        if let Some(dirs) = forced.dir_moves.get(&index) {
             step.bytes = part.source.log_on(dirs.broker).map(|log| log.size_bytes).unwrap_or_default();
             step.dirs = Some(Box::new(dirs.clone()));
         }

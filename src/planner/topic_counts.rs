@@ -14,14 +14,14 @@ struct Cell {
 }
 
 impl Cell {
-    fn strays(self, count: u32) -> f64 {
+    fn outside_bands(self, count: u32) -> f64 {
         f64::from(count.saturating_sub(self.high).max(self.low.saturating_sub(count)))
     }
 }
 
 /// A whole table of topics by brokers would be large, so this holds one topic at a time, and counts anew when the
 /// search comes to the next.
-pub struct Tally {
+pub struct TopicCounts {
     percent: u32,
     /// The cost of being one outside a band.
     pub weight: f64,
@@ -30,12 +30,12 @@ pub struct Tally {
     cells: Vec<[Cell; 2]>,
 }
 
-impl Tally {
+impl TopicCounts {
     pub fn new(problem: &Problem, percent: u32, weight: f64) -> Self {
         Self { percent, weight, topic: None, cells: vec![Default::default(); problem.members.len()] }
     }
 
-    /// Forgets the open topic, after the layout has changed behind the tally's back.
+    /// Forgets the open topic, after a change of layout that was not counted.
     pub fn close(&mut self) {
         self.topic = None;
     }
@@ -47,12 +47,12 @@ impl Tally {
         self.cells.fill(Default::default());
         let first = problem.parts.partition_point(|part| part.topic < topic);
         for index in first..first + problem.snapshot.topics[topic as usize].partitions.len() {
-            self.count(layout.seats(problem, index), 1);
+            self.count(layout.replicas(problem, index), 1);
         }
         let rules = &problem.topics[topic as usize];
         for (kind, measure) in [REPLICAS, LEADERS].into_iter().enumerate() {
             let counts: Vec<_> = self.cells.iter().map(|cells| cells[kind].count).collect();
-            let bands = rules.spread_bands(problem.ledger, measure, &counts, self.percent);
+            let bands = rules.spread_bands(problem.cluster, measure, &counts, self.percent);
             for (cells, (low, high)) in self.cells.iter_mut().zip(bands) {
                 (cells[kind].low, cells[kind].high) =
                     if rules.balanced { (low as u32, high as u32) } else { (0, u32::MAX) };
@@ -61,9 +61,9 @@ impl Tally {
     }
 
     /// Counts a partition of the open topic in or out.
-    pub fn count(&mut self, seats: &[Broker], change: i32) {
-        for (position, &seat) in seats.iter().enumerate() {
-            for cell in &mut self.cells[seat as usize][..if position == 0 { 2 } else { 1 }] {
+    pub fn count(&mut self, replicas: &[Broker], change: i32) {
+        for (position, &replica) in replicas.iter().enumerate() {
+            for cell in &mut self.cells[replica as usize][..if position == 0 { 2 } else { 1 }] {
                 cell.count = cell.count.saturating_add_signed(change);
             }
         }
@@ -74,7 +74,7 @@ impl Tally {
     pub fn price(&self, broker: Broker, holds: bool, leads: bool) -> (f64, f64) {
         let price = |cell: Cell, counted: bool| {
             let without = cell.count - u32::from(counted);
-            self.weight * (cell.strays(without + 1).powi(2) - cell.strays(without).powi(2))
+            self.weight * (cell.outside_bands(without + 1).powi(2) - cell.outside_bands(without).powi(2))
         };
         let [replicas, leaders] = self.cells[broker as usize];
         (price(replicas, holds), price(leaders, leads))
@@ -85,7 +85,7 @@ impl Tally {
         let mut total = 0.0;
         for topic in 0..problem.topics.len() as u32 {
             self.open(problem, layout, topic);
-            total += self.cells.iter().flatten().map(|cell| cell.strays(cell.count).powi(2)).sum::<f64>();
+            total += self.cells.iter().flatten().map(|cell| cell.outside_bands(cell.count).powi(2)).sum::<f64>();
         }
         total
     }
