@@ -112,7 +112,8 @@ impl Port {
     async fn gate(&self, source: &GateSource) -> Reading {
         let delay = self.world().prometheus.gate_delay;
         self.wait(delay).await;
-        self.world().reading(source)
+        let world = self.world();
+        world.bend_reading(source, world.reading(source))
     }
 
     async fn reach_store(&self) -> Result<(), StoreError> {
@@ -154,7 +155,7 @@ impl World {
         let mut snapshot = self.kafka.snapshot(self.kafka.copy_on(asked));
         snapshot.taken_at = Some(self.timestamp());
         self.processes[process].shown.note_snapshot(self.kafka.now, &snapshot);
-        self.sabotage.bend_snapshot(&mut snapshot);
+        self.sabotage.bend_snapshot(&self.kafka, &mut snapshot);
         Ok(snapshot)
     }
 }
@@ -227,7 +228,10 @@ impl Metrics for Port {
         self.wait(delay).await;
         let world = &mut *self.world();
         let quality = world.prometheus.measure(&world.kafka, snapshot, settings);
-        world.processes[self.me.process].shown.has_traffic = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
+        let shown = &mut world.processes[self.me.process].shown;
+        shown.has_traffic = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
+        shown.traffic_at = shown.has_traffic.then_some(world.kafka.now).or(shown.traffic_at);
+        world.sabotage.bend_traffic(snapshot);
         quality
     }
 

@@ -34,11 +34,15 @@ struct Series {
     own: BTreeMap<BrokerId, f64>,
 }
 
-fn series(source: &GateSource) -> String {
+fn series(source: &GateSource) -> &str {
     match source {
-        GateSource::ConsumerLag(_) => "ConsumerLag".into(),
-        GateSource::RebalancingGroups(_) => "RebalancingGroups".into(),
-        other => format!("{other:?}"),
+        GateSource::ProduceLatency => "produceLatency",
+        GateSource::FetchLatency => "fetchLatency",
+        GateSource::RequestQueueTime => "requestQueueTime",
+        GateSource::Errors => "errors",
+        GateSource::ConsumerLag(_) => "consumerLag",
+        GateSource::RebalancingGroups(_) => "rebalancingGroups",
+        GateSource::PromQl(query) => query,
     }
 }
 
@@ -46,19 +50,19 @@ impl Prometheus {
     /// No value takes the series away.
     pub fn set(&mut self, source: &GateSource, value: Option<f64>) {
         match value {
-            Some(value) => self.readings.insert(series(source), Series { level: value, own: BTreeMap::new() }),
-            None => self.readings.remove(&series(source)),
+            Some(value) => self.readings.insert(series(source).into(), Series { level: value, own: BTreeMap::new() }),
+            None => self.readings.remove(series(source)),
         };
     }
 
     pub fn set_on(&mut self, broker: BrokerId, source: &GateSource, value: f64) {
-        self.readings.entry(series(source)).or_default().own.insert(broker, value);
+        self.readings.entry(series(source).into()).or_default().own.insert(broker, value);
     }
 
     /// The worst of the live brokers whose samples are no older than `max_age`.
     pub fn read(&self, kafka: &Kafka, source: &GateSource, max_age: Duration) -> Reading {
         let from_kafka = matches!(source, GateSource::ConsumerLag(_) | GateSource::RebalancingGroups(_));
-        let series = match self.readings.get(&series(source)) {
+        let series = match self.readings.get(series(source)) {
             _ if self.away && !from_kafka => return Reading::Missing("Prometheus does not answer".into()),
             Some(series) => series,
             None => return Reading::Missing("no such series".into()),

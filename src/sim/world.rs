@@ -49,11 +49,17 @@ pub struct Policy {
     pub run_mode: RunMode,
 }
 
+impl Policy {
+    pub fn winds_down(&self) -> bool {
+        self.run_mode == RunMode::WindDown
+    }
+}
+
 /// One replica of the operator, working for one policy.
 pub struct Process {
     pub policy: usize,
     pub life: u32,
-    /// The policy as it stood when its present turn began.
+    /// The policy as it stood when its present pass began.
     pub orders: Policy,
     /// When it next has something to do.
     pub wake_at: Duration,
@@ -68,6 +74,7 @@ pub struct Process {
     pub shown: Shown,
 }
 
+pub type Refuser = Box<dyn Fn(&Write) -> Option<ClusterError> + Send>;
 pub type Matcher = fn(&Write) -> bool;
 
 pub struct World {
@@ -82,7 +89,7 @@ pub struct World {
     /// How long a look at the whole cluster takes.
     pub look_time: Duration,
     /// Kafka refuses these writes, as a missing ACL or a broker-side policy would.
-    pub refuses: fn(&Write) -> Option<ClusterError>,
+    pub refuses: Refuser,
     /// The next write that matches gets no answer, and is applied this much later.
     pub delays_once: Option<(Matcher, Duration)>,
     /// In the order in which they will be applied.
@@ -109,7 +116,7 @@ impl World {
             dice,
             mishaps: Mishaps::default(),
             look_time: Duration::ZERO,
-            refuses: |_| None,
+            refuses: Box::new(|_| None),
             delays_once: None,
             late_writes: Vec::new(),
             sabotage: Sabotage::None,

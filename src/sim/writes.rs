@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{store::Identity, world::World};
+use super::{judge::Sending, store::Identity, world::World};
 use crate::model::admin::{ClusterError, Write};
 
 /// A broker goes on trying to forward a request for a minute, whether or not its sender still waits.
@@ -12,20 +12,24 @@ pub struct LateWrite {
     pub lands_at: Duration,
     pub write: Write,
     process: usize,
+    sending: Sending,
 }
 
 impl World {
     pub fn write(&mut self, who: Identity, write: &Write) -> Result<(), ClusterError> {
         let write = self.bend_write(write);
-        self.judge_write(who, &write);
+        let sending = self.judge_write(who, &write);
         if let Some(error) = self.turned_away(&write) {
             self.trace(format_args!("process {}: {write:?}: {error:?}", who.process));
+            if matches!(error, ClusterError::Denied(_)) {
+                self.hinder();
+            }
             return Err(error);
         }
-        let Some(lands_at) = self.landing_of(&write) else { return self.apply(who.process, write) };
+        let Some(lands_at) = self.landing_of(&write) else { return self.apply(who.process, write, sending) };
         self.trace(format_args!("process {}: {write:?}: no answer, and lands at {lands_at:?}", who.process));
         let place = self.late_writes.partition_point(|late| late.lands_at <= lands_at);
-        self.late_writes.insert(place, LateWrite { lands_at, write, process: who.process });
+        self.late_writes.insert(place, LateWrite { lands_at, write, process: who.process, sending });
         self.hindered_at = self.hindered_at.max(lands_at);
         Err(ClusterError::Unreachable("the request timed out".into()))
     }
@@ -58,11 +62,11 @@ impl World {
             .then(|| self.now() + self.dice.seconds(1.0, LATEST_LANDING.as_secs_f64()))
     }
 
-    fn apply(&mut self, process: usize, write: Write) -> Result<(), ClusterError> {
-        let result = self.kafka.apply(&write);
+    fn apply(&mut self, process: usize, write: Write, sending: Sending) -> Result<(), ClusterError> {
+        let result = self.kafka.apply(&self.sabotage.bend_applied(&self.kafka, &write));
         self.trace(format_args!("process {process}: {write:?}: {result:?}"));
         if result.is_ok() {
-            self.judge_effect(process, &write);
+            self.judge_landing(process, &write, sending);
             self.writes.push((self.now(), write));
         }
         result
@@ -70,11 +74,11 @@ impl World {
 
     pub fn land_late_writes(&mut self, until: Duration) {
         while self.late_writes.first().is_some_and(|late| late.lands_at <= until) {
-            let LateWrite { lands_at, write, process } = self.late_writes.remove(0);
+            let LateWrite { lands_at, write, process, sending } = self.late_writes.remove(0);
             self.kafka.advance_to(lands_at);
             self.kafka.disturb();
             // Nobody hears the result.
-            _ = self.apply(process, write);
+            _ = self.apply(process, write, sending);
         }
     }
 }

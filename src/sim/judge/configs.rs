@@ -13,7 +13,7 @@ use crate::{
     sim::kafka::{Kafka, edited, entries},
 };
 
-/// Kafka has no compare-and-set. A change that lands between our read and our write can be lost, and a turn with slow
+/// Kafka has no compare-and-set. A change that lands between our read and our write can be lost, and a pass with slow
 /// calls, a freeze or a crash in it can put this long between the two.
 const RACE: Duration = Duration::from_secs(45);
 
@@ -23,6 +23,7 @@ type Value = Option<String>;
 enum Key {
     Rate(BrokerId, RateKey),
     List(TopicName, ListKey),
+    MinIsr(TopicName),
 }
 
 #[derive(Default)]
@@ -46,6 +47,7 @@ impl Account {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Ledger {
     accounts: BTreeMap<Key, Account>,
     topics: BTreeMap<TopicName, TopicId>,
@@ -55,6 +57,7 @@ fn key_of(write: &Write) -> Option<Key> {
     match write {
         Write::Rate { broker, key, .. } => Some(Key::Rate(*broker, *key)),
         Write::List { topic, key, .. } => Some(Key::List(topic.clone(), *key)),
+        Write::MinIsr { topic, .. } => Some(Key::MinIsr(topic.clone())),
         _ => None,
     }
 }
@@ -67,7 +70,9 @@ fn configs(kafka: &Kafka) -> BTreeMap<Key, String> {
         .topics
         .iter()
         .flat_map(|(name, topic)| topic.lists.iter().map(|(key, value)| (Key::List(name.clone(), *key), value)));
-    rates.chain(lists).map(|(key, value)| (key, value.clone())).collect()
+    let min_isr =
+        head.topics.iter().filter_map(|(name, topic)| Some((Key::MinIsr(name.clone()), topic.min_isr.as_ref()?)));
+    rates.chain(lists).chain(min_isr).map(|(key, value)| (key, value.clone())).collect()
 }
 
 impl Ledger {
@@ -82,17 +87,32 @@ impl Ledger {
         self.accounts.entry(key).or_insert_with(|| Account { right: vec![None], ..Account::default() })
     }
 
-    /// A topic that is made again starts with no lists.
+    /// A new topic starts with no lists, and with its own min ISR.
     pub(super) fn follow(&mut self, kafka: &Kafka) {
         for (name, topic) in &kafka.head().topics {
-            if self.topics.get(name) != Some(&topic.id) && self.topics.insert(name.clone(), topic.id.clone()).is_some()
-            {
-                for key in ListKey::ALL {
-                    self.note_theirs(kafka, &Write::List { topic: name.clone(), key, edit: ListEdit::Delete });
-                    self.account(Key::List(name.clone(), key)).touched_by_us = false;
-                }
+            if self.topics.get(name) == Some(&topic.id) {
+                continue;
+            }
+            let value = topic.first_min_isr.map(|value| value.to_string());
+            if self.topics.insert(name.clone(), topic.id.clone()).is_none() {
+                self.accounts
+                    .entry(Key::MinIsr(name.clone()))
+                    .or_insert(Account { right: vec![value], ..Account::default() });
+                continue;
+            }
+            let lists = ListKey::ALL.map(|key| Write::List { topic: name.clone(), key, edit: ListEdit::Delete });
+            for write in lists.into_iter().chain([Write::MinIsr { topic: name.clone(), value }]) {
+                self.note_theirs(kafka, &write);
+                key_of(&write).into_iter().for_each(|key| self.account(key).touched_by_us = false);
             }
         }
+    }
+
+    /// The topic's min ISR had we never touched it; the lowest, where a race leaves a choice.
+    pub(super) fn least_min_isr(&self, kafka: &Kafka, topic: &TopicName) -> usize {
+        let inherited = kafka.head().default_min_isr.unwrap_or(1) as usize;
+        let right = self.accounts.get(&Key::MinIsr(topic.clone())).into_iter().flat_map(|account| &account.right);
+        right.map(|own| own.as_ref().and_then(|own| own.parse().ok()).unwrap_or(inherited)).min().unwrap_or(inherited)
     }
 
     pub(super) fn note_theirs(&mut self, kafka: &Kafka, write: &Write) {
@@ -106,7 +126,7 @@ impl Ledger {
         for value in &mut account.right {
             *value = match write {
                 Write::List { edit, .. } => edited(kafka.version, value.as_deref(), edit).unwrap_or(value.clone()),
-                Write::Rate { value, .. } => value.clone(),
+                Write::Rate { value, .. } | Write::MinIsr { value, .. } => value.clone(),
                 _ => continue,
             };
         }
@@ -133,8 +153,8 @@ impl Ledger {
         self.accounts.iter().filter(|(_, account)| account.touched_by_us).find_map(|(key, account)| {
             let actual = now.get(key);
             let reachable = match key {
-                Key::Rate(broker, _) => kafka.is_alive(*broker),
-                Key::List(name, _) => kafka.head().topics.contains_key(name),
+                Key::Rate(broker, _) => kafka.answers_us(*broker),
+                Key::List(name, _) | Key::MinIsr(name) => kafka.head().topics.contains_key(name),
             };
             // Where two writers shared a list, its entries count, and not their order.
             let set =

@@ -1,13 +1,18 @@
 //! Checks the safety rules at every write and every step. It shares no code with the engine.
 //!
-//! Metadata lags and the world goes on during a turn, so some races cannot be seen by any client. A write breaks a
+//! Metadata lags and the world goes on during a pass, so some races cannot be seen by any client. A write breaks a
 //! rule when it is wrong in the true state, and the engine could have known: it was shown the same fault, or the
 //! cluster had been undisturbed for longer than metadata can lag.
 
+mod bytes;
 mod configs;
+mod factors;
+mod gates;
 mod journal;
 mod moves;
 mod pace;
+mod producers;
+mod reports;
 mod throttles;
 
 use std::{
@@ -16,22 +21,24 @@ use std::{
     time::Duration,
 };
 
-use self::configs::Ledger;
+use self::{bytes::Charge, configs::Ledger, gates::Watch};
 use super::{
-    kafka::{Kafka, MAX_LAG},
+    kafka::{Kafka, MAX_LAG, without},
     store::{Identity, StoredPlan},
     world::World,
 };
 use crate::model::{
     admin::{ThrottleViews, Write},
-    ids::{BrokerId, PartitionId, TopicId},
+    ids::{BrokerId, PartitionId, PlanName, TopicId, TopicName},
     plan::{Kind, Move, Plan, Purpose},
     progress::Phase,
     snapshot::Snapshot,
-    status::{Reason, Status},
 };
 
-/// Numbered as in `docs/safety.md`, as far as they are safety rules.
+/// How soon a config that someone has taken from under a move is back.
+const RESTORED_WITHIN: Duration = Duration::from_secs(5);
+
+/// The first ten are numbered as in `docs/safety.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     FaultsHoldBatches = 1,
@@ -44,8 +51,25 @@ pub enum Rule {
     UnknownIsNotZero = 8,
     TrulyDrained = 9,
     OneActor = 10,
-    /// Approval, `suspend`, windows, client gates and the limits on moves at a time.
+    NoWriteRefused,
+    NoRecordLost,
+    /// Min ISR is lowered no further than the replica count caps it anyway.
+    NoWeakerPromise,
+    ReplicationFactor,
+    /// A copy gets no more than the policy allows, and no less than it needs.
+    ThrottleValue,
+    /// Approval, `suspend` and the limits on moves at a time.
     Pace,
+    Windows,
+    Budget,
+    ClientGates,
+    OnlyWhatIsNeeded,
+    TrueStatus,
+    TrueRecords,
+    /// A move that gains nothing ends, or a person is told.
+    NothingHangs,
+    /// A plan that nobody approves keeps no other work from being done.
+    NothingBlocks,
     /// Once the faults stop, the work gets done.
     Convergence,
 }
@@ -69,6 +93,8 @@ pub struct Shown {
     snapshot: Option<(Duration, Snapshot)>,
     throttles: ThrottleViews,
     pub has_traffic: bool,
+    /// When it last got traffic figures.
+    pub traffic_at: Option<Duration>,
 }
 
 impl Shown {
@@ -91,63 +117,93 @@ struct Ours {
     target: Vec<BrokerId>,
     /// Since when a side of its copy has had no throttle.
     unthrottled_since: Option<Duration>,
+    /// Since when a side of its copy has had a wrong rate.
+    wrong_rate_since: Option<Duration>,
     /// The least that its copy has been behind with all its brokers up, and when.
     closest: (f64, Duration),
 }
 
+/// The last reassignment of a partition that Kafka took, when it was ours.
+struct Sent {
+    at: Duration,
+    plan: Option<PlanName>,
+    topic: TopicId,
+    replicas_before: usize,
+    /// It added a replica and removed none, so that the rest of its step is yet to be sent.
+    only_added: bool,
+    /// It had to obey windows and the day's budget.
+    scheduled: bool,
+}
+
+/// What was so when a write of ours left for Kafka, which may apply it much later.
+#[derive(Default)]
+pub struct Sending {
+    plan: Option<PlanName>,
+    /// The topic that the engine took the name to mean.
+    topic: Option<TopicId>,
+    replicas_before: Vec<BrokerId>,
+    scheduled: bool,
+}
+
+#[derive(Default)]
 pub struct Judge {
     pub violations: Vec<Violation>,
     /// Judging a reassignment takes a pass over the whole cluster, which a benchmark cannot afford.
     pub skips_reassignments: bool,
-    /// Partitions that someone else has reassigned.
-    pub meddled: BTreeSet<PartitionId>,
-    /// Topics that were made again unseen, on a version of Kafka that cannot refuse a move for its length.
-    pub got_a_predecessors_move: BTreeSet<TopicId>,
     /// Someone has deleted the journal, and it has not been written again.
     pub journal_deleted: bool,
+    /// It was deleted with no process left that knew it, so the engine cannot tell its own moves.
+    pub journal_was_lost: bool,
+    /// Partitions that someone else has reassigned.
+    meddled: BTreeSet<PartitionId>,
+    /// The lengths of those reassignments, and of ours that reached a topic that was made again unseen.
+    their_factors: BTreeMap<(TopicId, i32), BTreeSet<usize>>,
+    min_isr_raised_at: BTreeMap<TopicName, Duration>,
     ours: BTreeMap<PartitionId, Ours>,
+    sent: BTreeMap<PartitionId, Sent>,
+    ever_sent: BTreeSet<PartitionId>,
     /// Partitions whose move we have cancelled, which leaves their order to be put back.
     cancelled: BTreeSet<PartitionId>,
-    /// When each broker first went down. A return that no turn has saved does not end the wait for it.
+    /// When each broker first went down. A return that no pass has saved does not end the wait for it.
     first_down: BTreeMap<BrokerId, Duration>,
-    /// Since when each client gate has been breached, or without data.
-    bad_gates: BTreeMap<String, Duration>,
+    /// One for each of the policy's client gates.
+    gates: Vec<Watch>,
+    slowest_gate: Duration,
+    charges: Vec<Charge>,
+    refusing_since: Option<Duration>,
+    losses_seen: usize,
+    /// Each plan's, when it was last judged.
+    phases: Vec<Phase>,
     ledger: Ledger,
 }
 
 impl Judge {
     pub fn new(kafka: &Kafka) -> Self {
-        Self {
-            violations: Vec::new(),
-            skips_reassignments: false,
-            meddled: BTreeSet::new(),
-            got_a_predecessors_move: BTreeSet::new(),
-            journal_deleted: false,
-            ours: BTreeMap::new(),
-            cancelled: BTreeSet::new(),
-            first_down: BTreeMap::new(),
-            bad_gates: BTreeMap::new(),
-            ledger: Ledger::new(kafka),
-        }
+        Self { ledger: Ledger::new(kafka), ..Self::default() }
     }
 
     pub fn note_meddling(&mut self, kafka: &Kafka, write: &Write) {
         if let Write::Reassign { partition, .. } | Write::Cancel { partition } = write {
             self.ours.remove(partition);
+            self.sent.remove(partition);
             self.meddled.insert(partition.clone());
+            // The copy may have ended before the engine could see that Kafka had taken it.
+            self.charges.iter_mut().filter(|it| it.partition == *partition).for_each(|it| it.budgeted = false);
+        }
+        match write {
+            Write::Reassign { partition, replicas, .. } => self.allow_factor(kafka, partition, replicas.len()),
+            Write::MinIsr { topic, .. } if kafka.head().min_isr(topic) > self.ledger.least_min_isr(kafka, topic) => {
+                self.min_isr_raised_at.insert(topic.clone(), kafka.now);
+            }
+            _ => {}
         }
         self.ledger.note_theirs(kafka, write);
     }
-}
 
-/// A routine plan also mends what is urgent, and such a move is held like the work that it serves.
-fn work_of(stored: &StoredPlan, planned: &Move) -> Kind {
-    stored.record.kind.min(match planned.serves {
-        Purpose::Repair => Kind::Repair,
-        Purpose::Demote => Kind::Demote,
-        Purpose::Drain => Kind::Drain,
-        _ => Kind::Balance,
-    })
+    fn allow_factor(&mut self, kafka: &Kafka, id: &PartitionId, factor: usize) {
+        let topic = kafka.head().topics[&id.topic].id.clone();
+        self.their_factors.entry((topic, id.partition)).or_default().insert(factor);
+    }
 }
 
 /// One write, with what is needed to judge it.
@@ -177,6 +233,20 @@ impl<'a> Case<'a> {
         Some((stored, stored.move_of(id)?))
     }
 
+    /// A routine plan also does what is urgent, and such a move is held like the work that it serves.
+    fn work_of(&self, stored: &StoredPlan, planned: &Move) -> Kind {
+        let shown = self.world.processes[self.process].shown.snapshot.as_ref();
+        let is_down = |broker| !self.truth.is_up(broker) || shown.is_some_and(|(_, shown)| !shown.is_up(broker));
+        let kind = stored.record.kind.min(match planned.serves {
+            Purpose::Repair => Kind::Repair,
+            Purpose::Demote => Kind::Demote,
+            Purpose::Drain => Kind::Drain,
+            _ => Kind::Balance,
+        });
+        let leaves_a_dead_broker = without(&planned.from, &planned.to).into_iter().any(is_down);
+        if kind == Kind::Drain && leaves_a_dead_broker { Kind::Repair } else { kind }
+    }
+
     fn is_going_back(&self, stored: &StoredPlan) -> bool {
         self.world.rolls_back(&stored.record.name)
             || matches!(stored.record.status.phase, Phase::RollingBack | Phase::RolledBack)
@@ -195,62 +265,108 @@ impl World {
 
     /// Whether the process's last look, or a look that it should have taken since, shows all that has happened.
     fn was_undisturbed(&self, process: usize) -> bool {
-        const LONGEST_TURN: Duration = Duration::from_secs(120);
+        const LONGEST_PASS: Duration = Duration::from_secs(120);
         let looked_at = self.processes[process].shown.snapshot.as_ref().map(|(at, _)| *at).unwrap_or_default();
-        self.kafka.disturbed_at + MAX_LAG < looked_at.max(self.now().saturating_sub(LONGEST_TURN))
+        self.kafka.disturbed_at + MAX_LAG < looked_at.max(self.now().saturating_sub(LONGEST_PASS))
+    }
+
+    /// Whether the engine has had this long since then, with nothing new to deal with and nothing in its way.
+    fn has_had(&self, since: Duration, span: Duration) -> bool {
+        since.max(self.hindered_at).max(self.kafka.disturbed_at) + span < self.now()
     }
 
     /// Just before a write of ours reaches Kafka.
-    pub fn judge_write(&mut self, who: Identity, write: &Write) {
+    pub fn judge_write(&mut self, who: Identity, write: &Write) -> Sending {
+        let mut sending = Sending::default();
         let mut findings = vec![
             (Rule::OneActor, (!self.holds_lease(who)).then(|| format!("{write:?} is sent without the lease"))),
             (Rule::IntentFirst, self.unrecorded(write)),
         ];
         match write {
-            Write::Reassign { .. } if self.judge.skips_reassignments => {}
             Write::Reassign { partition, replicas, .. } => {
-                findings.extend(Case::new(self, who.process).reassignment(partition, replicas));
+                let shown = self.processes[who.process].shown.snapshot.as_ref();
+                sending.topic = shown.and_then(|(_, shown)| shown.topic(&partition.topic)?.id.clone());
+                sending.plan = self.intent_for(partition).map(|intent| intent.plan.clone());
+                let before = self.kafka.head().assignment(partition).map(|it| without(&it.replicas, &it.adding));
+                sending.replicas_before = before.unwrap_or_default();
+                if !self.judge.skips_reassignments {
+                    let case = Case::new(self, who.process);
+                    sending.scheduled = case.plan_of(partition).is_some_and(|(plan, it)| case.is_scheduled(plan, it));
+                    findings.extend(case.reassignment(partition, replicas));
+                }
             }
             Write::Cancel { partition } => findings.extend(Case::new(self, who.process).cancel(partition)),
             Write::PlaceInDir { partition, broker, dir } => {
                 findings.extend(Case::new(self, who.process).dir_move(partition, *broker, dir));
             }
-            Write::Rate { .. } | Write::List { .. } | Write::MinIsr { .. } | Write::Elect { .. } => {}
+            Write::MinIsr { topic, value } => {
+                findings.push((Rule::NoWeakerPromise, self.weaker_promise(topic, value.as_ref())));
+            }
+            Write::Rate { .. } | Write::List { .. } | Write::Elect { .. } => {}
         }
         findings.into_iter().for_each(|(rule, message)| self.flag(rule, message));
+        sending
+    }
+
+    /// For a write that an earlier release made, before the run began.
+    pub fn judge_effect(&mut self, process: usize, write: &Write) {
+        self.judge_landing(process, write, Sending::default());
     }
 
     /// Just after Kafka has accepted it.
-    pub fn judge_effect(&mut self, process: usize, write: &Write) {
+    pub fn judge_landing(&mut self, process: usize, write: &Write, sending: Sending) {
         self.judge.ledger.note_ours(&self.kafka, write);
         match write {
             Write::Reassign { partition, replicas, .. } => {
-                let ours = Ours { target: replicas.clone(), unthrottled_since: None, closest: (f64::MAX, self.now()) };
-                let shown = self.processes[process].shown.snapshot.as_ref();
-                let meant = shown.and_then(|(_, shown)| shown.topic(&partition.topic)?.id.as_ref());
-                let hit = &self.kafka.head().topics[&partition.topic].id;
-                if meant.is_some_and(|meant| meant != hit) {
-                    // The engine cannot know this move for its own. A real topic that is so new has nothing to copy.
-                    self.judge
-                        .got_a_predecessors_move
-                        .extend((!self.kafka.version.guards_factor()).then(|| hit.clone()));
-                } else if self.kafka.head().assignment(partition).is_some_and(|state| state.is_moving()) {
-                    self.judge.ours.insert(partition.clone(), ours);
-                }
-                self.flag(Rule::DiskLimit, self.overfilled(process, partition));
+                self.note_reassignment(partition, replicas, sending);
+                self.judge_copy(process, partition);
+                self.judge_losses(Some(partition));
+                self.judge_refusals(process, &partition.topic);
             }
-            Write::PlaceInDir { partition, .. } => self.flag(Rule::DiskLimit, self.overfilled(process, partition)),
+            Write::PlaceInDir { partition, .. } => self.judge_copy(process, partition),
             Write::Cancel { partition } => {
+                self.judge_losses(Some(partition));
                 self.judge.ours.remove(partition);
                 self.judge.cancelled.insert(partition.clone());
             }
-            Write::Rate { .. } | Write::List { .. } | Write::MinIsr { .. } | Write::Elect { .. } => {}
+            Write::Elect { partition } => self.judge_losses(Some(partition)),
+            Write::MinIsr { topic, .. } => self.judge_refusals(process, topic),
+            Write::Rate { .. } | Write::List { .. } => {}
         }
+    }
+
+    fn note_reassignment(&mut self, id: &PartitionId, target: &[BrokerId], sending: Sending) {
+        let Sending { plan, topic: meant, replicas_before, scheduled } = sending;
+        let (topic, now) = (self.kafka.head().topics[&id.topic].id.clone(), self.now());
+        self.judge.ever_sent.insert(id.clone());
+        if meant.is_some_and(|meant| meant != topic) {
+            // The engine cannot know this move for its own. A real topic that is so new has nothing to copy.
+            return self.judge.allow_factor(&self.kafka, id, target.len());
+        }
+        let only_order = target.len() == replicas_before.len() && without(target, &replicas_before).is_empty();
+        if !(only_order && self.judge.sent.get(id).is_some_and(|sent| sent.only_added)) {
+            let only_added = target.len() > replicas_before.len() && without(&replicas_before, target).is_empty();
+            let sent = Sent { at: now, plan, topic, replicas_before: replicas_before.len(), only_added, scheduled };
+            self.judge.sent.insert(id.clone(), sent);
+        }
+        if self.kafka.head().assignment(id).is_some_and(|state| state.is_moving()) {
+            let (target, closest) = (target.to_vec(), (f64::MAX, now));
+            self.judge
+                .ours
+                .insert(id.clone(), Ours { target, unthrottled_since: None, wrong_rate_since: None, closest });
+        }
+    }
+
+    fn judge_copy(&mut self, process: usize, id: &PartitionId) {
+        self.flag(Rule::DiskLimit, self.overfilled(process, id));
+        self.flag(Rule::Budget, self.over_budget(process, id));
+        self.charge(process, id);
     }
 
     /// Whenever the clock has moved.
     pub fn judge_moment(&mut self) {
         self.judge.journal_deleted &= self.api.journal.is_none();
+        self.judge_losses(None);
         let head = self.kafka.head();
         self.judge.ours.retain(|id, _| head.assignment(id).is_some_and(|state| state.is_moving()));
         for (id, ours) in &mut self.judge.ours {
@@ -266,34 +382,28 @@ impl World {
         }
         self.judge.ledger.follow(&self.kafka);
         self.watch_gates();
-        let bare = self.left_unthrottled();
-        self.flag(Rule::ThrottleFirst, bare);
+        self.watch_throttles();
+        self.watch_refusals();
+        self.judge_records();
     }
 
     pub fn judge_plan(&mut self, who: Identity, plan: &Plan) {
         let for_traffic = plan.moves.iter().find(|it| matches!(it.serves, Purpose::Goal(goal) if goal.needs_metrics()));
         let blind = for_traffic.filter(|_| !self.processes[who.process].shown.has_traffic);
         self.flag(Rule::UnknownIsNotZero, blind.map(|it| format!("{} is moved for traffic that is unknown", it.id())));
-    }
-
-    pub fn judge_status(&mut self, process: usize, status: &Status) {
-        let stranger = status.known_brokers.iter().find(|broker| !self.kafka.nodes.contains_key(broker));
-        self.flag(Rule::TrulyDrained, stranger.map(|broker| format!("broker {broker} is called known, and never was")));
-        if status.activity.reason == Reason::Balanced && !self.processes[process].orders.settings.rules.drain.is_empty()
-        {
-            let drain = &self.processes[process].orders.settings.rules.drain;
-            let unfinished = Case::new(self, process).knowable(|snapshot| {
-                let mut held = snapshot.partitions().flat_map(|(_, partition)| &partition.replicas);
-                let broker = held.find(|broker| drain.contains(broker))?;
-                Some(format!("all is called well while draining broker {broker} holds a replica"))
-            });
-            self.flag(Rule::TrulyDrained, unfinished);
+        if plan.kind == Kind::Repair {
+            self.flag(Rule::OnlyWhatIsNeeded, Case::new(self, who.process).needless(plan));
         }
     }
 
-    /// Once the engine has settled: every config is as others left it. A broker that is down may still be owed.
+    /// Once the engine has settled: every config is as others left it, but for the rates of a broker that is down.
     pub fn judge_configs(&mut self) {
         self.judge.ledger.follow(&self.kafka);
         self.flag(Rule::ConfigsReturn, self.judge.ledger.difference(&self.kafka));
+    }
+
+    /// Once every broker is back and the engine has come to rest, whatever it says.
+    pub fn judge_factors(&mut self) {
+        self.flag(Rule::ReplicationFactor, self.wrong_factor());
     }
 }

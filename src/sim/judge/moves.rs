@@ -1,8 +1,8 @@
-//! Rules 1, 2, 4, 6 and 7: which reassignments may be submitted or cancelled.
+//! Rules 1, 2, 6 and 7: which reassignments may be submitted or cancelled.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Case, Rule, work_of};
+use super::{Case, Rule};
 use crate::{
     model::{
         ids::{BrokerId, DirPath, PartitionId},
@@ -37,7 +37,13 @@ fn fault(snapshot: &Snapshot, topic: &Topic, partition: &Partition, mended: &[Br
 impl Case<'_> {
     pub(super) fn reassignment(&self, id: &PartitionId, target: &[BrokerId]) -> Findings {
         let Some((topic, partition)) = self.truth.find(id) else { return Vec::new() };
-        if partition.moving.is_some() {
+        if partition.moving.is_some() && self.redirects(id, partition, target) {
+            return vec![(Rule::ThrottleFirst, self.not_read_back(id, target))];
+        }
+        // Some versions never complete an addition while an old replica is out of sync.
+        let has_added =
+            self.world.judge.ours.contains_key(id) && without(partition.adding(), partition.isr()).is_empty();
+        if partition.moving.is_some() && !(has_added && self.ends_a_step(id, partition, target)) {
             let ours = self.world.judge.ours.get(id);
             let overwrite = self.knowable(|snapshot| {
                 let running: Vec<_> = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?.1.target().collect();
@@ -68,15 +74,36 @@ impl Case<'_> {
         if topic.id != planned.topic_id {
             return vec![(Rule::OnlyOurOwn, stale)];
         }
-        let mut findings = vec![
-            (Rule::FaultsHoldBatches, self.knowable(|snapshot| self.held(snapshot, stored, planned, target))),
-            (Rule::OneReplicaAtATime, self.knowable(|snapshot| self.weakened(snapshot, planned, target))),
-            (Rule::Pace, self.too_soon(stored, planned, target)),
-        ];
+        let mut findings = vec![(Rule::OneReplicaAtATime, self.knowable(|it| self.weakened(it, planned, target)))];
+        // Nothing holds the rest of a step that has begun, or the return of a replica that we have taken away.
+        if !self.ends_a_step(id, partition, target) && !self.world.is_short(id) {
+            findings.push((Rule::FaultsHoldBatches, self.knowable(|it| self.held(it, stored, planned, target))));
+            findings.extend(self.too_soon(stored, planned, target));
+        }
         if topic.storage != Storage::Shared {
             findings.push((Rule::ThrottleFirst, self.not_read_back(id, target)));
         }
         findings
+    }
+
+    /// It only removes or reorders, in a list that we had made longer.
+    fn ends_a_step(&self, id: &PartitionId, partition: &Partition, target: &[BrokerId]) -> bool {
+        self.world
+            .judge
+            .sent
+            .get(id)
+            .is_some_and(|sent| sent.only_added && partition.replicas.len() > sent.replicas_before)
+            && without(target, &partition.replicas).is_empty()
+    }
+
+    /// A move of ours whose destination is down gets another, and keeps every replica in sync that it was to keep.
+    fn redirects(&self, id: &PartitionId, partition: &Partition, target: &[BrokerId]) -> bool {
+        let healthy = in_sync(&self.truth, partition);
+        self.world.judge.ours.get(id).is_some_and(|ours| {
+            without(&ours.target, target).iter().all(|broker| !healthy.contains(broker))
+                && partition.adding().iter().any(|&broker| !self.truth.is_up(broker))
+                && without(target, &partition.replicas).len() <= 1
+        })
     }
 
     pub(super) fn dir_move(&self, id: &PartitionId, broker: BrokerId, path: &DirPath) -> Findings {
@@ -99,7 +126,7 @@ impl Case<'_> {
 
     /// Rule 1.
     fn held(&self, snapshot: &Snapshot, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Option<String> {
-        let (id, kind) = (planned.id(), work_of(stored, planned));
+        let (id, kind) = (planned.id(), self.work_of(stored, planned));
         let (topic, partition) = snapshot.find(&id)?;
         let ignored = &self.world.processes[self.process].orders.settings.rules.ignored_topics;
         let end = if self.is_going_back(stored) { &planned.from } else { &planned.to };
@@ -111,7 +138,10 @@ impl Case<'_> {
             is_theirs.then(|| format!("someone else moves {other}"))
         });
         let down = without(target, &partition.replicas).into_iter().find(|&broker| !snapshot.is_up(broker));
-        let own = || fault(snapshot, topic, partition, &mended).filter(|_| !ignored.matches(&topic.name));
+        // A change of leader takes nothing from the replicas that are left.
+        let only_order = planned.dirs.is_none() && mended.is_empty() && target.len() == partition.replicas.len();
+        let own =
+            || fault(snapshot, topic, partition, &mended).filter(|_| !ignored.matches(&topic.name) && !only_order);
         let anywhere = || {
             let mut others = snapshot.partitions().filter(|(topic, other)| {
                 let is_own = topic.name == id.topic && other.partition == id.partition;
@@ -154,11 +184,13 @@ impl Case<'_> {
         let can_keep = live_racks(from).min(live_racks(&planned.from)).min(live_racks(&planned.to));
         let stay_in_sync = healthy.iter().filter(|broker| target.contains(broker)).count() + gained.len();
         let wanted = planned.to.len().min(planned.from.len());
+        // The replica that leaves in the second half of a step was replaced in the first.
+        let replaced = usize::from(self.ends_a_step(&id, partition, target) && healthy.len() > 1);
         let harm = if gained.len() > 1 {
             "gains several replicas at once"
         } else if racks(target) < can_keep {
             "loses a rack that it could keep"
-        } else if stay_in_sync < healthy.len().min(wanted) {
+        } else if stay_in_sync < (healthy.len() - replaced).min(wanted) {
             "loses a replica that is in sync"
         } else {
             return None;
@@ -209,13 +241,16 @@ impl Case<'_> {
 }
 
 impl World {
+    pub(super) fn copy_just_begun(&self, id: &PartitionId) -> Option<&Log> {
+        let state = self.kafka.head().assignment(id)?;
+        let begun = |log: &&Log| log.made_at == self.now() && log.behind > 0.0;
+        self.kafka.data(id).logs.iter().filter(begun).find(|log| log.future || state.adding.contains(&log.broker))
+    }
+
     /// Rule 7, once a copy has been given its dir: logs being copied count in full, and so do those not yet deleted.
     pub(super) fn overfilled(&self, process: usize, id: &PartitionId) -> Option<String> {
         let (kafka, settings) = (&self.kafka, &self.processes[process].orders.settings);
-        let state = kafka.head().assignment(id)?;
-        let begun = |log: &&Log| log.made_at == kafka.now && log.behind > 0.0;
-        let log =
-            kafka.data(id).logs.iter().filter(begun).find(|log| log.future || state.adding.contains(&log.broker))?;
+        let log = self.copy_just_begun(id)?;
         let dir = &kafka.nodes[&log.broker].dirs[log.dir];
         let logs: f64 = kafka.logs_in(log.broker, log.dir).map(|(log, leaders)| leaders - log.skipped).sum();
         let percent = 100.0 * (logs + dir.not_yet_freed()) / dir.total;

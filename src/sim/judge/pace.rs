@@ -1,25 +1,18 @@
-//! What the policy asks beyond safety: approval, `suspend`, windows, client gates and the number of moves at a time.
-
-use std::time::Duration;
+//! What the policy asks beyond safety: approval, `suspend`, windows and the number of moves at a time.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Case, work_of};
+use super::{Case, Ours, Rule, moves::Findings};
 use crate::{
-    engine::RunMode,
     model::{
         ids::BrokerId,
         plan::{Kind, Move},
-        settings::{Execution, Gate, Mode},
-        signals::Reading,
+        settings::{Execution, Mode},
         snapshot::Storage,
         units::after,
     },
-    sim::{kafka::without, store::StoredPlan, world::World},
+    sim::{kafka::without, store::StoredPlan},
 };
-
-/// An engine may read a gate this seldom while it runs a plan.
-const GATE_POLL: Duration = Duration::from_secs(20);
 
 fn is_in_a_window(execution: &Execution, at: Timestamp) -> bool {
     let local = at.to_zoned(execution.time_zone.clone()).datetime();
@@ -33,60 +26,56 @@ fn is_in_a_window(execution: &Execution, at: Timestamp) -> bool {
 }
 
 impl Case<'_> {
-    pub(super) fn too_soon(&self, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Option<String> {
-        let (world, id, kind) = (self.world, planned.id(), work_of(stored, planned));
+    /// Whether its copies obey windows and the day's budget. An urgent drain frees only the moves off its own broker.
+    pub(super) fn is_scheduled(&self, stored: &StoredPlan, planned: &Move) -> bool {
+        let urgent = &self.world.processes[self.process].orders.settings.urgent_drain;
+        let timed = match self.work_of(stored, planned) {
+            Kind::Drain => !without(&planned.from, &planned.to).iter().any(|broker| urgent.contains(broker)),
+            Kind::Fill | Kind::Balance => true,
+            Kind::Repair | Kind::Demote | Kind::Leadership => false,
+        };
+        timed && !self.is_going_back(stored) && !self.world.is_short(&planned.id())
+    }
+
+    pub(super) fn too_soon(&self, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Findings {
+        let (world, id, kind) = (self.world, planned.id(), self.work_of(stored, planned));
         let orders = &world.processes[self.process].orders;
         let (settings, execution) = (&orders.settings, &orders.settings.execution);
-        let gained = without(target, &self.truth.find(&id)?.1.replicas);
+        let gained = self.truth.find(&id).map(|(_, it)| without(target, &it.replicas)).unwrap_or_default();
         let copies = !gained.is_empty() && planned.storage != Storage::Shared;
         let forward = !self.is_going_back(stored);
 
+        let only_drains = || {
+            let mut leaving = stored.plan.moves.iter().flat_map(|planned| without(&planned.from, &planned.to));
+            stored.record.kind == Kind::Repair && leaving.all(|broker| settings.rules.drain.contains(&broker))
+        };
+        // A move that has stalled and cannot be cancelled gives up its slot.
+        let is_active = |ours: &&Ours| world.now() < ours.closest.1 + execution.stall_deadline;
         let approved = settings.mode == Mode::Auto
             || stored.record.asked.approve
             || stored.record.status.approved_at.is_some()
             || settings.auto_approve.contains(&stored.record.kind)
+            || (settings.auto_approve.contains(&Kind::Drain) && only_drains())
             || settings.approved_plan.as_ref() == Some(&stored.record.name);
-        let timed =
-            matches!(kind, Kind::Fill | Kind::Balance) || (kind == Kind::Drain && settings.urgent_drain.is_empty());
         let moments = [self.looked_at(), world.now()].map(|moment| after(world.epoch, moment));
         let closed = !execution.windows.is_empty() && !moments.iter().any(|&at| is_in_a_window(execution, at));
-        let longest = settings.gates.hold_after + GATE_POLL;
-        let breached = settings.gates.clients.iter().find(|gate| {
-            let since = world.judge.bad_gates.get(&gate.name).map(|&since| since.max(world.hindered_at));
-            let holds = kind.is_routine() || (kind == Kind::Drain && world.is_breached(gate));
-            holds && since.is_some_and(|since| since + longest < self.looked_at())
-        });
-        let cause = if settings.mode == Mode::Observe || !approved {
-            "without approval".into()
-        } else if settings.suspend || orders.run_mode == RunMode::WindDown {
-            "under suspend or deletion".into()
-        } else if copies && world.judge.ours.len() >= execution.max_concurrent_moves as usize {
-            "with every slot taken".into()
+        let (rule, cause) = if settings.mode == Mode::Observe || !approved {
+            (Rule::Pace, "without approval".into())
+        } else if settings.suspend || orders.winds_down() {
+            (Rule::Pace, "under suspend or deletion".into())
+        } else if copies
+            && world.judge.ours.values().filter(is_active).count() >= execution.max_concurrent_moves as usize
+        {
+            (Rule::Pace, "with every slot taken".into())
         } else if forward && gained.iter().any(|broker| settings.rules.drain.contains(broker)) {
-            "towards a broker that is being drained".into()
-        } else if forward && copies && timed && closed {
-            "outside every window".into()
+            (Rule::Pace, "towards a broker that is being drained".into())
+        } else if copies && closed && self.is_scheduled(stored, planned) {
+            (Rule::Windows, "outside every window".into())
+        } else if let Some(gate) = self.holding_gate(stored, kind).filter(|_| forward) {
+            (Rule::ClientGates, format!("while the gate {gate} holds it"))
         } else {
-            format!("while the gate {} holds it", breached.filter(|_| forward)?.name)
+            return Vec::new();
         };
-        Some(format!("{id} starts for {kind} {cause}"))
-    }
-}
-
-impl World {
-    fn is_breached(&self, gate: &Gate) -> bool {
-        matches!(self.reading(&gate.source), Reading::Value { value, .. } if Some(value) > gate.limit.max)
-    }
-
-    /// Only gates that the policy names, with an absolute limit: the others depend on what the engine has seen before.
-    pub(super) fn watch_gates(&mut self) {
-        let Some(settings) = self.policies.first().map(|policy| policy.settings.clone()) else { return };
-        for gate in settings.gates.clients.iter().filter(|it| it.required && it.limit.max_increase_percent.is_none()) {
-            if self.is_breached(gate) || matches!(self.reading(&gate.source), Reading::Missing(_)) {
-                self.judge.bad_gates.entry(gate.name.clone()).or_insert(self.kafka.now);
-            } else {
-                self.judge.bad_gates.remove(&gate.name);
-            }
-        }
+        vec![(rule, Some(format!("{id} starts for {kind} {cause}")))]
     }
 }

@@ -15,7 +15,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(8);
 pub struct Node {
     pub alive: bool,
     /// Our calls get through to it. Brokers and clients reach it either way.
-    pub reachable: bool,
+    reachable: bool,
+    pub reachable_since: Duration,
     pub dirs: Vec<Dir>,
     pub(super) lag: Duration,
     /// It has the metadata up to this moment, which never goes back.
@@ -35,6 +36,7 @@ impl Kafka {
         let node = Node {
             alive: true,
             reachable: true,
+            reachable_since: self.now,
             dirs: dirs.iter().enumerate().map(|(number, &total)| Dir::new(number, total)).collect(),
             lag: Duration::ZERO,
             seen: self.now,
@@ -61,7 +63,9 @@ impl Kafka {
     }
 
     pub fn set_reachable(&mut self, broker: BrokerId, reachable: bool) {
-        self.node(broker).reachable = reachable;
+        let now = self.now;
+        let node = self.node(broker);
+        (node.reachable, node.reachable_since) = (reachable, now);
         self.disturb();
     }
 

@@ -63,6 +63,11 @@ impl Kafka {
         self.review(broker);
     }
 
+    pub fn resize_dir(&mut self, broker: BrokerId, dir: usize, by: f64) {
+        self.node(broker).dirs[dir].total += by;
+        self.disturb();
+    }
+
     /// The logs in a dir, each with its leader's size. Shared storage takes no room there.
     pub fn logs_in(&self, broker: BrokerId, dir: usize) -> impl Iterator<Item = (&Log, f64)> {
         let local = self.data.iter().filter(|(name, _)| self.head().topics[*name].storage != Storage::Shared);

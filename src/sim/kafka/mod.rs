@@ -80,6 +80,7 @@ pub struct TopicState {
     pub id: TopicId,
     /// Its override, verbatim.
     pub min_isr: Option<String>,
+    pub first_min_isr: Option<u32>,
     pub storage: Storage,
     pub lists: BTreeMap<ListKey, String>,
     pub partitions: Vec<Assignment>,
@@ -117,6 +118,7 @@ pub struct Data {
     pub stuck: bool,
     /// On shared storage: when its new owner begins to serve.
     opens_at: Option<Duration>,
+    pub first_factor: usize,
     first_size: f64,
     /// Bytes of its flow that were never taken, or were lost since.
     not_in_log: f64,
@@ -258,6 +260,11 @@ impl Kafka {
         self.head().assignments().map(|(id, _)| id).collect()
     }
 
+    /// Partitions that are moving, out of sync or still fetching.
+    pub fn busy(&self) -> &BTreeSet<PartitionId> {
+        &self.busy
+    }
+
     pub fn moving(&self) -> Vec<PartitionId> {
         self.busy.iter().filter(|id| self.head().assignment(id).is_some_and(Assignment::is_moving)).cloned().collect()
     }
@@ -289,7 +296,7 @@ impl Kafka {
     pub fn create_topic(&mut self, topic: NewTopic) {
         self.topics_made += 1;
         let NewTopic { name, min_isr, acks, storage, partitions } = topic;
-        let data = partitions.iter().map(|&(_, size)| Data {
+        let data = partitions.iter().map(|&(ref replicas, size)| Data {
             size: size as f64,
             flow: Flow::default(),
             acks,
@@ -297,6 +304,7 @@ impl Kafka {
             logs: Vec::new(),
             stuck: false,
             opens_at: None,
+            first_factor: replicas.len(),
             first_size: size as f64,
             not_in_log: 0.0,
             above_watermark: 0.0,
@@ -304,6 +312,7 @@ impl Kafka {
         self.data.insert(name.clone(), data.collect());
         let state = TopicState {
             id: format!("id-{}", self.topics_made).into(),
+            first_min_isr: min_isr,
             min_isr: min_isr.map(|value| value.to_string()),
             storage,
             lists: BTreeMap::new(),

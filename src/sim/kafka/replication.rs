@@ -75,8 +75,12 @@ impl Kafka {
             }
     }
 
-    fn rate_on(&self, broker: BrokerId, key: RateKey) -> Option<f64> {
+    pub fn rate_on(&self, broker: BrokerId, key: RateKey) -> Option<f64> {
         self.copy_on(broker).brokers.get(&broker)?.rates.get(&key)?.parse().ok()
+    }
+
+    pub fn left_for_copies(&self, broker: BrokerId, key: RateKey) -> f64 {
+        self.spare(Limit::Throttle(broker, key))
     }
 
     /// What is left of a limit once the replicas in sync have had their part.

@@ -27,6 +27,15 @@ impl Flow {
         self.changes.last().map_or(0.0, |change| change.rates[0])
     }
 
+    /// The highest rate of writes that it has ever had.
+    pub fn peak(&self) -> f64 {
+        self.changes.iter().map(|change| change.rates[0]).fold(0.0, f64::max)
+    }
+
+    pub fn changed_at(&self) -> Option<Duration> {
+        self.changes.last().map(|change| Duration::from_secs_f64(change.at))
+    }
+
     /// Bytes, since the first rate was set.
     pub fn written(&self, now: Duration) -> f64 {
         self.totals(now.as_secs_f64())[0]

@@ -12,11 +12,6 @@ fn lag() -> GateSource {
     GateSource::ConsumerLag(patterns("."))
 }
 
-fn with_metrics(settings: Settings) -> Settings {
-    let metrics = MetricsSettings { window: MINUTE, max_age: MINUTE, ..MetricsSettings::default() };
-    Settings { metrics: Some(metrics), ..settings }
-}
-
 /// Twelve partitions to spread over a fourth broker, under a gate that is open.
 fn gated(source: GateSource, edit: impl Fn(&mut Settings)) -> Sim {
     let mut kafka = cluster(4);
@@ -117,13 +112,6 @@ fn a_plan_shows_five_signals_and_closes_with_its_timeline_and_measured_result() 
     assert_near(status.results[0].measured_percent.unwrap(), status.results[0].predicted_percent);
 }
 
-fn written_at(mut kafka: Kafka, writes: f64) -> Kafka {
-    for id in kafka.partitions() {
-        kafka.data_mut(&id).flow.set(Duration::ZERO, writes, 0.0);
-    }
-    kafka
-}
-
 #[test]
 fn a_stale_exporter_stops_traffic_balancing_and_is_named_while_a_drain_runs() {
     let mut sim = start(written_at(lopsided(), mib(1)), with_metrics(balancing(&[Goal::NetworkIn])));
@@ -195,7 +183,7 @@ fn a_broker_with_little_headroom_gets_a_lower_throttle() {
 #[test]
 fn a_move_that_cannot_outrun_its_writes_is_named_and_never_started() {
     let mut kafka = lopsided();
-    kafka.data_mut(&orders(1)).flow.set(Duration::ZERO, mib(4), 0.0);
+    kafka.data_mut(&orders(1)).flow.set(Duration::ZERO, mib(9), 0.0);
     let mut sim = start(kafka, with_metrics(draining(&[2])));
     sim.until("the rest have moved", |sim| sim.replicas_on(2) == 1);
     sim.pass(10 * MINUTE);
@@ -210,8 +198,9 @@ fn a_stall_is_seen_by_the_gap_although_the_copy_grows() {
     let mut kafka = cluster(4);
     kafka.create_topic(dealt("orders", 1, 3, 200 * MIB, &[0, 1, 2]));
     kafka.growing.insert(orders(0));
-    // With no Prometheus, nothing says beforehand that the partition is too hot.
-    let mut sim = in_mid_copy(written_at(kafka, mib(4)), draining(&[2]));
+    let mut sim = in_mid_copy(kafka, draining(&[2]));
+    sim.write_at(&orders(0), mib(12));
+    sim.pass(MINUTE);
     assert!(sim.speed_to(3) > 0.0);
     sim.within(3 * MINUTE, "it is cancelled", |sim| sim.cancels() == 1);
 }

@@ -3,9 +3,6 @@
 use super::*;
 use crate::engine::RunMode;
 
-const APPROVE: Asked = Asked { approve: true, rollback: false, delete: false };
-const ROLL_BACK: Asked = Asked { approve: false, rollback: true, delete: false };
-
 #[test]
 fn suspend_starts_nothing_and_still_looks_after_what_is_in_flight() {
     let mut kafka = lopsided();

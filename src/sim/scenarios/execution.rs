@@ -177,8 +177,7 @@ fn three_replicas_that_must_all_move_go_one_at_a_time() {
 #[test]
 fn a_move_whose_own_entry_holds_an_error_is_not_taken_as_started() {
     let mut sim = start(lopsided(), draining(&[2]));
-    sim.world().refuses =
-        |write| refusal(matches!(write, Write::Reassign { partition, .. } if *partition == orders(1)));
+    sim.refuse(|write| matches!(write, Write::Reassign { partition, .. } if *partition == orders(1)));
     sim.settles();
     let status = &sim.plans()[0].status;
     assert_eq!((status.phase, status.progress.moves_done), (Phase::Failed, 5));

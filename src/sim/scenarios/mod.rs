@@ -3,13 +3,20 @@
 mod clients;
 mod control;
 mod crashes;
+mod default_gates;
 mod execution;
 mod faults;
+mod leftovers;
+mod min_isr;
+mod rates;
+mod replicas;
+mod reports;
 mod scale_out;
 mod scaling;
 mod storage;
 mod time;
 mod upgrade;
+mod waiting;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,7 +25,7 @@ use super::{
     driver::Sim,
     kafka::{Assignment, Kafka, NewTopic, Version, ids, reassignment},
     patterns,
-    world::World,
+    world::{Matcher, World},
 };
 use crate::model::{
     admin::{ClusterError, ListEdit, ListKey, RateKey, Write},
@@ -26,7 +33,7 @@ use crate::model::{
     plan::Kind,
     progress::{Asked, Phase, PlanRecord},
     rules::{Band, Goal},
-    settings::{Gate, GateLimit, GateSource, MetricsSettings, Mode, Settings, Throttle},
+    settings::{Gate, GateLimit, GateSource, Healing, MetricsSettings, Mode, Settings, Throttle},
     status::{Reason, Status},
     units::{Bytes, GIB, KIB, MIB, Rate},
 };
@@ -34,6 +41,9 @@ use crate::model::{
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
+
+const APPROVE: Asked = Asked { approve: true, rollback: false, delete: false };
+const ROLL_BACK: Asked = Asked { approve: false, rollback: true, delete: false };
 
 fn mib(amount: u64) -> f64 {
     (amount * MIB) as f64
@@ -83,6 +93,23 @@ fn draining(brokers: &[i32]) -> Settings {
     settings
 }
 
+/// Does nothing but repair.
+fn healing_after_a_minute(max_brokers_down: u32) -> Settings {
+    Settings { healing: Some(Healing { grace: MINUTE, max_brokers_down }), ..balancing(&[]) }
+}
+
+fn with_metrics(settings: Settings) -> Settings {
+    let metrics = MetricsSettings { window: MINUTE, max_age: MINUTE, ..MetricsSettings::default() };
+    Settings { metrics: Some(metrics), ..settings }
+}
+
+fn written_at(mut kafka: Kafka, writes: f64) -> Kafka {
+    for id in kafka.partitions() {
+        kafka.data_mut(&id).flow.set(Duration::ZERO, writes, 0.0);
+    }
+    kafka
+}
+
 fn start(kafka: Kafka, settings: Settings) -> Sim {
     Sim::new(World::new(kafka, Dice::new(0)), settings)
 }
@@ -93,11 +120,6 @@ fn in_mid_copy(kafka: Kafka, settings: Settings) -> Sim {
     sim.until("a copy starts", |sim| sim.world().kafka.bytes_copied > 0.0);
     sim.pass(4 * SECOND);
     sim
-}
-
-/// As a broker-side policy would answer.
-fn refusal(applies: bool) -> Option<ClusterError> {
-    applies.then(|| ClusterError::Refused("policy violation".into()))
 }
 
 type Layout = BTreeMap<PartitionId, (Vec<BrokerId>, Option<BrokerId>)>;
@@ -142,7 +164,7 @@ impl Sim {
         assert_eq!(self.submitted()[before..], []);
     }
 
-    /// Runs until the latest plan has ended and nothing is owed, and checks that every config is as it was.
+    /// Runs until the latest plan has ended and nothing is left to restore, and checks that every config is as it was.
     #[track_caller]
     fn settles(&mut self) {
         self.until("it settles", |sim| {
@@ -160,7 +182,7 @@ impl Sim {
     }
 
     fn status(&self) -> &Status {
-        self.last_status().expect("a turn has ended")
+        self.last_status().expect("a pass has ended")
     }
 
     fn says(&self, reason: Reason) -> bool {
@@ -171,6 +193,34 @@ impl Sim {
     fn mentions(&self, words: &str) -> bool {
         format!("{:?} {:?} {:?}", self.status().activity, self.status().warnings, self.notices).contains(words)
             || self.plans().iter().any(|plan| format!("{:?}", plan.status).contains(words))
+    }
+
+    /// Whether the present status has these words.
+    fn tells(&self, words: &str) -> bool {
+        format!("{:?} {:?}", self.status().activity, self.status().warnings).contains(words)
+    }
+
+    /// The message of the first warning event with this reason.
+    #[track_caller]
+    fn warning(&self, reason: &str) -> &str {
+        let notice = self.notices.iter().find(|notice| notice.warning && notice.reason == reason);
+        &notice.unwrap_or_else(|| panic!("no warning {reason} in {:?}", self.notices)).message
+    }
+
+    /// As a broker-side policy would.
+    fn refuse(&self, matches: impl Fn(&Write) -> bool + Send + 'static) {
+        let refusal = || ClusterError::Refused("policy violation".into());
+        self.world().refuses = Box::new(move |write| matches(write).then(refusal));
+    }
+
+    fn write_at(&self, id: &PartitionId, rate: f64) {
+        let kafka = &mut self.world().kafka;
+        let now = kafka.now;
+        kafka.data_mut(id).flow.set(now, rate, 0.0);
+    }
+
+    fn leads(&self, broker: i32) -> usize {
+        self.layout().values().filter(|(_, leader)| *leader == Some(BrokerId(broker))).count()
     }
 
     fn plans(&self) -> Vec<PlanRecord> {

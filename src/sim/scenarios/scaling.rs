@@ -1,7 +1,6 @@
 //! Brokers that come, go and die.
 
 use super::*;
-use crate::model::settings::Healing;
 
 fn even(brokers: i32) -> Kafka {
     let mut kafka = cluster(brokers);
@@ -81,12 +80,11 @@ fn a_drain_that_cannot_fit_says_so_before_any_byte_moves() {
 #[test]
 fn ending_a_demotion_brings_leadership_back() {
     let mut sim = balanced(even(4), balancing(&[Goal::Leaders]));
-    let leads = |sim: &Sim| sim.layout().values().filter(|(_, leader)| *leader == Some(BrokerId(0))).count();
     sim.change(|settings| settings.rules.demote = [BrokerId(0)].into());
-    sim.within(MINUTE, "it leads nothing", |sim| leads(sim) == 0);
+    sim.within(MINUTE, "it leads nothing", |sim| sim.leads(0) == 0);
     sim.pass(5 * MINUTE);
     sim.change(|settings| settings.rules.demote.clear());
-    sim.until("it leads again", |sim| leads(sim) >= 2);
+    sim.until("it leads again", |sim| sim.leads(0) >= 2);
     assert_eq!(sim.copied(), 0.0);
 }
 
@@ -158,4 +156,14 @@ fn a_disk_past_its_limit_is_relieved_at_once() {
     sim.within(10 * SECOND, "a copy starts", |sim| sim.copied() > 0.0);
     sim.settles();
     assert!(sim.phases()[0] == (Kind::Repair, Phase::Completed) && sim.replicas_on(3) <= 8);
+}
+
+#[test]
+fn a_disk_is_relieved_once_though_kafka_deletes_moved_logs_a_minute_later() {
+    let mut kafka = cluster(3);
+    kafka.add_broker_with_dirs(BrokerId(3), None, &[GIB]);
+    kafka.create_topic(dealt("orders", 10, 1, 100 * MIB, &[3]));
+    let mut sim = start(kafka, healing_after_a_minute(1));
+    sim.pass(10 * MINUTE);
+    assert_eq!((sim.phases(), sim.copied().round()), (vec![(Kind::Repair, Phase::Completed)], mib(200)));
 }

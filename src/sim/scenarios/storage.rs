@@ -1,7 +1,7 @@
 //! Full disks, several log dirs, tiered storage and shared storage.
 
 use super::*;
-use crate::model::{settings::Healing, snapshot::Storage};
+use crate::model::snapshot::Storage;
 
 /// Brokers 0 to 2 have room for anything, and broker 3 has these dirs.
 fn with_dirs(dirs: &[u64]) -> Kafka {
@@ -66,6 +66,17 @@ fn a_dir_past_its_limit_is_relieved_by_a_throttled_move_inside_its_broker() {
     sim.settles();
     assert_eq!((sim.submitted(), mib_in(&sim, 0) + mib_in(&sim, 1)), (vec![], 950));
     assert!(mib_in(&sim, 0) <= 760);
+}
+
+#[test]
+fn a_full_dir_beside_a_failed_one_is_relieved_by_copies_to_other_brokers() {
+    let mut kafka = with_dirs(&[GIB, GIB, GIB]);
+    place(&mut kafka, dealt("orders", 5, 1, 190 * MIB, &[3]), 0);
+    kafka.set_dir_failed(BrokerId(3), 1, true);
+    let mut sim = start(kafka, healing_after_a_minute(1));
+    sim.pass(10 * MINUTE);
+    assert_eq!((mib_in(&sim, 0), mib_in(&sim, 2)), (760, 0));
+    assert_eq!(sim.phases(), [(Kind::Repair, Phase::Completed)]);
 }
 
 #[test]

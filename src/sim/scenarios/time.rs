@@ -82,6 +82,72 @@ fn the_days_budget_holds_through_a_restart_and_is_new_at_local_midnight() {
     sim.within(15 * MINUTE, "the drain ends", |sim| sim.replicas_on(2) == 0);
 }
 
+#[test]
+fn a_copy_that_kafka_never_took_is_not_charged_to_the_budget() {
+    for error in [ClusterError::Denied, ClusterError::NotNow, ClusterError::Unreachable] {
+        let mut settings = draining(&[2]);
+        settings.execution.max_bytes_per_day = Some(Bytes(1300 * MIB));
+        settings.execution.stall_deadline = Settings::default().execution.stall_deadline;
+        let mut sim = start(lopsided(), settings);
+        sim.world().refuses =
+            Box::new(move |write| matches!(write, Write::Reassign { .. }).then(|| error("no".into())));
+        assert!(!sim.run(10 * MINUTE, |sim| sim.says(Reason::BudgetSpent)), "{:?}", error("no".into()));
+        sim.refuse(|_| false);
+        sim.drains(2);
+    }
+}
+
+/// Brokers 1 and 2 are drained, and only 2 urgently. Its one large partition leaves a slot free for long.
+fn two_drains() -> (Kafka, Settings) {
+    let mut kafka = cluster(4);
+    let mut topic = dealt("orders", 8, 1, 100 * MIB, &[1, 2]);
+    topic.partitions[1].1 = 4 * GIB;
+    kafka.create_topic(topic);
+    (kafka, Settings { urgent_drain: [BrokerId(2)].into(), ..draining(&[1, 2]) })
+}
+
+#[test]
+fn an_urgent_drain_takes_no_other_drain_out_of_its_window() {
+    let (kafka, settings) = two_drains();
+    let mut sim = in_berlin("2026-03-02T12:00:00Z", kafka, settings, vec![window(&[], 22, 6, None)]);
+    sim.pass(HOUR);
+    assert_eq!((sim.replicas_on(1), sim.replicas_on(2)), (4, 0));
+    sim.within(12 * HOUR, "the night comes", |sim| sim.replicas_on(1) == 0);
+}
+
+#[test]
+fn an_urgent_drain_goes_first_and_lifts_the_budget_for_no_other() {
+    let (kafka, mut settings) = two_drains();
+    settings.execution.max_bytes_per_day = Some(Bytes(250 * MIB));
+    let mut sim = start(kafka, settings);
+    sim.pass(HOUR);
+    assert!(sim.submitted()[..4].iter().all(|(id, _)| id.partition % 2 == 1), "{:?}", sim.submitted());
+    assert!(sim.replicas_on(2) == 0 && sim.replicas_on(1) >= 2 && sim.says(Reason::BudgetSpent));
+}
+
+#[test]
+fn draining_a_broker_that_is_down_is_a_repair_that_waits_for_no_window() {
+    let mut sim = in_berlin("2026-03-02T12:00:00Z", lopsided(), balancing(&[]), vec![window(&[], 22, 6, None)]);
+    sim.until_it_says(Reason::Balanced);
+    sim.world().kafka.kill(BrokerId(1));
+    sim.pass(10 * MINUTE);
+    sim.change(|settings| settings.rules.drain = [BrokerId(1)].into());
+    sim.drains(1);
+    assert_eq!(sim.phases(), [(Kind::Repair, Phase::Completed)]);
+}
+
+#[test]
+fn a_drain_that_becomes_urgent_keeps_its_plan_and_its_approval() {
+    let settings = Settings { mode: Mode::Manual, ..draining(&[2]) };
+    let mut sim = in_berlin("2026-03-02T12:00:00Z", lopsided(), settings, vec![window(&[], 22, 6, None)]);
+    sim.until("a plan waits", |sim| !sim.plans().is_empty());
+    sim.ask(0, APPROVE);
+    sim.holds_for(10 * MINUTE);
+    sim.change(|settings| settings.urgent_drain = [BrokerId(2)].into());
+    sim.drains(2);
+    assert_eq!(sim.phases(), [(Kind::Drain, Phase::Completed)]);
+}
+
 /// An hour of a day with a swell at noon, a nightly job on one topic, and 10% of noise on every partition.
 fn live_an_hour(sim: &mut Sim, shift: impl Fn(&PartitionId) -> f64) {
     {

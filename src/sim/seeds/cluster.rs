@@ -8,6 +8,7 @@ use crate::{
     model::{
         admin::{ListEdit, ListKey, RateKey, Write},
         ids::BrokerId,
+        plan::Kind,
         rules::Goal,
         settings::{Gate, GateLimit, GateSource, Healing, MetricsSettings, Mode, Settings, Throttle, Window},
         snapshot::Storage,
@@ -20,7 +21,8 @@ use crate::{
 };
 
 pub const GATE: GateSource = GateSource::ProduceLatency;
-pub const GATE_LIMIT: f64 = 100.0;
+/// The floor of the default gate, and the limit of one that the policy names.
+pub const GATE_LIMIT: f64 = 500.0;
 
 /// What stays the same about a seed's cluster, so that brokers and topics made later fit in.
 pub struct Shape {
@@ -29,6 +31,8 @@ pub struct Shape {
     /// By how much the disks of the brokers that start empty are smaller.
     shrink: u64,
     storage: Vec<Storage>,
+    /// The chance that a partition is written at a good part of the throttle.
+    hot: f64,
 }
 
 impl Shape {
@@ -41,7 +45,17 @@ impl Shape {
             _ => vec![Storage::Local],
         };
         let dirs = vec![size.unwrap_or(GIB) / dirs; dirs as usize];
-        Self { racks: dice.pick(&[0, 2, 3]).unwrap_or(0), shrink: dice.pick(&[1, 4]).unwrap_or(1), dirs, storage }
+        Self {
+            racks: dice.pick(&[0, 2, 3]).unwrap_or(0),
+            shrink: dice.pick(&[1, 4]).unwrap_or(1),
+            dirs,
+            storage,
+            hot: if dice.chance(0.2) { 0.2 } else { 0.0 },
+        }
+    }
+
+    fn is_hot(&self) -> bool {
+        self.hot > 0.0
     }
 
     pub fn add_broker(&self, kafka: &mut Kafka) -> BrokerId {
@@ -62,7 +76,8 @@ impl Shape {
         kafka.create_topic(NewTopic { name: name.into(), min_isr, acks, storage, partitions });
         let now = kafka.now;
         for id in kafka.partitions().into_iter().filter(|id| *id.topic == *name) {
-            let writes = (dice.number(0..=200) * KIB) as f64;
+            let most = if dice.chance(self.hot) { 2400 } else { 200 };
+            let writes = (dice.number(0..=most) * KIB) as f64;
             kafka.data_mut(&id).flow.set(now, writes, writes * dice.between(0.0, 3.0));
         }
     }
@@ -74,9 +89,10 @@ impl Shape {
         kafka.set_default_min_isr(dice.number(1..=2) as u32);
         kafka.tiered_share = dice.between(0.1, 1.0);
         // An unthrottled copy must last long enough to be seen.
-        kafka.line_rate = (dice.pick(&[4, 30, 30, 500]).unwrap_or(30) * MIB) as f64;
+        let slowest = if self.is_hot() { 30 } else { 4 };
+        kafka.line_rate = (dice.pick(&[slowest, 30, 30, 500]).unwrap_or(30) * MIB) as f64;
         let brokers: Vec<_> = (0..dice.number(4..=6)).map(|_| self.add_broker(&mut kafka)).collect();
-        // The last brokers start empty, so there is work from the first turn.
+        // The last brokers start empty, so there is work from the first pass.
         let crowded = &brokers[..dice.number(3..=4) as usize];
         for name in ["orders", "clicks", "junk"].into_iter().take(dice.number(2..=3) as usize) {
             self.add_topic(&mut kafka, dice, name, crowded);
@@ -102,10 +118,10 @@ fn leave_old_throttles(kafka: &mut Kafka, dice: &mut Dice) {
     writes.iter().for_each(|write| kafka.apply(write).expect("a new cluster takes any config"));
 }
 
-pub fn settings(dice: &mut Dice) -> Settings {
+pub fn settings(shape: &Shape, dice: &mut Dice) -> Settings {
     let seconds = Duration::from_secs;
     let mut settings = Settings {
-        mode: if dice.chance(0.85) { Mode::Auto } else { Mode::Manual },
+        mode: if dice.chance(0.75) { Mode::Auto } else { Mode::Manual },
         interval: seconds(10),
         trigger_for: seconds(dice.number(0..=10)),
         cool_down: seconds(10),
@@ -114,7 +130,10 @@ pub fn settings(dice: &mut Dice) -> Settings {
         ..Settings::default()
     };
     let metrics = MetricsSettings { window: seconds(10), history: seconds(600), max_age: seconds(10) };
-    settings.metrics = dice.chance(0.6).then_some(metrics);
+    // Logs at their retention do not grow, so only metrics can tell how hot they are.
+    settings.metrics = (dice.chance(0.5) || shape.is_hot()).then_some(metrics);
+    let kinds = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership];
+    settings.auto_approve = kinds.into_iter().filter(|_| dice.chance(0.4)).collect();
     settings.rules.goals.entry(Goal::Disk).and_modify(|band| band.ignore_below = MIB as f64);
     if dice.chance(0.3) {
         settings.rules.ignored_topics = crate::sim::patterns("^junk");
@@ -126,7 +145,7 @@ pub fn settings(dice: &mut Dice) -> Settings {
     execution.max_moves_per_broker = dice.number(1..=4) as u32;
     execution.stall_deadline = seconds(dice.number(16..=40));
     execution.warm_up = seconds(2);
-    execution.max_bytes_per_day = dice.chance(0.1).then_some(Bytes(20 * GIB));
+    execution.max_bytes_per_day = dice.chance(0.15).then(|| Bytes(dice.number(50..=1000) * MIB));
     if dice.chance(0.15) {
         // The run begins at noon, and the windows are shut for a while soon after.
         let (shuts, throttle) = (dice.number(5..=40) as i8, Some(Throttle::up_to(Rate((12 * MIB) as f64))));
@@ -138,9 +157,9 @@ pub fn settings(dice: &mut Dice) -> Settings {
     let gates = &mut settings.gates;
     (gates.stable_for, gates.hold_after) = (seconds(dice.number(0..=10)), seconds(4));
     gates.rollback_after = dice.chance(0.3).then_some(seconds(15));
-    if settings.metrics.is_some() {
+    if settings.metrics.is_some() && dice.chance(0.4) {
         let limit = GateLimit { max: Some(GATE_LIMIT), max_increase_percent: None };
-        gates.clients = vec![Gate { name: "produceLatency".into(), source: GATE, limit, required: true }];
+        gates.clients[0] = Gate { name: "produceLatency".into(), source: GATE, limit, required: true };
     }
     settings
 }

@@ -6,7 +6,7 @@ use super::cluster::{GATE, GATE_LIMIT, Shape};
 use crate::{
     engine::RunMode,
     model::{
-        admin::{ListEdit, ListKey, RateKey, Write},
+        admin::{ClusterError, ListEdit, ListKey, RateKey, Write},
         ids::{BrokerId, PartitionId, TopicName},
         progress::Asked,
         settings::Throttle,
@@ -15,15 +15,19 @@ use crate::{
     sim::{
         driver::Sim,
         kafka::{reassignment, without},
-        world::World,
+        world::{Mishaps, World},
     },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     KillBroker,
+    KillDestination,
     RollingRestart,
+    /// Only we cannot reach it.
+    LoseBroker,
     FailDir,
+    FillDisk,
     StuckReplica,
     ChangeLag,
     RemakeTopic,
@@ -32,10 +36,14 @@ pub enum Fault {
     WipeLists,
     WipeRates,
     TheirThrottle,
+    ResetMinIsr,
+    DenyMoves,
     Crash,
     LoseApiServer,
+    DeleteJournal,
     LosePrometheus,
     SlowPrometheus,
+    SlowGate,
     StopExporter,
     BreachGate,
     Suspend,
@@ -43,45 +51,60 @@ pub enum Fault {
     DeletePlan,
     DeletePolicy,
     Drain,
+    UrgentDrain,
     Demote,
     NewBroker,
     EditThrottle,
 }
 
-pub const ALL: [Fault; 25] = [
-    Fault::KillBroker,
-    Fault::RollingRestart,
-    Fault::FailDir,
-    Fault::StuckReplica,
-    Fault::ChangeLag,
-    Fault::RemakeTopic,
-    Fault::TheirReassignment,
-    Fault::TheirCancel,
-    Fault::WipeLists,
-    Fault::WipeRates,
-    Fault::TheirThrottle,
-    Fault::Crash,
-    Fault::LoseApiServer,
-    Fault::LosePrometheus,
-    Fault::SlowPrometheus,
-    Fault::StopExporter,
-    Fault::BreachGate,
-    Fault::Suspend,
-    Fault::RollBack,
-    Fault::DeletePlan,
-    Fault::DeletePolicy,
-    Fault::Drain,
-    Fault::Demote,
-    Fault::NewBroker,
-    Fault::EditThrottle,
-];
+pub const ALL: [Fault; 33] = {
+    use Fault::*;
+    [
+        KillBroker,
+        KillDestination,
+        RollingRestart,
+        LoseBroker,
+        FailDir,
+        FillDisk,
+        StuckReplica,
+        ChangeLag,
+        RemakeTopic,
+        TheirReassignment,
+        TheirCancel,
+        WipeLists,
+        WipeRates,
+        TheirThrottle,
+        ResetMinIsr,
+        Crash,
+        LoseApiServer,
+        DeleteJournal,
+        LosePrometheus,
+        SlowPrometheus,
+        SlowGate,
+        StopExporter,
+        BreachGate,
+        Suspend,
+        RollBack,
+        DeletePlan,
+        DeletePolicy,
+        Drain,
+        UrgentDrain,
+        Demote,
+        NewBroker,
+        EditThrottle,
+        DenyMoves,
+    ]
+};
 
 /// The later part of a fault.
 #[derive(Debug)]
 pub enum Sequel {
     Stop(BrokerId),
     Start(BrokerId),
+    Reach(BrokerId),
     MendDir(BrokerId),
+    GrowDisk(BrokerId, f64),
+    AllowMoves,
     Unstick(PartitionId),
     CreateTopic(TopicName),
     MendMetrics,
@@ -92,6 +115,7 @@ pub enum Sequel {
 
 pub struct Storm {
     pub shape: Shape,
+    pub kinds: Vec<Fault>,
     pub sequels: Vec<(Duration, Sequel)>,
 }
 
@@ -112,9 +136,15 @@ impl Storm {
 
     fn strike_brokers(&mut self, world: &mut World, fault: Fault) -> Option<()> {
         let live = world.kafka.live();
-        let broker = world.dice.pick(&live)?;
+        let broker = match fault {
+            Fault::KillDestination => {
+                let id = world.dice.pick(&world.kafka.moving())?;
+                *world.kafka.head().assignment(&id)?.adding.first()?
+            }
+            _ => world.dice.pick(&live)?,
+        };
         match fault {
-            Fault::KillBroker if live.len() > 2 => {
+            Fault::KillBroker | Fault::KillDestination if live.len() > 2 => {
                 world.trace(format_args!("broker {broker} is killed"));
                 world.kafka.kill(broker);
                 self.later(world, 90.0, Sequel::Start(broker));
@@ -130,6 +160,24 @@ impl Storm {
                 world.trace(format_args!("a dir of broker {broker} fails"));
                 world.kafka.set_dir_failed(broker, 0, true);
                 self.later(world, 90.0, Sequel::MendDir(broker));
+            }
+            Fault::LoseBroker => {
+                world.trace(format_args!("we cannot reach broker {broker}"));
+                world.kafka.set_reachable(broker, false);
+                self.later(world, 90.0, Sequel::Reach(broker));
+            }
+            Fault::FillDisk => {
+                let used: f64 = world.kafka.logs_in(broker, 0).map(|(_, leaders)| leaders).sum();
+                let (total, share) = (world.kafka.nodes[&broker].dirs[0].total, world.dice.between(0.86, 0.99));
+                let taken = Some(total - used / share).filter(|&taken| taken > 0.0 && used > 0.0)?;
+                world.trace(format_args!("the first dir of broker {broker} is {:.0}% full", 100.0 * share));
+                world.kafka.resize_dir(broker, 0, -taken);
+                self.later(world, 90.0, Sequel::GrowDisk(broker, taken));
+            }
+            Fault::DenyMoves => {
+                let denied = || ClusterError::Denied("the ACL Alter on the cluster is missing".into());
+                world.refuses = Box::new(move |write| matches!(write, Write::Reassign { .. }).then(denied));
+                self.later(world, 30.0, Sequel::AllowMoves);
             }
             Fault::ChangeLag => world.kafka.set_lag(broker, world.dice.seconds(0.0, 3.0)),
             Fault::NewBroker if world.kafka.nodes.len() < 7 => drop(self.shape.add_broker(&mut world.kafka)),
@@ -190,11 +238,23 @@ impl Storm {
             Fault::LoseApiServer => sim.world().cut_off(acting, span),
             Fault::LosePrometheus => sim.world().prometheus.away = true,
             Fault::SlowPrometheus => sim.world().prometheus.delay = span,
+            Fault::DeleteJournal => self.delete_journal(&mut sim.world()),
+            Fault::SlowGate => sim.world().prometheus.gate_delay = span / 3,
             Fault::BreachGate => sim.world().prometheus.set(&GATE, Some(2.0 * GATE_LIMIT)),
             _ => {}
         }
-        if matches!(fault, Fault::LosePrometheus | Fault::SlowPrometheus | Fault::BreachGate) {
-            self.later(&mut sim.world(), 60.0, Sequel::MendMetrics);
+        if matches!(fault, Fault::LosePrometheus | Fault::SlowPrometheus | Fault::SlowGate | Fault::BreachGate) {
+            self.later(&mut sim.world(), 90.0, Sequel::MendMetrics);
+        }
+    }
+
+    /// Only a process that holds the Lease can write the journal again, so it is given the time to.
+    fn delete_journal(&mut self, world: &mut World) {
+        let Mishaps { crash, freeze, .. } = world.mishaps;
+        let is_steady = crash + freeze == 0.0
+            && !self.kinds.iter().any(|kind| matches!(kind, Fault::Crash | Fault::LoseApiServer | Fault::DeletePolicy));
+        if is_steady && world.api.lease.is_some() {
+            world.delete_journal();
         }
     }
 
@@ -213,11 +273,12 @@ impl Storm {
                 sim.wake();
                 self.later(&mut sim.world(), 40.0, Sequel::ApplyPolicy);
             }
-            Fault::Drain => {
+            Fault::Drain | Fault::UrgentDrain => {
                 sim.world().trace(format_args!("broker {broker} is to be drained"));
                 sim.change(|settings| {
                     if settings.rules.drain.len() + 3 < brokers.len() {
                         settings.rules.drain.insert(broker);
+                        settings.urgent_drain.extend((fault == Fault::UrgentDrain).then_some(broker));
                     }
                 });
                 if sim.world().dice.chance(0.3) {
@@ -239,6 +300,9 @@ impl Storm {
         match sequel {
             Sequel::Stop(broker) => sim.world().kafka.stop(broker),
             Sequel::Start(broker) => sim.world().kafka.start(broker),
+            Sequel::Reach(broker) => sim.world().kafka.set_reachable(broker, true),
+            Sequel::GrowDisk(broker, bytes) => sim.world().kafka.resize_dir(broker, 0, bytes),
+            Sequel::AllowMoves => sim.world().refuses = Box::new(|_| None),
             Sequel::MendDir(broker) => sim.world().kafka.set_dir_failed(broker, 0, false),
             Sequel::Unstick(id) => {
                 let kafka = &mut sim.world().kafka;
@@ -255,15 +319,18 @@ impl Storm {
             }
             Sequel::MendMetrics => {
                 let prometheus = &mut sim.world().prometheus;
-                (prometheus.away, prometheus.delay, prometheus.stopped) = Default::default();
-                prometheus.set(&GATE, Some(GATE_LIMIT / 2.0));
+                (prometheus.away, prometheus.delay, prometheus.gate_delay, prometheus.stopped) = Default::default();
+                prometheus.set(&GATE, Some(GATE_LIMIT / 10.0));
             }
             Sequel::Unsuspend => sim.change(|settings| settings.suspend = false),
             Sequel::ApplyPolicy => {
                 sim.world().policies[0].run_mode = RunMode::Operate;
                 sim.wake();
             }
-            Sequel::Undrain(broker) => sim.change(|settings| settings.rules.drain.retain(|&other| other != broker)),
+            Sequel::Undrain(broker) => sim.change(|settings| {
+                settings.rules.drain.remove(&broker);
+                settings.urgent_drain.remove(&broker);
+            }),
         }
     }
 }
@@ -283,6 +350,12 @@ fn strike_configs(world: &mut World, fault: Fault) -> Option<()> {
         Fault::WipeLists => {
             for (topic, key) in topics.iter().flat_map(|topic| ListKey::ALL.map(|key| (topic.clone(), key))) {
                 world.meddle(Write::List { topic, key, edit: ListEdit::Delete });
+            }
+        }
+        Fault::ResetMinIsr => {
+            for topic in topics {
+                let value = world.kafka.head().topics[&topic].first_min_isr.map(|value| value.to_string());
+                world.meddle(Write::MinIsr { topic, value });
             }
         }
         // As the stock tool's `--verify` does.

@@ -56,14 +56,20 @@ impl Stage {
     fn new(seed: u64, tracing: bool) -> Self {
         let mut dice = Dice::new(seed);
         let shape = Shape::draw(&mut dice);
-        let (kafka, settings) = (shape.cluster(&mut dice), cluster::settings(&mut dice));
+        let (kafka, settings) = (shape.cluster(&mut dice), cluster::settings(&shape, &mut dice));
         let size = kafka.nodes.len() as u32;
         let mut world = World { tracing, ..World::new(kafka, dice) };
-        world.prometheus.set(&GATE, Some(GATE_LIMIT / 2.0));
+        world.prometheus.set(&GATE, Some(GATE_LIMIT / 10.0));
         world.mishaps =
             Mishaps { crash: 0.01, lost_reply: 0.03, lost_request: 0.03, slow_call: 0.05, ..Mishaps::default() };
         let scaler = Scaler { wanted: size, limits: 3..=size, draining: Brokers::new(), was_drained: false };
-        Self { sim: Sim::new(world, settings), storm: Storm { shape, sequels: Vec::new() }, scaler, size, shrinks: 0 }
+        Self {
+            sim: Sim::new(world, settings),
+            storm: Storm { shape, kinds: FAULTS.to_vec(), sequels: Vec::new() },
+            scaler,
+            size,
+            shrinks: 0,
+        }
     }
 
     fn pass(&mut self, span: Duration) {
@@ -81,7 +87,7 @@ impl Stage {
         }
     }
 
-    /// Follows each turn, unless the operator dies before it has written anything.
+    /// Follows each pass, unless the operator dies before it has written anything.
     fn take_step(&mut self) {
         let Some(turn) = self.sim.last_passes[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
         let settings = self.sim.world().processes[0].orders.settings.clone();

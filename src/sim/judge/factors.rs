@@ -1,0 +1,32 @@
+//! How many replicas each partition should have.
+
+use crate::{
+    model::{ids::PartitionId, rules::first_match},
+    sim::world::World,
+};
+
+impl World {
+    /// What it began with, what the policy asks for, and whatever someone else has given it since.
+    fn factors(&self, id: &PartitionId) -> impl Iterator<Item = usize> {
+        let topic = self.kafka.head().topics[&id.topic].id.clone();
+        let theirs = self.judge.their_factors.get(&(topic, id.partition)).into_iter().flatten().copied();
+        let asked = first_match(&self.policies[0].settings.rules.replication_factor, &id.topic);
+        theirs.chain(asked.map(|&factor| factor as usize)).chain([self.kafka.data(id).first_factor])
+    }
+
+    pub(super) fn least_factor(&self, id: &PartitionId) -> usize {
+        self.factors(id).min().unwrap_or_default()
+    }
+
+    pub(super) fn is_short(&self, id: &PartitionId) -> bool {
+        self.kafka.head().assignment(id).is_some_and(|state| state.target().len() < self.least_factor(id))
+    }
+
+    pub(super) fn wrong_factor(&self) -> Option<String> {
+        self.kafka.head().assignments().find_map(|(id, state)| {
+            let began_with = self.kafka.data(&id).first_factor;
+            (!self.factors(&id).any(|factor| factor == state.replicas.len()))
+                .then(|| format!("{id} is on {:?}, and began with {began_with} replicas", state.replicas))
+        })
+    }
+}
