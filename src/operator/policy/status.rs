@@ -201,3 +201,22 @@ fn signal(signal: &Signal) -> Signal {
     let message = clipped(&signal.message, MAX_MESSAGE_BYTES);
     Signal { value: signal.value.map(rounded), limit: signal.limit.map(rounded), message, ..signal.clone() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{load::BrokerLoad, model::ids::BrokerId};
+
+    fn replicas(counts: [f64; 2]) -> GoalLoad {
+        let broker = |(id, load)| BrokerLoad { broker: BrokerId(id), load, share: 20.0, low: 18.0, high: 22.0 };
+        let brokers = (0..).zip(counts).map(broker).collect();
+        GoalLoad { goal: Goal::Replicas, skew_percent: 35.0, in_band: false, triggered: true, worst: None, brokers }
+    }
+
+    #[test]
+    fn a_broker_has_its_load_now_and_a_target_only_where_moves_change_it() {
+        let status = goal(&replicas([27.0, 20.0]), Some(&replicas([20.0, 20.0])));
+        let shown: Vec<_> = status.brokers.iter().map(|broker| (broker.load, broker.target)).collect();
+        assert_eq!(shown, [(27.0, Some(20.0)), (20.0, None)]);
+    }
+}
