@@ -35,6 +35,7 @@ use crate::{
         settings::GateSource,
         signals::Reading,
         snapshot::Snapshot,
+        units::Bytes,
     },
 };
 
@@ -47,6 +48,11 @@ pub struct KafkaCluster {
 impl KafkaCluster {
     /// Checks the addresses, certificates and keys. It connects when it is first used.
     pub fn new(connection: KafkaConnection) -> Result<Self, ClusterError> {
+        Self::with_reply_limit(connection, Bytes(u64::MAX))
+    }
+
+    /// Refuses a cluster whose replies to one metadata read come to more than the limit.
+    pub fn with_reply_limit(connection: KafkaConnection, limit: Bytes) -> Result<Self, ClusterError> {
         let listed = connection.bootstrap_servers.iter().flat_map(|servers| servers.split(','));
         let bootstrap: Vec<Address> =
             listed.filter(|server| !server.trim().is_empty()).map(str::parse).collect::<Result<_, _>>()?;
@@ -56,7 +62,7 @@ impl KafkaCluster {
         let security = Arc::new(Security::new(&connection, &bootstrap)?);
         Ok(Self {
             groups: Groups::new(&bootstrap, security.clone()),
-            router: Router::new(Pool::new(security), bootstrap, connection.expected_cluster_id),
+            router: Router::new(Pool::new(security, limit), bootstrap, connection.expected_cluster_id),
             observer: Observer::default(),
         })
     }

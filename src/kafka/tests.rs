@@ -235,3 +235,18 @@ async fn doctor_names_a_topic_whose_throttle_list_would_share_the_rate() {
     assert_eq!(finding.verdict, Verdict::Warn);
     assert!(finding.message.contains("counts against any throttle rate"), "{finding:?}");
 }
+
+#[tokio::test]
+async fn a_cluster_whose_replies_pass_the_limit_is_refused_and_one_within_it_is_read_again_and_again() {
+    let port = cluster(Script::default()).await.1.lock().unwrap().ports[0];
+    let limited = |limit| {
+        let connection = KafkaConnection { bootstrap_servers: vec![format!("127.0.0.1:{port}")], ..<_>::default() };
+        KafkaCluster::with_reply_limit(connection, crate::model::units::Bytes(limit)).unwrap()
+    };
+    let refusal = limited(50).observe().await.unwrap_err();
+    assert!(matches!(&refusal, ClusterError::Unsupported(why) if why.ends_with("limit of 50 B")), "{refusal}");
+    let kafka = limited(500);
+    for _ in 0..8 {
+        kafka.observe().await.unwrap();
+    }
+}

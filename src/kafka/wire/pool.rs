@@ -12,7 +12,10 @@ use super::{Address, Call, Connection, Peer, room::ReplyRoom};
 use crate::{
     kafka::auth::Security,
     lock::locked,
-    model::{admin::ClusterError, units::span},
+    model::{
+        admin::ClusterError,
+        units::{Bytes, span},
+    },
 };
 
 /// Longer than the default time between metadata reads, and shorter than load balancers keep a quiet connection.
@@ -30,8 +33,8 @@ impl Pool {
     /// For a read, connecting included. Generous, since a busy broker is not a dead one.
     pub const PATIENCE: Duration = Duration::from_secs(10);
 
-    pub fn new(security: Arc<Security>) -> Self {
-        Self { security, room: ReplyRoom::default(), idle: Mutex::default() }
+    pub fn new(security: Arc<Security>, reply_limit: Bytes) -> Self {
+        Self { security, room: ReplyRoom::new(reply_limit), idle: Mutex::default() }
     }
 
     /// Sends a request that changes nothing, twice if need be.

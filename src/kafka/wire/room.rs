@@ -5,29 +5,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::model::{
-    admin::ClusterError,
-    units::{self, MIB},
-};
-
-/// The metadata and the log dirs of about 1,800,000 replicas.
-const LIMIT: units::Bytes = units::Bytes(64 * MIB);
+use crate::model::{admin::ClusterError, units};
 
 #[derive(Clone)]
-pub struct ReplyRoom(Arc<Semaphore>);
-
-impl Default for ReplyRoom {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(LIMIT.0 as usize)))
-    }
+pub struct ReplyRoom {
+    limit: units::Bytes,
+    free: Arc<Semaphore>,
 }
 
 impl ReplyRoom {
-    /// It never waits: the replies that hold the room are let go only once all of them have come.
+    pub fn new(limit: units::Bytes) -> Self {
+        let permits = usize::try_from(limit.0).unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+        Self { limit, free: Arc::new(Semaphore::new(permits)) }
+    }
+
+    /// It never waits: the replies that take the room are let go only once all of them have come.
     pub fn reserve(&self, length: u32) -> Result<Reply, ClusterError> {
-        let share = self.0.clone().try_acquire_many_owned(length).map_err(|_| {
+        let share = self.free.clone().try_acquire_many_owned(length).map_err(|_| {
             ClusterError::Unsupported(format!(
-                "the cluster is too large: its metadata and its brokers' log dirs come to more than the limit of {LIMIT}"
+                "the cluster is too large: its metadata and its brokers' log dirs come to more than the limit of {}",
+                self.limit
             ))
         })?;
         Ok(Reply { bytes: Vec::new(), _share: share })
@@ -58,7 +55,7 @@ mod tests {
 
     #[test]
     fn replies_share_the_room_for_as_long_as_any_part_of_them_is_kept() {
-        let (room, over_half) = (ReplyRoom::default(), 33 << 20);
+        let (room, over_half) = (ReplyRoom::new(units::Bytes(64 << 20)), 33 << 20);
         let mut first = room.reserve(over_half).unwrap();
         first.bytes.extend(b"orders");
         let name = first.into_frame().slice(..3);

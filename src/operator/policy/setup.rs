@@ -12,10 +12,14 @@ use crate::{
         connection::{AwsCredentials, KafkaConnection, MskIam, Sasl},
         prometheus::PrometheusConnection,
         settings::Settings,
+        units::{Bytes, MIB},
     },
     operator::{calls::call, context::Context, store::KubeStore},
     telemetry::Prometheus,
 };
+
+/// The metadata and the log dirs of about 1,700,000 replicas. More would take the memory that all policies share.
+const KAFKA_REPLIES: Bytes = Bytes(64 * MIB);
 
 type LiveEngine = Engine<KafkaCluster, Prometheus, KubeStore, SystemClock>;
 type Connections = (KafkaConnection, Option<PrometheusConnection>);
@@ -67,7 +71,10 @@ impl Setup {
         }
         let metrics =
             prometheus.map(Prometheus::new).transpose().map_err(|error| InvalidPolicy::at("spec.prometheus", error))?;
-        self.engine = Some((connections, Engine::new(KafkaCluster::new(kafka)?, metrics, store.clone(), SystemClock)));
+        self.engine = Some((
+            connections,
+            Engine::new(KafkaCluster::with_reply_limit(kafka, KAFKA_REPLIES)?, metrics, store.clone(), SystemClock),
+        ));
         Ok(())
     }
 
