@@ -14,7 +14,7 @@ use crate::kafka::{Kafka, KafkaSpec};
 use crate::kube::{Kind, Kubernetes, Namespace};
 use crate::locked;
 use crate::paths::{self, Scratch};
-use crate::process::{Outcome, run, tail};
+use crate::process::{Outcome, Process, run, tail};
 use crate::product::{Operator, evenkeel};
 use crate::prometheus::Prometheus;
 use crate::stage::Stage;
@@ -37,6 +37,8 @@ struct Scene {
     uses_shared_kafka: bool,
     clusters: Vec<Arc<Kafka>>,
     namespaces: Vec<Namespace>,
+    /// The names of the logs of commands that were started in the background.
+    commands: Vec<String>,
     scratch: Option<Scratch>,
 }
 
@@ -136,6 +138,13 @@ impl Lab {
         run(evenkeel()?.current_dir(self.path("")?).args(arguments))
     }
 
+    /// The same in the background.
+    pub fn start_cli(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Process> {
+        let name = paths::unique_name("cli");
+        locked(&self.scene).commands.push(name.clone());
+        Process::start(&name, evenkeel()?.current_dir(self.path("")?).args(arguments))
+    }
+
     pub(crate) fn end_scenario(&self) {
         *locked(&self.scene) = Scene::default();
     }
@@ -147,7 +156,11 @@ impl Lab {
         let parts = kafka.chain(scene.namespaces.iter().map(describe_namespace));
         let mut text: String =
             parts.map(|part| part.unwrap_or_else(|error| format!("(no answer: {error:#})\n"))).collect();
-        text.extend(paths::logs().map(|logs| format!("The logs are in {}\n", logs.display())));
+        if let Ok(logs) = paths::logs() {
+            let end_of = |name| format!("--- the end of {name}.log\n{}\n", tail(&logs.join(format!("{name}.log")), 25));
+            text.extend(scene.commands.iter().map(end_of));
+            text += &format!("The logs are in {}\n", logs.display());
+        }
         text
     }
 }

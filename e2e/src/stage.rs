@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::admin::{Admin, Throttles, round_robin};
+use crate::admin::{Admin, BrokerId, Throttles, round_robin};
 use crate::kafka::Kafka;
 use crate::kube::{Kind, Namespace, Object};
 use crate::loads::Loads;
-use crate::product::Operator;
+use crate::process::{Outcome, run};
+use crate::product::{Operator, evenkeel};
 use crate::prometheus::{Prometheus, WINDOW};
 use crate::traffic::Traffic;
 use crate::wait::{seconds, wait_until, wait_up_to};
@@ -81,6 +82,14 @@ pub fn check_at_rest(admin: &Admin, throttles: &Throttles) -> Result<()> {
     metadata.check_preferred_leaders()
 }
 
+/// Waits until a broker holds no replica, and Kafka is [at rest](check_at_rest) with no throttle.
+pub fn wait_until_drained(admin: &Admin, broker: BrokerId) -> Result<()> {
+    wait_until(&format!("broker {broker} is drained"), || {
+        ensure!(admin.metadata()?.replicas_on(broker) == 0, "it holds replicas");
+        check_at_rest(admin, &Throttles::new())
+    })
+}
+
 impl Stage {
     pub fn admin(&self) -> &Admin {
         self.kafka.admin()
@@ -138,11 +147,25 @@ impl Stage {
 
     /// Waits for an event in the namespace with this reason, and returns its message.
     pub fn wait_for_event(&self, reason: &str) -> Result<String> {
+        self.wait_for_event_where(reason, |_| true)
+    }
+
+    /// The same for an event of the type `Warning`.
+    pub fn wait_for_warning(&self, reason: &str) -> Result<String> {
+        self.wait_for_event_where(reason, |event| event["type"] == "Warning")
+    }
+
+    fn wait_for_event_where(&self, reason: &str, fits: impl Fn(&Object) -> bool) -> Result<String> {
         wait_until(&format!("there is an event {reason}"), || {
             let events = self.namespace.list(Kind::EVENT)?;
-            let event = events.iter().rfind(|event| event["reason"] == reason).context("there is none")?;
+            let event = events.iter().rfind(|it| it["reason"] == reason && fits(it)).context("there is none")?;
             Ok(event["message"].as_str().unwrap_or_default().to_owned())
         })
+    }
+
+    /// Runs `evenkeel` on this stage's namespace, to its end.
+    pub fn cli(&self, arguments: &[&str]) -> Result<Outcome> {
+        run(evenkeel()?.env("KUBECONFIG", self.namespace.kubeconfig()?).args(arguments))
     }
 
     /// Oldest first.
@@ -157,6 +180,31 @@ impl Stage {
     /// Waits until there is a plan, and returns the newest.
     pub fn wait_for_plan(&self) -> Result<Object> {
         wait_until("there is a plan", || self.plans()?.pop().context("there is none"))
+    }
+
+    /// Waits until a plan of this kind waits, and returns it.
+    pub fn wait_for_waiting_plan(&self, kind: &str) -> Result<Object> {
+        wait_until(&format!("a {kind} plan waits"), || {
+            let waits = |plan: &Object| plan["spec"]["kind"] == kind && plan["status"]["phase"] == "Waiting";
+            self.plans()?.into_iter().rfind(waits).context("none does")
+        })
+    }
+
+    /// The same, and approves it.
+    pub fn approve_next(&self, kind: &str) -> Result<Object> {
+        let plan = self.wait_for_waiting_plan(kind)?;
+        self.namespace.annotate(Kind::PLAN, plan.name(), "evenkeel.dev/approved", "true")?;
+        Ok(plan)
+    }
+
+    /// Returns the plan as it is in that phase.
+    pub fn wait_for_phase(&self, plan: &Object, phase: &str) -> Result<Object> {
+        wait_until(&format!("{} is {phase}", plan.name()), || {
+            let plan = self.namespace.get(Kind::PLAN, plan.name())?;
+            let status = &plan["status"];
+            ensure!(status["phase"] == phase, "it is {}: {}", status["phase"], status["message"]);
+            Ok(plan)
+        })
     }
 
     /// Waits until Kafka shows a replica that is being copied.

@@ -1,6 +1,7 @@
-//! Numbered records written with `acks=all`, and the proof that every acknowledged one is still there.
+//! Numbered records, and the proof that every acknowledged one is still there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -49,7 +50,8 @@ struct Writer {
 
 #[derive(Default)]
 struct Ledger {
-    acknowledged: Mutex<BTreeMap<PartitionId, Vec<u64>>>,
+    /// Each record's number, and when it was acknowledged.
+    acknowledged: Mutex<BTreeMap<PartitionId, Vec<(u64, Instant)>>>,
     refused: Mutex<BTreeMap<String, usize>>,
     latencies: Mutex<Vec<Duration>>,
 }
@@ -65,7 +67,7 @@ impl ProducerContext for Ledger {
         match result {
             Ok(message) => {
                 let partition = (message.topic().to_owned(), message.partition());
-                locked(&self.acknowledged).entry(partition).or_default().push(number);
+                locked(&self.acknowledged).entry(partition).or_default().push((number, Instant::now()));
                 locked(&self.latencies).push(sent_at.elapsed());
             }
             Err((error, _)) => self.refuse(error),
@@ -80,12 +82,17 @@ impl Ledger {
 }
 
 impl Traffic {
+    /// With `acks=all`.
     pub fn start(kafka: &Kafka) -> Result<Self> {
+        Self::start_with_acks(kafka, "all")
+    }
+
+    pub fn start_with_acks(kafka: &Kafka, acks: &str) -> Result<Self> {
         let bootstrap = kafka.bootstrap();
         let producer = ClientConfig::new()
             .set("bootstrap.servers", &bootstrap)
-            .set("acks", "all")
-            .set("enable.idempotence", "true")
+            .set("acks", acks)
+            .set("enable.idempotence", (acks == "all").to_string())
             // A fetch carries at least one whole batch, so small batches let throttled copies advance evenly.
             .set("batch.size", "65536")
             .set("message.timeout.ms", "100000")
@@ -135,15 +142,23 @@ impl Traffic {
 
     /// Stops writing, reads everything back, and fails if an acknowledged record is missing. Reading makes Kafka
     /// create `__consumer_offsets`, so judge the layout first.
-    pub fn verify(mut self) -> Result<Summary> {
+    pub fn verify(self) -> Result<Summary> {
+        let now = Instant::now();
+        self.verify_except(now..now)
+    }
+
+    /// The same, but records that were acknowledged in this span may be missing.
+    pub fn verify_except(mut self, span: Range<Instant>) -> Result<Summary> {
         self.stop();
         self.flush()?;
-        let acknowledged = locked(&self.ledger().acknowledged).clone();
+        let mut acknowledged = locked(&self.ledger().acknowledged).clone();
+        acknowledged.values_mut().for_each(|records| records.retain(|(_, at)| !span.contains(at)));
         ensure!(!acknowledged.is_empty(), "no record was acknowledged, so there is nothing to verify");
         let found = read_keys(&self.bootstrap, acknowledged.keys()).context("reading the records back")?;
         for (partition, numbers) in &acknowledged {
             let found: BTreeSet<_> = found.get(partition).into_iter().flatten().collect();
-            let lost: Vec<_> = numbers.iter().filter(|number| !found.contains(number)).collect();
+            let lost: Vec<_> =
+                numbers.iter().map(|(number, _)| number).filter(|number| !found.contains(number)).collect();
             if let Some(first) = lost.first() {
                 bail!("{partition:?} lost {} of {} acknowledged records, from {first} on", lost.len(), numbers.len());
             }
@@ -157,7 +172,7 @@ impl Traffic {
     }
 
     /// Waits for an answer to every record that has been sent so far.
-    fn flush(&self) -> Result<()> {
+    pub fn flush(&self) -> Result<()> {
         wait_until("every record is answered", || {
             let waiting = self.writer.producer.in_flight_count();
             ensure!(waiting == 0, "{waiting} are not");

@@ -18,6 +18,7 @@ pub const LEADER_RATE: &str = "leader.replication.throttled.rate";
 pub const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
 pub const LEADER_REPLICAS: &str = "leader.replication.throttled.replicas";
 pub const FOLLOWER_REPLICAS: &str = "follower.replication.throttled.replicas";
+pub const MIN_ISR: &str = "min.insync.replicas";
 const LOG_DIR_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 const RATES: [&str; 3] = [LEADER_RATE, FOLLOWER_RATE, LOG_DIR_RATE];
 
@@ -134,7 +135,7 @@ impl Admin {
             wait_until(&format!("{resource:?} has no dynamic config"), || {
                 let overrides = self.overrides(&resource)?;
                 // The controller sets this one for the cluster itself, and refuses to delete it.
-                let keys = overrides.keys().filter(|key| *key != "min.insync.replicas");
+                let keys = overrides.keys().filter(|key| *key != MIN_ISR);
                 let deletions: Vec<_> = keys.map(|key| (key.as_str(), None)).collect();
                 if !deletions.is_empty() {
                     self.alter_configs(&resource, &deletions)?;

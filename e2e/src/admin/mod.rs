@@ -22,7 +22,7 @@ use kafka_protocol::protocol::Request;
 
 pub(crate) use configs::forget_rates;
 pub use configs::{
-    Config, FOLLOWER_RATE, FOLLOWER_REPLICAS, LEADER_RATE, LEADER_REPLICAS, Resource, Source, Throttles,
+    Config, FOLLOWER_RATE, FOLLOWER_REPLICAS, LEADER_RATE, LEADER_REPLICAS, MIN_ISR, Resource, Source, Throttles,
 };
 pub use moves::Reassignment;
 use wire::{check, text, topic_name};

@@ -23,7 +23,7 @@ use java::Java;
 use node::Node;
 pub use spec::{DEFAULT_VERSION, KafkaSpec, Quorum};
 
-use crate::admin::{Admin, BrokerId, forget_rates, wire};
+use crate::admin::{Admin, BrokerId, MIN_ISR, Resource, forget_rates, wire};
 use crate::paths::{Scratch, unique_name};
 use crate::process::{Outcome, run};
 use crate::wait::wait_until;
@@ -182,6 +182,18 @@ impl Kafka {
         Ok(())
     }
 
+    /// Stops a broker with SIGSTOP for as long as `meanwhile` runs. Its connections stay open and get no answer.
+    pub fn while_frozen<T>(&self, id: BrokerId, meanwhile: impl FnOnce() -> Result<T>) -> Result<T> {
+        let node = self.node(id)?;
+        let signal = |name| locked(&node.process).as_mut().context("it is not running")?.signal(name);
+        self.admin.broker_went(id);
+        signal("STOP")?;
+        let outcome = meanwhile();
+        signal("CONT")?;
+        self.start(id)?;
+        outcome
+    }
+
     pub fn restart(&self, id: BrokerId) -> Result<()> {
         self.stop(id)?;
         self.start(id)
@@ -211,6 +223,7 @@ impl Kafka {
         topics.iter().try_for_each(|topic| self.admin.clear_throttle_lists(topic))?;
         self.admin.delete_topics(&topics)?;
         self.admin.clear_broker_configs()?;
+        self.admin.set_config(&Resource::ClusterDefault, MIN_ISR, "1")?;
         for node in self.nodes() {
             node.metrics.iter().try_for_each(|metrics| metrics.relay.mend())?;
             if node.is_broker() && node.id >= brokers {
@@ -249,11 +262,22 @@ impl Kafka {
     /// How many requests that change topics, configs, replicas or leaders the running brokers have answered since
     /// they started, whoever sent them. It needs [`Exporter::StrimziRules`].
     pub fn admin_writes(&self) -> Result<u64> {
+        self.sum_of("kafka_network_requestmetrics_requests_total{")
+    }
+
+    /// How many writes the running brokers have refused for too few replicas in sync. A producer retries these
+    /// without telling its application.
+    pub fn writes_refused_under_min_isr(&self) -> Result<u64> {
+        self.sum_of(r#"kafka_network_requestmetrics_errors_total{error="NOT_ENOUGH_REPLICAS"#)
+    }
+
+    /// Adds up the running brokers' series that begin like this.
+    fn sum_of(&self, series: &str) -> Result<u64> {
         ensure!(self.spec.exporter == Exporter::StrimziRules, "this exporter does not count requests for the lab");
         let mut total = 0.0;
         for broker in self.admin.running_brokers() {
             let scrape = self.scrape(broker)?;
-            for line in scrape.lines().filter(|line| line.starts_with("kafka_network_requestmetrics_requests_total{")) {
+            for line in scrape.lines().filter(|line| line.starts_with(series)) {
                 total += line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?;
             }
         }

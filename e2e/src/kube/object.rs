@@ -79,6 +79,13 @@ impl Object {
         lines.collect::<Vec<_>>().join("\n")
     }
 
+    /// For a BalancePolicy: a condition or a warning has these words.
+    pub fn check_mentions(&self, words: &str) -> Result<()> {
+        let text = format!("{}\nwarnings: {}", self.summary(), self["status"]["warnings"]);
+        ensure!(text.contains(words), "{} does not mention {words}:\n{text}", self.name());
+        Ok(())
+    }
+
     /// For a RebalancePlan: the replicas that each of its partitions is to end on.
     pub fn targets(&self) -> Result<Layout> {
         let moves = self["spec"]["moves"].as_array().with_context(|| format!("{} lists no moves", self.name()))?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use evenkeel_e2e::admin::{FOLLOWER_RATE, Throttles};
 use evenkeel_e2e::loads::Goal;
 use evenkeel_e2e::prelude::*;
-use evenkeel_e2e::stage::{check_at_rest, merge};
+use evenkeel_e2e::stage::{check_at_rest, merge, policy};
 use evenkeel_e2e::witness::{Copy, Witness, copies};
 
 pub const TOPIC: &str = "orders";
@@ -20,6 +20,22 @@ pub const CRAWL: u64 = 96 * KIB;
 pub const FULL_SPEED: u64 = 64 * MIB;
 /// Six of these eight are due to the empty broker, and each crawls for over two minutes.
 pub const PARTITIONS: [u64; 8] = [16 * MIB; 8];
+
+/// Runs what `policy.json` asks for, unasked.
+pub const APPLY: [&str; 6] = ["apply", "--yes", "--policy", "policy.json", "--state", "state.json"];
+
+/// Writes the `policy.json` of [`APPLY`].
+pub fn write_policy(lab: &Lab, kafka: &Kafka, changes: Value) -> Result<()> {
+    lab.file("policy.json", policy("prod", kafka, changes).to_string()).map(drop)
+}
+
+/// The changes to a policy that drain a broker at this rate, with no Prometheus.
+pub fn drain_at(broker: BrokerId, bytes_per_sec: u64) -> Value {
+    let mut changes = json!({"brokers": {"drain": [broker]}});
+    merge(&mut changes, throttle(bytes_per_sec));
+    changes["prometheus"] = Value::Null;
+    changes
+}
 
 pub fn throttle(bytes_per_sec: u64) -> Value {
     json!({"execution": {"throttle": {"maxBytesPerSec": bytes_per_sec}}})

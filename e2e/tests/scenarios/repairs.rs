@@ -1,0 +1,59 @@
+//! Work on a cluster that is already damaged: brokers that are down, and disks that are full.
+
+use evenkeel_e2e::admin::Throttles;
+use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::stage::check_at_rest;
+use evenkeel_e2e::witness::{Witness, copies};
+
+use crate::rebalance::{A_FEW_STEPS, FULL_SPEED, TOPIC, throttle};
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![scenario!(a_partition_regains_three_replicas_after_its_second_destination_dies)]
+}
+
+fn a_partition_regains_three_replicas_after_its_second_destination_dies(lab: &Lab) -> Result<()> {
+    const STALL_DEADLINE: u64 = 10;
+    let stage = lab.stage(5)?;
+    let (admin, kafka, traffic) = (stage.admin(), &stage.kafka, Traffic::start(&stage.kafka)?);
+    let partition = (TOPIC.to_owned(), 0);
+    admin.create_topic(TOPIC, &[vec![0, 1, 2]], &[])?;
+    traffic.fill(TOPIC, [16 * MIB])?;
+    traffic.set_rates(TOPIC, [4 * KIB]);
+    let witness = Witness::start(admin);
+    [1, 2].into_iter().try_for_each(|broker| kafka.kill(broker))?;
+    let mut operator = stage.operator()?;
+    stage.apply_policy(json!({
+        "prometheus": null,
+        "selfHealing": {"grace": "1s", "maxBrokersDown": 2},
+        "execution": {"stallDeadline": format!("{STALL_DEADLINE}s"), "throttle": {"maxBytesPerSec": "2Mi"}},
+    }))?;
+
+    let (_, first) = wait_until("the first copy runs", || copies(admin)?.pop_first().context("none does"))?;
+    let second = if first == 3 { 4 } else { 3 };
+    kafka.kill(second)?;
+    let check_two_in_sync = || {
+        let isr = admin.metadata()?.partitions[&partition].isr.clone();
+        ensure!(isr.len() == 2 && isr.contains(&first), "{isr:?} are");
+        Ok(())
+    };
+    wait_until("two replicas are in sync", check_two_in_sync)?;
+    holds_for(seconds(STALL_DEADLINE) + A_FEW_STEPS, "the policy does not call that balanced", || {
+        check_two_in_sync()?;
+        let policy = stage.policy()?;
+        ensure!(!policy.is("Balanced"), "{}", policy.summary());
+        Ok(())
+    })?;
+    wait_until("status names the partition", || stage.policy()?.check_mentions("orders-0"))?;
+
+    operator.kill();
+    kafka.start(second)?;
+    stage.patch_policy(throttle(FULL_SPEED))?;
+    let _operator = stage.operator()?;
+    wait_until("the partition has three replicas in sync", || {
+        let replicas = &admin.layout()?[&partition];
+        ensure!(replicas.len() == 3, "it is on {replicas:?}");
+        check_at_rest(admin, &Throttles::new())
+    })?;
+    witness.check()?;
+    traffic.verify().map(drop)
+}
