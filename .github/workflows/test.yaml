@@ -15,7 +15,7 @@ jobs:
     # Debian, whose packages .ci/run installs, with the image that the Dockerfile builds in.
     container:
       image: rust:1.95-bookworm
-      options: --init
+      options: --init --shm-size=8g
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4

@@ -68,7 +68,16 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Result<Self> {
-        let path = tempfile::Builder::new().prefix("evenkeel-lab-").tempdir()?.keep();
+        Self::new_in(&std::env::temp_dir())
+    }
+
+    /// For Kafka's logs. Brokers report how full their volume is, and a developer's disk may be past any limit.
+    pub fn in_memory() -> Result<Self> {
+        Self::new_in(Path::new("/dev/shm"))
+    }
+
+    fn new_in(parent: &Path) -> Result<Self> {
+        let path = tempfile::Builder::new().prefix("evenkeel-lab-").tempdir_in(parent)?.keep();
         // The second try is for a server that was still dying, and writing, during the first.
         let watchdog = Watchdog::arm(r#"rm -rf "$1" || { sleep 2; rm -rf "$1"; }"#, &path)?;
         Ok(Self { path, _watchdog: watchdog })

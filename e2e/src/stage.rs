@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::admin::{Admin, BrokerId, Throttles, round_robin};
-use crate::kafka::Kafka;
+use crate::kafka::{Kafka, latency_limits};
 use crate::kube::{Kind, Namespace, Object};
 use crate::loads::Loads;
 use crate::process::{Outcome, run};
@@ -38,8 +38,7 @@ pub fn policy(name: &str, kafka: &Kafka, changes: Value) -> Value {
             "networkIn": {"ignoreBelow": "16Ki"},
             "networkOut": {"ignoreBelow": "16Ki"},
         },
-        // The brokers share a disk with whatever else is on the machine.
-        "brokers": {"steadyFor": "2s", "limits": {"diskPercent": 100}},
+        "brokers": {"steadyFor": "2s"},
         "gates": {"stableFor": "2s"},
     });
     merge(&mut spec, changes);
@@ -115,17 +114,32 @@ impl Stage {
     /// A [`policy`] that reads this stage's Prometheus, unless `changes` has `"prometheus": null`.
     pub fn policy_manifest(&self, name: &str, changes: Value) -> Value {
         let prometheus = json!({"url": self.prometheus.url(), "window": format!("{}s", WINDOW.as_secs())});
-        // Brokers that share a busy machine answer late whatever is being copied, and their percentiles remember it
-        // for minutes.
-        let off = json!({"enabled": false});
-        let gates = json!({"produceLatency": off, "fetchLatency": off, "requestQueueTime": off});
-        let mut manifest = policy(name, &self.kafka, json!({"prometheus": prometheus, "gates": gates}));
+        let mut manifest = policy(name, &self.kafka, json!({"prometheus": prometheus}));
         merge(&mut manifest["spec"], changes);
         manifest
     }
 
+    /// If the policy reads Prometheus, this first waits until that shows latencies well under the default gates.
     pub fn apply_policy(&self, changes: Value) -> Result<()> {
-        self.namespace.apply(&self.policy_manifest(POLICY, changes))
+        let manifest = self.policy_manifest(POLICY, changes);
+        if !manifest["spec"]["prometheus"].is_null() {
+            self.wait_for_low_latencies()?;
+        }
+        self.namespace.apply(&manifest)
+    }
+
+    fn wait_for_low_latencies(&self) -> Result<()> {
+        let brokers = self.admin().running_brokers();
+        self.kafka.warm_up(&brokers)?;
+        let pods = brokers.iter().map(|broker| self.kafka.pod(*broker)).collect::<Vec<_>>();
+        wait_until("Prometheus shows low latencies", || {
+            latency_limits().try_for_each(|(series, limit)| {
+                let low = self.prometheus.query(&format!("{series} < {limit}"))?;
+                let slow = pods.iter().find(|pod| !low.iter().any(|it| it.labels.get("pod") == Some(pod)));
+                ensure!(slow.is_none(), "{series} of {slow:?} is not under {limit}");
+                Ok(())
+            })
+        })
     }
 
     /// Changes the spec of the applied policy.

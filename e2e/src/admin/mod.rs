@@ -101,6 +101,8 @@ impl Metadata {
 pub struct LogDir {
     pub path: String,
     pub failed: bool,
+    /// How full its volume is.
+    pub used_percent: f64,
     /// Bytes, without the copies that are still on their way from another of the broker's dirs.
     pub sizes: BTreeMap<PartitionId, u64>,
 }
@@ -229,7 +231,8 @@ impl Admin {
                 current
                     .map(|it| ((topic.name.to_string(), it.partition_index), it.partition_size.max(0).unsigned_abs()))
             });
-            LogDir { path: dir.log_dir.to_string(), failed: dir.error_code != 0, sizes: sizes.collect() }
+            let used_percent = 100.0 * (1.0 - dir.usable_bytes as f64 / dir.total_bytes as f64);
+            LogDir { path: dir.log_dir.to_string(), failed: dir.error_code != 0, used_percent, sizes: sizes.collect() }
         });
         Ok(dirs.collect())
     }

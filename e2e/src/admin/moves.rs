@@ -58,7 +58,7 @@ impl Admin {
             .with_context(|| format!("reassigning {topic}-{partition} to {replicas:?}"))
     }
 
-    /// Makes the first replica the leader. The lab's controller never does that by itself.
+    /// Makes the first replica the leader. Kafka does that by itself only every five minutes.
     pub fn elect_preferred(&self, topic: &str, partition: i32) -> Result<()> {
         let entry = TopicPartitions::default().with_topic(topic_name(topic)).with_partitions(vec![partition]);
         let request =

@@ -4,6 +4,8 @@ mod exporter;
 mod java;
 mod node;
 mod spec;
+mod volume;
+mod warm_up;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,6 +13,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
@@ -22,6 +25,7 @@ pub use exporter::Exporter;
 use java::Java;
 use node::Node;
 pub use spec::{DEFAULT_VERSION, KafkaSpec, Quorum};
+pub(crate) use warm_up::latency_limits;
 
 use crate::admin::{Admin, BrokerId, MIN_ISR, Resource, forget_rates, wire};
 use crate::paths::{Scratch, unique_name};
@@ -81,7 +85,7 @@ impl Kafka {
             java,
             admin: Admin::default(),
             nodes: Mutex::default(),
-            scratch: Scratch::new()?,
+            scratch: Scratch::in_memory()?,
             spec,
         };
         let quorum = (kafka.spec.quorum != Quorum::Combined).then_some(CONTROLLER);
@@ -125,17 +129,26 @@ impl Kafka {
         Ok(self.node(broker)?.log_dirs.clone())
     }
 
+    /// Where a scenario can put files on a running broker's [small volume](KafkaSpec::small_volume).
+    pub fn small_volume(&self, broker: BrokerId) -> Result<PathBuf> {
+        let node = self.node(broker)?;
+        let (dir, _) = node.small_volume(self).with_context(|| format!("broker {broker} has no small volume"))?;
+        let process = locked(&node.process).as_ref().context("it is not running")?.id();
+        Ok(volume::from_outside(process, dir))
+    }
+
     /// The value of the label `pod` on a node's series, in Strimzi's form.
     pub fn pod(&self, id: BrokerId) -> String {
         format!("{}-{}-{id}", self.name, if id == CONTROLLER { "controller" } else { "broker" })
     }
 
-    /// Starts a node that was stopped, or a new, empty broker, and waits until it serves.
+    /// Starts a node that was stopped, or a new, empty broker, waits until it serves, and warms it up.
     pub fn start(&self, id: BrokerId) -> Result<()> {
-        self.start_all(&[id])
+        self.start_all(&[id])?;
+        if id == CONTROLLER { Ok(()) } else { self.warm_up(&[id]) }
     }
 
-    /// Like [`Self::start`], side by side. Nodes that are running are left alone.
+    /// Starts nodes side by side, and waits until they serve. Nodes that are running are left alone.
     pub fn start_all(&self, ids: &[BrokerId]) -> Result<()> {
         for &id in ids {
             if self.node(id).is_err() {
@@ -168,6 +181,19 @@ impl Kafka {
         Ok(())
     }
 
+    /// Has these brokers answer requests until their latencies are well under the default gates. It does nothing
+    /// unless the exporter is [`Exporter::StrimziRules`].
+    pub fn warm_up(&self, brokers: &[BrokerId]) -> Result<()> {
+        if self.spec.exporter != Exporter::StrimziRules {
+            return Ok(());
+        }
+        let warm_up = |id| warm_up::warm_up(self.address(id)?, self.node(id)?.metrics()?.exporter);
+        thread::scope(|scope| {
+            let threads: Vec<_> = brokers.iter().map(|id| scope.spawn(move || warm_up(*id))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().ok().context("warming a broker up panicked")?)
+        })
+    }
+
     /// Shuts a node down cleanly, with SIGTERM.
     pub fn stop(&self, id: BrokerId) -> Result<()> {
         self.admin.broker_went(id);
@@ -190,7 +216,7 @@ impl Kafka {
         signal("STOP")?;
         let outcome = meanwhile();
         signal("CONT")?;
-        self.start(id)?;
+        self.start_all(&[id])?;
         outcome
     }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
 use super::spec::{Quorum, Scope};
+use super::volume::with_volume;
 use super::{CONTROLLER, Exporter, Kafka, PLAINTEXT};
 use crate::admin::BrokerId;
 use crate::process::{Process, run};
@@ -19,12 +20,10 @@ use crate::{locked, ports};
 const SESSION_TIMEOUT_MS: &str = "6000";
 
 const LAB_PROPERTIES: &[(&str, &str)] = &[
-    // Whatever changes in the cluster was then asked for by a scenario or by the product.
+    // A client that still writes to a deleted topic must not bring it back.
     ("auto.create.topics.enable", "false"),
-    ("auto.leader.rebalance.enable", "false"),
     ("offsets.topic.num.partitions", "1"),
     ("group.initial.rebalance.delay.ms", "0"),
-    ("log.segment.delete.delay.ms", "1000"),
     ("log.index.size.max.bytes", "262144"),
     ("log.cleaner.dedupe.buffer.size", "2097152"),
     ("num.network.threads", "2"),
@@ -93,9 +92,18 @@ impl Node {
         }
         let class =
             if self.is_zookeeper(cluster) { "org.apache.zookeeper.server.ZooKeeperServerMain" } else { "kafka.Kafka" };
-        let process = Process::start(&cluster.pod(self.id), java.arg(class).arg(self.config_file()))?;
+        java.arg(class).arg(self.config_file());
+        if let Some((dir, bytes)) = self.small_volume(cluster) {
+            java = with_volume(&java, dir, bytes);
+        }
+        let process = Process::start(&cluster.pod(self.id), &mut java)?;
         *locked(&self.process) = Some(process);
         Ok(())
+    }
+
+    /// The log dir that has a volume of its own, and that volume's size.
+    pub(super) fn small_volume(&self, cluster: &Kafka) -> Option<(&Path, u64)> {
+        Some((self.log_dirs.last()?, *cluster.spec.small_volumes.get(&self.id)?))
     }
 
     fn is_zookeeper(&self, cluster: &Kafka) -> bool {

@@ -1,5 +1,7 @@
 //! What kind of cluster to start.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::{Exporter, Kafka};
@@ -31,6 +33,7 @@ pub struct KafkaSpec {
     pub(super) brokers: BrokerId,
     pub(super) racks: BrokerId,
     pub(super) log_dirs: usize,
+    pub(super) small_volumes: BTreeMap<BrokerId, u64>,
     pub(super) exporter: Exporter,
     pub(super) jars: Vec<String>,
     pub(super) listeners: Vec<(String, String)>,
@@ -46,6 +49,7 @@ impl KafkaSpec {
             brokers,
             racks: 2,
             log_dirs: 1,
+            small_volumes: BTreeMap::new(),
             exporter: Exporter::StrimziRules,
             jars: Vec::new(),
             listeners: Vec::new(),
@@ -69,6 +73,12 @@ impl KafkaSpec {
 
     pub fn log_dirs(self, log_dirs: usize) -> Self {
         Self { log_dirs, ..self }
+    }
+
+    /// Puts this broker's last log dir on a volume of this size. What is on it does not survive a restart.
+    pub fn small_volume(mut self, broker: BrokerId, bytes: u64) -> Self {
+        self.small_volumes.insert(broker, bytes);
+        self
     }
 
     pub fn exporter(self, exporter: Exporter) -> Self {

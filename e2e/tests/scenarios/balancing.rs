@@ -77,6 +77,11 @@ fn skewed_traffic_is_evened_with_no_byte_copied(lab: &Lab) -> Result<()> {
         ensure!(BTreeSet::from_iter(&replicas) == BTreeSet::from([&0, &1, &2]), "{partition:?} is on {replicas:?}");
     }
     ensure!(stage.prometheus.value(copied)? == copied_before, "the brokers counted reassignment bytes");
+    let signals = stage.policy()?["status"]["signals"].clone();
+    for gate in ["produceLatency", "fetchLatency", "requestQueueTime", "errors"] {
+        let is_read = |signal: &Value| signal["name"] == gate && signal["value"].is_number();
+        ensure!(signals.as_array().into_iter().flatten().any(is_read), "{gate} has no value: {signals}");
+    }
     traffic.verify().map(drop)
 }
 

@@ -103,7 +103,9 @@ fn a_source_a_destination_and_the_controller_are_killed(lab: &Lab) -> Result<()>
 }
 
 fn a_rolling_restart_is_sat_out(lab: &Lab) -> Result<()> {
-    let rebalance = Rebalance::prepare(lab, &[8 * MIB; 8])?;
+    // Kafka's own election could put the leaders back at any moment, and hide whether Evenkeel waits.
+    let stage = lab.stage_on(KafkaSpec::new(4).property("auto.leader.rebalance.enable", false))?;
+    let rebalance = Rebalance::prepare_on(stage, &[8 * MIB; 8])?;
     let (stage, kafka) = (&rebalance.stage, &rebalance.stage.kafka);
     let _operator = stage.operator()?;
     rebalance.crawl(1, json!({"gates": {"stableFor": "10m"}}))?;

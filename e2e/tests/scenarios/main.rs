@@ -1,5 +1,6 @@
 //! Every end-to-end scenario, by theme. See docs/testing.md.
 
+mod applying;
 mod bad_input;
 mod bad_peers;
 mod balancing;
@@ -9,6 +10,7 @@ mod contract;
 mod crashes;
 mod files;
 mod interference;
+mod journal;
 mod lab_itself;
 mod maintenance;
 mod measurements;
@@ -16,14 +18,17 @@ mod metrics;
 mod min_isr;
 mod operating;
 mod page;
+mod priority;
 mod rebalance;
 mod repairs;
 mod scale;
 mod scaling;
 mod security;
 mod shipping;
+mod status;
 mod storage;
 mod terminal;
+mod throttles;
 mod upgrades;
 mod vendors;
 mod versions;
@@ -40,6 +45,11 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(upgrades::scenarios());
     scenarios.extend(min_isr::scenarios());
     scenarios.extend(repairs::scenarios());
+    scenarios.extend(priority::scenarios());
+    scenarios.extend(throttles::scenarios());
+    scenarios.extend(journal::scenarios());
+    scenarios.extend(status::scenarios());
+    scenarios.extend(applying::scenarios());
     scenarios.extend(interference::scenarios());
     scenarios.extend(clients::scenarios());
     scenarios.extend(measurements::scenarios());

@@ -28,7 +28,7 @@ fn spread_traffic(stage: &Stage, replicas: usize, size: u64) -> Result<Traffic> 
     Ok(traffic)
 }
 
-fn request(stage: &Stage, name: &str, action: &str, brokers: &[BrokerId]) -> Result<()> {
+pub fn request(stage: &Stage, name: &str, action: &str, brokers: &[BrokerId]) -> Result<()> {
     let spec = json!({"policy": POLICY, "action": action, "brokers": brokers, "holdFor": "0s"});
     stage.namespace.apply(&resource("BrokerMaintenance", name, spec))
 }

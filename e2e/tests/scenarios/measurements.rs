@@ -50,8 +50,7 @@ fn producers_feel_a_move_less_than_an_unthrottled_one(lab: &Lab) -> Result<()> {
     felt_during(&traffic, "at rest", || holds_for(seconds(10), "nothing moves", || admin.metadata()?.check_in_sync()))?;
 
     let operator = stage.operator()?;
-    // The default throttle and the default gates.
-    stage.apply_policy(json!({"mode": "Manual", "brokers": {"drain": [2]}, "gates": null}))?;
+    stage.apply_policy(json!({"mode": "Manual", "brokers": {"drain": [2]}}))?;
     let plan = stage.wait_for_plan()?;
     let mut after = before.clone();
     after.extend(plan.targets()?);

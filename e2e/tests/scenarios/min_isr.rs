@@ -128,14 +128,19 @@ fn a_move_loses_no_record_that_only_the_leader_acknowledged(lab: &Lab) -> Result
     let kafka = lab.kafka(4)?;
     let (admin, traffic) = (kafka.admin(), Traffic::start_with_acks(&kafka, "1")?);
     admin.create_topic(TOPIC, &[vec![0]], &[(MIN_ISR, "2")])?;
-    traffic.fill(TOPIC, [32 * MIB])?;
-    // Over the copy this comes to several fetches of 1 MiB. Less would fit into the new replica's last fetch.
-    traffic.set_rates(TOPIC, [320 * KIB]);
+    traffic.fill(TOPIC, [24 * MIB])?;
+    traffic.set_rates(TOPIC, [64 * KIB]);
     let witness = Witness::start(admin);
-    write_policy(lab, &kafka, drain_at(0, 2 * MIB))?;
+    write_policy(lab, &kafka, drain_at(0, 3 * MIB))?;
 
     let mut apply = lab.start_cli(&APPLY)?;
-    let (start, mut last_led) = (Instant::now(), Instant::now());
+    wait_until("the copy has data", || {
+        let (_, receiver) = copies(admin)?.pop_first().context("there is no copy")?;
+        admin.sizes(receiver)?.into_values().find(|bytes| *bytes > 0).context("it has none")
+    })?;
+    // A replica that joins the ISR too early fetches a few MiB more before it leads, which would hide a smaller gap.
+    traffic.fill(TOPIC, [24 * MIB])?;
+    let (written_at, mut last_led) = (Instant::now(), Instant::now());
     wait_until("broker 0 has handed the partition over", || {
         let asked_at = Instant::now();
         if admin.metadata_of(0)?.leaders_on(0) == 1 {
@@ -146,11 +151,11 @@ fn a_move_loses_no_record_that_only_the_leader_acknowledged(lab: &Lab) -> Result
     })?;
     // With `acks=1`, any change of leader can lose what the old one took last.
     let change_of_leader = last_led - seconds(1)..Instant::now() + seconds(1);
-    ensure!(last_led - start > seconds(10), "the copy was too short to show a loss");
+    ensure!(written_at < change_of_leader.start, "the copy was too short to show a loss");
     ensure!(apply.wait()?.success(), "apply failed");
     wait_until_drained(admin, 0)?;
     witness.check()?;
     let summary = traffic.verify_except(change_of_leader)?;
-    print!("{} records read back after a move of {:.0?}, ", summary.acknowledged, last_led - start);
+    print!("{} records read back, ", summary.acknowledged);
     Ok(())
 }

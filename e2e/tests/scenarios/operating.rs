@@ -15,6 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_plan_too_large_for_one_object_is_approved_and_run),
         scenario!(a_plan_of_a_hundred_thousand_moves_is_one_resource).slow(),
         scenario!(a_hundred_policies_fit_one_operator).slow(),
+        scenario!(no_policys_patterns_exhaust_the_operators_memory),
         scenario!(a_missing_crd_is_named_with_its_cure).slow(),
     ]
 }
@@ -182,6 +183,31 @@ fn a_hundred_policies_fit_one_operator(lab: &Lab) -> Result<()> {
         ensure!(peak <= limit || is_excused, "the limit is {} MiB", limit / MIB);
     }
     Ok(())
+}
+
+fn no_policys_patterns_exhaust_the_operators_memory(lab: &Lab) -> Result<()> {
+    /// Half of what the chart allows for all policies together.
+    const LIMIT: u64 = 256 * MIB;
+    let (namespace, kafka) = (lab.namespace()?, balanced_cluster().start()?);
+    let operator = Operator::start(&namespace)?;
+    let check_memory = || {
+        let peak = peak_memory(&operator)?;
+        print!("{} MiB, ", peak / MIB);
+        ensure!(peak < LIMIT, "the operator took {} MiB", peak / MIB);
+        Ok(())
+    };
+    let rule = |team| json!({"topics": [format!(r"^team{team}\.[\w-]{{1,64}}$")], "avoid": {"ids": [0]}});
+    let topics = json!({"placement": (0..130).map(rule).collect::<Vec<_>>()});
+    namespace.apply(&policy_for(&kafka, POLICY, json!({"mode": "Observe", "interval": "1s", "topics": topics})))?;
+    namespace.wait_for(Kind::POLICY, POLICY, "Balanced", "True")?;
+    check_memory()?;
+
+    let excluded: Vec<_> = (0..3000).map(|team| format!(r"^\w{{1,200}}\.team{team}\.[\w-]{{1,200}}$")).collect();
+    namespace.apply(&policy_for(&kafka, "greedy", json!({"mode": "Observe", "topics": {"exclude": excluded}})))?;
+    namespace.wait_until_says(Kind::POLICY, "greedy", "Stalled=True InvalidSpec: .*spec.topics.exclude")?;
+    namespace.patch(Kind::POLICY, POLICY, json!({"spec": {"interval": "2s"}}))?;
+    namespace.wait_for(Kind::POLICY, POLICY, "Balanced", "True")?;
+    check_memory()
 }
 
 fn a_missing_crd_is_named_with_its_cure(_: &Lab) -> Result<()> {

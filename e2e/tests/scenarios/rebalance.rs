@@ -21,8 +21,15 @@ pub const FULL_SPEED: u64 = 64 * MIB;
 /// Six of these eight are due to the empty broker, and each crawls for over two minutes.
 pub const PARTITIONS: [u64; 8] = [16 * MIB; 8];
 
-/// Runs what `policy.json` asks for, unasked.
+/// Runs what `policy.json` asks for.
 pub const APPLY: [&str; 6] = ["apply", "--yes", "--policy", "policy.json", "--state", "state.json"];
+/// With no consent, it may only resume.
+pub const APPLY_WITHOUT_YES: [&str; 5] = ["apply", "--policy", "policy.json", "--state", "state.json"];
+
+/// The name and the status of the latest plan in a state file.
+pub fn saved_record(lab: &Lab, state: &str) -> Result<Value> {
+    Ok(lab.cli(&["report", "--state", state, "--output", "json"])?.json()?["record"].take())
+}
 
 /// Writes the `policy.json` of [`APPLY`].
 pub fn write_policy(lab: &Lab, kafka: &Kafka, changes: Value) -> Result<()> {
@@ -50,7 +57,10 @@ pub struct Rebalance {
 
 impl Rebalance {
     pub fn prepare(lab: &Lab, sizes: &[u64]) -> Result<Self> {
-        let stage = lab.stage(4)?;
+        Self::prepare_on(lab.stage(4)?, sizes)
+    }
+
+    pub fn prepare_on(stage: Stage, sizes: &[u64]) -> Result<Self> {
         let traffic = stage.traffic_on(TOPIC, sizes)?;
         traffic.set_rates(TOPIC, sizes.iter().map(|_| 2 * KIB));
         // The burst of filling would make every partition look too busy to copy.

@@ -5,10 +5,13 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::check_at_rest;
 use evenkeel_e2e::witness::{Witness, copies};
 
-use crate::rebalance::{A_FEW_STEPS, FULL_SPEED, TOPIC, throttle};
+use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, FULL_SPEED, TOPIC, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(a_partition_regains_three_replicas_after_its_second_destination_dies)]
+    vec![
+        scenario!(a_partition_regains_three_replicas_after_its_second_destination_dies),
+        scenario!(a_full_disk_is_freed_by_one_plan).slow(),
+    ]
 }
 
 fn a_partition_regains_three_replicas_after_its_second_destination_dies(lab: &Lab) -> Result<()> {
@@ -55,5 +58,29 @@ fn a_partition_regains_three_replicas_after_its_second_destination_dies(lab: &La
         check_at_rest(admin, &Throttles::new())
     })?;
     witness.check()?;
+    traffic.verify().map(drop)
+}
+
+fn a_full_disk_is_freed_by_one_plan(lab: &Lab) -> Result<()> {
+    const DEFAULT_LIMIT: f64 = 85.0;
+    let stage = lab.stage_on(KafkaSpec::new(3).quorum(Quorum::Combined).small_volume(1, 128 * MIB))?;
+    let (admin, traffic) = (stage.admin(), Traffic::start(&stage.kafka)?);
+    admin.create_topic(TOPIC, &vec![vec![1]; 14], &[])?;
+    traffic.fill(TOPIC, [8 * MIB; 14])?;
+    let used = || anyhow::Ok(admin.log_dirs(1)?[0].used_percent);
+    ensure!(used()? > DEFAULT_LIMIT, "the disk is only {:.0}% full", used()?);
+    let _operator = stage.operator()?;
+    stage.apply_policy(json!({"prometheus": null, "mode": "Manual", "autoApprove": ["Repair"]}))?;
+
+    wait_until("Kafka has deleted a moved log, a minute after its move", || {
+        ensure!(used()? < DEFAULT_LIMIT, "the disk is {:.0}% full", used()?);
+        check_at_rest(admin, &Throttles::new())
+    })?;
+    holds_for(A_FEW_LOOKS, "one plan has moved one partition, which covers the excess", || {
+        let plans = stage.plans()?.iter().filter(|plan| plan["spec"]["kind"] == "Repair").count();
+        let moved = 14 - admin.metadata()?.replicas_on(1);
+        ensure!((plans, moved) == (1, 1), "{plans} plans are kept, and {moved} partitions were moved");
+        Ok(())
+    })?;
     traffic.verify().map(drop)
 }

@@ -2,15 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use evenkeel_e2e::admin::{Throttles, round_robin};
 use evenkeel_e2e::kafka::DEFAULT_VERSION;
 use evenkeel_e2e::prelude::*;
-use evenkeel_e2e::process::run;
 use evenkeel_e2e::stage::{check_at_rest, policy};
 
-const APPLY: [&str; 6] = ["apply", "--yes", "--policy", "policy.yaml", "--state", "state.json"];
+use crate::rebalance::APPLY;
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -27,7 +25,7 @@ fn rules_only(kafka: &Kafka, mut changes: Value) -> Value {
 }
 
 fn apply(lab: &Lab, kafka: &Kafka, changes: Value) -> Result<()> {
-    lab.file("policy.yaml", rules_only(kafka, changes).to_string())?;
+    lab.file("policy.json", rules_only(kafka, changes).to_string())?;
     lab.cli(&APPLY)?.success()?;
     wait_up_to(seconds(20), "all is at rest", || check_at_rest(kafka.admin(), &Throttles::new()))
 }
@@ -36,7 +34,7 @@ fn snapshot(lab: &Lab, kafka: &Kafka) -> Result<Value> {
     lab.cli(&["snapshot", "--bootstrap-server", &kafka.bootstrap()])?.json()
 }
 
-/// How many logs broker 1 has on the disk, and in memory.
+/// How many logs broker 1 has in each of its dirs.
 fn wait_for_logs_by_dir(kafka: &Kafka, expected: [usize; 2]) -> Result<()> {
     wait_up_to(seconds(20), "the logs are in the right dirs", || {
         let mut dirs = kafka.admin().log_dirs(1)?;
@@ -47,56 +45,46 @@ fn wait_for_logs_by_dir(kafka: &Kafka, expected: [usize; 2]) -> Result<()> {
     })
 }
 
-/// Broker 1's second dir is put in shared memory, the one other volume that needs no root, and far emptier than a disk.
 fn log_dirs_are_relieved_chosen_by_room_and_rebuilt(lab: &Lab) -> Result<()> {
-    let memory = tempfile::Builder::new().prefix("evenkeel-lab-").tempdir_in("/dev/shm")?;
-    let kafka =
-        lab.own_kafka(KafkaSpec::new(3).quorum(Quorum::Combined).racks(0).log_dirs(2).exporter(Exporter::Off))?;
-    let (admin, second) = (kafka.admin(), kafka.log_dirs(1)?.swap_remove(1));
-    kafka.stop(1)?;
-    run(Command::new("mv").arg(&second).arg(memory.path().join("data")))?.success()?;
-    std::os::unix::fs::symlink(memory.path().join("data"), &second)?;
-    kafka.start(1)?;
-    let traffic = Traffic::start(&kafka)?;
+    const VOLUME: u64 = 64 * MIB;
+    let spec = KafkaSpec::new(3).quorum(Quorum::Combined).racks(0).exporter(Exporter::Off);
+    let kafka = lab.own_kafka(spec.log_dirs(2).small_volume(1, VOLUME))?;
+    let (admin, traffic) = (kafka.admin(), Traffic::start(&kafka)?);
     let topic_on = |name: &str, partitions: usize, brokers: &[BrokerId]| {
         admin.create_topic(name, &round_robin(partitions, brokers.len(), brokers), &[])?;
         traffic.fill(name, vec![512 * KIB; partitions])
     };
     topic_on("orders", 4, &[1])?;
-    let limits = json!({"diskPercent": check_volumes(&snapshot(lab, &kafka)?)?});
-
+    check_capacities(&snapshot(lab, &kafka)?, VOLUME)?;
     wait_for_logs_by_dir(&kafka, [2, 2])?;
-    apply(lab, &kafka, json!({"brokers": {"limits": limits}})).context("relieving a full dir")?;
-    wait_for_logs_by_dir(&kafka, [0, 4])?;
+
+    let ballast = kafka.small_volume(1)?.join("ballast");
+    fs::write(&ballast, vec![0; (VOLUME * 9 / 10).try_into()?])?;
+    apply(lab, &kafka, json!({})).context("relieving a full dir")?;
+    wait_for_logs_by_dir(&kafka, [4, 0])?;
 
     // Left to itself, Kafka would choose the dir with the fewest logs.
     topic_on("clicks", 2, &[0])?;
-    apply(lab, &kafka, json!({"brokers": {"limits": limits, "drain": [0]}})).context("choosing by room")?;
-    wait_for_logs_by_dir(&kafka, [0, 6])?;
+    apply(lab, &kafka, json!({"brokers": {"drain": [0]}})).context("choosing by room")?;
+    wait_for_logs_by_dir(&kafka, [6, 0])?;
 
-    admin.set_config(&Resource::Broker(1), "cordoned.log.dirs", &second.to_string_lossy())?;
+    fs::remove_file(ballast)?;
+    admin.set_config(&Resource::Broker(1), "cordoned.log.dirs", &kafka.log_dirs(1)?[0].to_string_lossy())?;
     topic_on("views", 2, &[0])?;
-    let unlimited = json!({"diskPercent": 100});
-    apply(lab, &kafka, json!({"brokers": {"limits": unlimited, "drain": [0, 2]}})).context("honouring a cordon")?;
-    wait_for_logs_by_dir(&kafka, [2, 6])?;
+    apply(lab, &kafka, json!({"brokers": {"drain": [0, 2]}})).context("honouring a cordon")?;
+    wait_for_logs_by_dir(&kafka, [6, 2])?;
 
     topic_on("payments", 4, &[0, 2])?;
     a_failed_dir_is_named_and_its_replicas_are_rebuilt(lab, &kafka)?;
     traffic.verify().map(drop)
 }
 
-/// Gives a limit that broker 1's disk is past and its memory is not.
-fn check_volumes(snapshot: &Value) -> Result<u64> {
-    let figure = |broker: usize, dir: usize, name: &str| {
-        snapshot["brokers"][broker]["logDirs"][dir][name].as_u64().with_context(|| format!("no {name} in {snapshot}"))
-    };
+fn check_capacities(snapshot: &Value, small: u64) -> Result<()> {
     let capacity = |broker: usize| &snapshot["brokers"][broker]["capacity"]["diskBytes"];
-    let (disk, memory) = (figure(1, 0, "totalBytes")?, figure(1, 1, "totalBytes")?);
-    ensure!(*capacity(0) == disk, "two dirs on one volume are not one capacity: {snapshot}");
-    ensure!(*capacity(1) == disk + memory, "two volumes do not add up: {snapshot}");
-    let used = [100 - 100 * figure(1, 0, "usableBytes")? / disk, 100 - 100 * figure(1, 1, "usableBytes")? / memory];
-    ensure!(used[0] > used[1] + 3, "this scenario needs a disk that is fuller than /dev/shm, not {used:?} percent");
-    Ok(used[0] - 2)
+    let shared = snapshot["brokers"][0]["logDirs"][0]["totalBytes"].as_u64().context("a dir has no size")?;
+    ensure!(*capacity(0) == shared, "two dirs on one volume are not one capacity: {snapshot}");
+    ensure!(*capacity(1) == shared + small, "two volumes do not add up: {snapshot}");
+    Ok(())
 }
 
 /// A file in the place of the dir fails the broker's next write to it.
@@ -120,8 +108,7 @@ fn a_failed_dir_is_named_and_its_replicas_are_rebuilt(lab: &Lab, kafka: &Kafka) 
 
     let namespace = lab.namespace()?;
     let _operator = Operator::start(&namespace)?;
-    let healing = json!({"selfHealing": {"grace": "1s"}, "brokers": {"limits": {"diskPercent": 100}}});
-    namespace.apply(&rules_only(kafka, healing))?;
+    namespace.apply(&rules_only(kafka, json!({"selfHealing": {"grace": "1s"}})))?;
     wait_until("every partition has its replicas again", || {
         let layout = admin.layout()?;
         ensure!(layout.iter().all(|((topic, _), replicas)| topic != "payments" || replicas.len() == 2), "{layout:?}");
@@ -167,9 +154,9 @@ fn a_tiered_move_costs_only_the_local_bytes(lab: &Lab) -> Result<()> {
         Ok(())
     })?;
     let drain = |broker: BrokerId| -> Result<(u64, u64)> {
-        let changes = json!({"brokers": {"drain": [broker], "limits": {"diskPercent": 100}}});
-        lab.file("policy.yaml", rules_only(&kafka, changes.clone()).to_string())?;
-        let plan = lab.cli(&["plan", "--policy", "policy.yaml", "--output", "json"])?.json()?;
+        let changes = json!({"brokers": {"drain": [broker]}});
+        lab.file("policy.json", rules_only(&kafka, changes.clone()).to_string())?;
+        let plan = lab.cli(&["plan", "--policy", "policy.json", "--output", "json"])?.json()?;
         let planned = plan["moves"].as_array().into_iter().flatten().find(|it| it["topic"] == "archive");
         let planned =
             planned.filter(|it| it["storage"] == "Tiered").with_context(|| format!("no tiered move in {plan}"))?;

@@ -99,7 +99,7 @@ fn apply_resumes_after_ctrl_c_and_rolls_back(lab: &Lab) -> Result<()> {
     ensure!(first.wait()?.code() == Some(1) && first.log().contains("again to resume"), "{}", first.log());
     ensure!(!admin.throttles()?.is_empty(), "the copies were left to run with no throttle");
 
-    let resumed = run(&mut apply(lab, &["--policy", "fast.json"])?)?.exits_with(0)?;
+    let resumed = run(&mut apply(lab, &["--policy", "fast.json", "--yes"])?)?.exits_with(0)?;
     ensure!(resumed.stderr.contains("Resuming") && resumed.stdout.contains("Completed"), "{resumed:?}");
     wait_until("the new broker has its share", || {
         ensure!(admin.metadata()?.replicas_on(3) >= 2, "it has too few replicas");

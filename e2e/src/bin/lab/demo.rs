@@ -17,6 +17,7 @@ pub fn run(lab: &Lab, keep: bool) -> Result<()> {
     let weights = || (0..PARTITIONS).map(|partition| partition % 3 + 1);
     let traffic = stage.traffic_on(TOPIC, &weights().map(|weight| weight * MIB).collect::<Vec<_>>())?;
     traffic.set_rates(TOPIC, weights().map(|weight| weight * 8 * KIB));
+    stage.kafka.warm_up(&stage.admin().running_brokers())?;
     stage.settle_metrics()?;
     println!("\nBefore:\n{}", stage.loads(&traffic)?);
 
