@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use super::{Failure, block_on, source::Source, terminal, wanted};
 use crate::{
-    engine, import,
+    control::search::checked_plan,
+    import,
     load::unmet::unmet_rules,
     model::{
         ids::{BrokerId, named},
@@ -67,7 +68,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan, Failure> {
     let lost = dead_and_drained(snapshot, &settings.rules);
     let request = PlanRequest { lost, ..PlanRequest::new(Kind::Balance, &settings.execution) };
-    let mut plan = engine::checked_plan(snapshot, &settings.rules, &request).map_err(Failure::because)?;
+    let mut plan = checked_plan(snapshot, &settings.rules, &request).map_err(Failure::because)?;
     let unknown = Some(wanted::unknown(snapshot, &settings.rules.exclude)).filter(|ids| !ids.is_empty());
     let unknown = unknown.map(|ids| format!("brokers.exclude names {}, which this cluster does not have", named(&ids)));
     for warning in snapshot.warnings.iter().chain(&snapshot.advise_only).cloned().chain(unknown) {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::{Situation, remember::track};
+use super::{demotion, remember::track, situation::Situation};
 use crate::{
     load::{Assessment, GoalLoad},
     model::{
-        ids::{BrokerId, brokers_are, some_of},
+        ids::{BrokerId, PartitionId, brokers_are, some_of},
         journal::Memory,
-        plan::{Horizon, Kind},
+        kinds::rules_of,
+        plan::Kind,
         rules::Goal,
+        settings::Settings,
         snapshot::Storage,
         status::{Activity, Reason},
         units::{elapsed, span},
@@ -26,37 +28,37 @@ pub struct Work {
     pub wait: Option<Activity>,
 }
 
-/// Only leadership follows recent traffic, so that a burst causes no copy.
-pub fn horizon(kind: Kind) -> Horizon {
-    if kind == Kind::Leadership { Horizon::Recent } else { Horizon::Lasting }
-}
-
 fn work(kind: Kind, trigger: String, brokers: BTreeSet<BrokerId>) -> Work {
     Work { kind, trigger, brokers, wait: None }
 }
 
-/// `lasting` and `recent` assess the snapshot over each horizon.
-pub fn agenda(situation: &Situation, lasting: &Assessment, recent: &Assessment, memory: &mut Memory) -> Vec<Work> {
-    let Situation { settings, now, .. } = *situation;
-    let wants_traffic = settings.rules.goals.keys().any(|goal| goal.needs_metrics());
-    let blind = wants_traffic && situation.traffic_unknown.is_some();
-    memory.traffic_unknown_since = blind.then(|| memory.traffic_unknown_since.unwrap_or(now));
-
+/// `being_drained` are the brokers of drains that have been approved.
+pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, memory: &mut Memory) -> Vec<Work> {
+    let Situation { settings, now, facts, .. } = *situation;
     let mut due: Vec<Work> = [
-        repair(situation, lasting),
+        repair(situation, being_drained),
         demote(situation),
         drain(situation),
-        fill(situation, lasting, memory),
-        leadership(situation, recent),
-        balance(lasting),
+        fill(situation, &facts.lasting, memory),
+        leadership(situation, &facts.recent),
+        balance(&facts.lasting),
     ]
     .into_iter()
     .flatten()
     .collect();
-    // What a fault has displaced does not count towards `triggerFor`.
-    let timed = due.iter().map(|work| work.kind).filter(|&kind| kind > Kind::Fill && !situation.health.has_fault());
-    let timed: BTreeSet<_> = timed.collect();
-    track(&mut memory.due_since, &timed, now);
+    retry_set_aside(situation, &due, memory);
+    // The figures that a restart has yet to read again say nothing either way.
+    if !situation.awaits_traffic() {
+        let wants_traffic = settings.rules.goals.keys().any(|goal| goal.needs_metrics());
+        let blind = wants_traffic && situation.traffic_unknown().is_some();
+        memory.traffic_unknown_since = blind.then(|| memory.traffic_unknown_since.unwrap_or(now));
+        // What a fault has displaced does not count towards `triggerFor`.
+        let timed = due
+            .iter()
+            .map(|work| work.kind)
+            .filter(|&kind| rules_of(kind).waits_for_trigger && !facts.health.has_fault());
+        track(&mut memory.due_since, &timed.collect(), now);
+    }
     let filling = due.iter().any(|work| work.kind == Kind::Fill);
     for work in due.iter_mut().filter(|work| work.kind.is_routine()) {
         work.wait = wait(situation, work, filling, memory);
@@ -64,34 +66,53 @@ pub fn agenda(situation: &Situation, lasting: &Assessment, recent: &Assessment, 
     due
 }
 
-fn repair(situation: &Situation, lasting: &Assessment) -> Option<Work> {
-    let losses = situation.losses;
-    let full = lasting.over_limit.iter().filter(|(_, goal)| *goal == Goal::Disk).map(|(broker, _)| broker);
+/// A partition that was set aside gets another try when one of its brokers is newly to be repaired or drained.
+fn retry_set_aside(situation: &Situation, due: &[Work], memory: &mut Memory) {
+    let retrying = due.iter().filter(|work| rules_of(work.kind).retries_set_aside);
+    let requested = retrying.flat_map(|work| work.brokers.iter().map(|&broker| (work.kind, broker)));
+    let requested =
+        requested.chain(full_disks(&situation.facts.lasting).map(|broker| (Kind::Repair, broker))).collect();
+    let earlier = std::mem::replace(&mut memory.requested, requested);
+    for (_, broker) in memory.requested.difference(&earlier) {
+        let is_elsewhere =
+            |id: &PartitionId| situation.snapshot.find(id).is_some_and(|(_, it)| !it.replicas.contains(broker));
+        memory.set_aside.retain(|aside| is_elsewhere(&aside.partition));
+        memory.failed_once.retain(is_elsewhere);
+    }
+}
+
+fn full_disks(lasting: &Assessment) -> impl Iterator<Item = BrokerId> {
+    lasting.over_limit.iter().filter(|(_, goal)| *goal == Goal::Disk).map(|&(broker, _)| broker)
+}
+
+fn repair(situation: &Situation, being_drained: &BTreeSet<BrokerId>) -> Option<Work> {
+    let losses = &situation.facts.losses;
+    let drained = &losses.drained - being_drained;
     let causes: Vec<_> = (losses.brokers.iter().map(|broker| format!("broker {broker} is lost")))
+        .chain(drained.iter().map(|broker| format!("broker {broker} is down, and to be drained")))
         .chain(losses.dirs.iter().map(|broker| format!("a log dir of broker {broker} is lost")))
-        .chain(full.map(|broker| format!("broker {broker}'s disk is past its limit")))
+        .chain(full_disks(&situation.facts.lasting).map(|broker| format!("broker {broker}'s disk is past its limit")))
         .collect();
-    (!causes.is_empty()).then(|| work(Kind::Repair, some_of(causes), &losses.brokers | &losses.dirs))
+    (!causes.is_empty()).then(|| work(Kind::Repair, some_of(causes), &(&losses.brokers | &losses.dirs) | &drained))
 }
 
 fn demote(situation: &Situation) -> Option<Work> {
-    let (snapshot, demoted) = (situation.snapshot, &situation.settings.rules.demote);
-    if demoted.is_empty() {
-        return None;
-    }
-    let mut leading = BTreeSet::new();
-    for (topic, partition) in snapshot.partitions() {
-        if topic.storage == Storage::Shared || partition.replicas.iter().any(|broker| !demoted.contains(broker)) {
-            let leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
-            leading.extend(leaders.filter(|&broker| demoted.contains(&broker) && snapshot.is_up(broker)));
-        }
-    }
-    let trigger = format!("{} demoted", brokers_are(&leading));
-    (!leading.is_empty()).then(|| work(Kind::Demote, trigger, demoted.clone()))
+    let rules = &situation.settings.rules;
+    let leading: BTreeSet<_> =
+        demotion::led_by(&rules.demote, false, situation.snapshot, rules).map(|(_, id)| id).collect();
+    (!leading.is_empty())
+        .then(|| work(Kind::Demote, format!("{} demoted", brokers_are(&leading)), rules.demote.clone()))
+}
+
+/// An urgent drain ignores `maxBytesPerPlan` and the others do not, so they cannot share a plan.
+pub fn drains_urgently_alone(settings: &Settings, holders: &BTreeSet<BrokerId>) -> bool {
+    settings.rules.max_bytes_per_plan.is_some() && !settings.urgent_drain.is_disjoint(holders)
 }
 
 fn drain(situation: &Situation) -> Option<Work> {
-    let holding = &situation.settings.rules.drain & situation.holders;
+    let (settings, holders) = (situation.settings, &situation.facts.holders);
+    let asked = if drains_urgently_alone(settings, holders) { &settings.urgent_drain } else { &settings.rules.drain };
+    let holding = asked & holders;
     (!holding.is_empty()).then(|| work(Kind::Drain, format!("{} to be drained", brokers_are(&holding)), holding))
 }
 
@@ -102,7 +123,7 @@ fn fill(situation: &Situation, lasting: &Assessment, memory: &mut Memory) -> Opt
         loads.any(|load| load.broker == *id && load.load < load.low)
     };
     memory.newcomers.retain(|id| is_light(id) || !situation.snapshot.is_up(*id));
-    let empty = memory.live.difference(situation.holders);
+    let empty = memory.live.difference(&situation.facts.holders);
     let new: BTreeSet<_> = memory.newcomers.iter().chain(empty).copied().filter(is_light).collect();
     (!new.is_empty()).then(|| work(Kind::Fill, format!("{} new", brokers_are(&new)), new))
 }
@@ -129,7 +150,7 @@ fn balance(lasting: &Assessment) -> Option<Work> {
     (!causes.is_empty()).then(|| work(Kind::Balance, causes.join("; "), BTreeSet::new()))
 }
 
-/// Whether all that calls for balance might be mended by changing leaders.
+/// Whether all that calls for balance might be fixed by changing leaders.
 pub fn is_leader_borne(lasting: &Assessment) -> bool {
     lasting.misplaced == 0
         && lasting.over_limit.is_empty()
@@ -147,13 +168,16 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
         let steady = span(settings.steady_for);
         return waiting(Reason::WaitingForBrokers, format!("waiting until no broker has come or gone for {steady}"));
     }
+    if situation.awaits_traffic() {
+        return waiting(Reason::WaitingForMetrics, "waiting for traffic figures".into());
+    }
     // A plan made without traffic might have to be made again with it, so a gap in the figures is waited out first.
-    if let (Some(metrics), Some(why)) = (settings.metrics, situation.traffic_unknown)
+    if let (Some(metrics), Some(why)) = (settings.metrics, situation.traffic_unknown())
         && within(memory.traffic_unknown_since, metrics.window + metrics.max_age)
     {
         return waiting(Reason::WaitingForMetrics, format!("waiting for traffic figures: {why}"));
     }
-    if work.kind == Kind::Fill || work.kind == Kind::Leadership && !memory.reinstated.is_empty() {
+    if !rules_of(work.kind).waits_for_trigger || work.kind == Kind::Leadership && !memory.reinstated.is_empty() {
         return None;
     }
     if within(memory.last_plan_ended_at, settings.cool_down) {
@@ -162,7 +186,7 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
             format!("a plan ended less than {} ago (coolDown)", span(settings.cool_down)),
         );
     }
-    if settings.metrics.is_some_and(|metrics| within(memory.last_moved_at, metrics.window)) {
+    if memory.last_moved_at.is_some_and(|at| !situation.has_traffic_since(at)) {
         return waiting(Reason::WaitingForMetrics, "waiting until the metrics window has passed the last move".into());
     }
     if within(memory.due_since.get(&work.kind).copied().or(Some(now)), settings.trigger_for) {

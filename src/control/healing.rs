@@ -19,17 +19,20 @@ pub struct Losses {
     pub brokers: BTreeSet<BrokerId>,
     /// Live brokers with a lost log dir.
     pub dirs: BTreeSet<BrokerId>,
+    /// Brokers that are down, hold replicas and are to be drained. A person has judged them, so there is no grace.
+    pub drained: BTreeSet<BrokerId>,
     /// Set when so much is down that a network fault is likelier than a loss, and a person must judge.
     pub too_many: Option<Activity>,
 }
 
 pub fn losses(snapshot: &Snapshot, health: &Health, memory: &Memory, settings: &Settings, now: Timestamp) -> Losses {
-    let Some(healing) = settings.healing else { return Losses::default() };
+    let all_down = &health.down - &health.unreachable;
+    let drained = &all_down & &settings.rules.drain;
+    let Some(healing) = settings.healing else { return Losses { drained, ..Losses::default() } };
     let past_grace = |since: &BTreeMap<BrokerId, Timestamp>| -> BTreeSet<BrokerId> {
         since.iter().filter(|&(_, &since)| elapsed(since, now) >= healing.grace).map(|(&id, _)| id).collect()
     };
-    // A person has already judged the brokers that are being drained.
-    let down: BTreeSet<_> = health.down.difference(&settings.rules.drain).copied().collect();
+    let down = &all_down - &drained;
     let brokers = &past_grace(&memory.down_since) & &down;
     let dirs = past_grace(&memory.dir_failed_since);
     let mut racks = down.iter().filter_map(|&id| snapshot.broker(id)?.rack.as_ref());
@@ -40,10 +43,10 @@ pub fn losses(snapshot: &Snapshot, health: &Health, memory: &Memory, settings: &
         None => (down.len() > healing.max_brokers_down as usize)
             .then(|| format!("more brokers are down than selfHealing.maxBrokersDown ({})", healing.max_brokers_down)),
     };
-    let Some(cause) = cause else { return Losses { brokers, dirs, too_many: None } };
+    let Some(cause) = cause else { return Losses { brokers, dirs, drained, too_many: None } };
     let message = format!(
         "{cause}, so nothing is rebuilt; bring back {}, or list those that are gone for good in brokers.drain",
         named(&down)
     );
-    Losses { too_many: Some(Activity::new(Reason::TooManyBrokersDown, message)), ..Losses::default() }
+    Losses { drained, too_many: Some(Activity::new(Reason::TooManyBrokersDown, message)), ..Losses::default() }
 }

@@ -1,11 +1,16 @@
-//! What holds each kind of work on this turn.
+//! What holds each kind of work on this pass.
 
-use super::{Situation, signals::first_client, windows};
+use super::{
+    gates::{ClientGates, first_in},
+    situation::Situation,
+    windows,
+};
 use crate::model::{
     gate_decision::GateDecision,
     health::Health,
     ids::some_of,
-    journal::{Direction, Journal, Stability},
+    journal::{Journal, Stability},
+    kinds::{KINDS, rules_of},
     plan::{Kind, Plan},
     settings::Settings,
     signals::{Signal, SignalState},
@@ -13,40 +18,54 @@ use crate::model::{
     units::{elapsed, span},
 };
 
-const KINDS: [Kind; 6] = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership, Kind::Balance];
-
-/// `running` is the plan of the journal's run.
-pub fn clearance(situation: &Situation, journal: &Journal, running: Option<&Plan>, signals: &[Signal]) -> GateDecision {
+/// `plan` is the one whose moves are to be judged. For one that `has_started`, a lower throttle is tried before a
+/// breach holds it.
+pub fn decide(
+    situation: &Situation,
+    journal: &Journal,
+    gates: &ClientGates,
+    plan: Option<&Plan>,
+    has_started: bool,
+) -> GateDecision {
     let Situation { settings, now, .. } = *situation;
-    let rolling_back = journal.run.as_ref().is_some_and(|run| run.direction == Direction::Back);
     let stop = stop(situation);
     let everything = stop.clone().or_else(|| suspended(settings));
-    let drains_urgently = settings.urgent_drain.iter().any(|broker| situation.holders.contains(broker));
-    let is_scheduled = |kind| match kind {
-        Kind::Drain => !drains_urgently,
-        Kind::Fill | Kind::Balance => !rolling_back,
-        Kind::Repair | Kind::Demote | Kind::Leadership => false,
+    let fault = fault(situation, journal);
+    let lasted = |since| elapsed(since, now) >= settings.gates.hold_after;
+    let is_due = !has_started || journal.memory.backoff.breached_since.is_none_or(lasted);
+    let breach = |signals: &[Signal]| {
+        let breached = first_in(signals, SignalState::Breached).filter(|_| is_due)?;
+        Some(Activity::new(Reason::GateBreached, format!("no batch starts while {}", breached.message)))
     };
-    let (fault, breach) = (fault(situation, journal), breach(situation, journal, signals));
-    let (unknown, closed) = (unknown(situation, running, signals), closed(situation));
+    let awaited =
+        || Some(Activity::new(Reason::GateUnknown, format!("waiting for a reading of {}", gates.awaited.as_ref()?)));
     let hold = |kind: Kind| {
-        let ignores_clients = kind < Kind::Drain || rolling_back && kind.is_routine();
-        let reasons = [
-            (true, &everything),
-            (kind.is_routine(), &fault),
-            (!ignores_clients, &breach),
-            (!ignores_clients && kind.is_routine(), &unknown),
-            (is_scheduled(kind), &closed),
-        ];
-        reasons.into_iter().find_map(|(applies, reason)| reason.clone().filter(|_| applies))
+        let rules = rules_of(kind);
+        everything.clone().or_else(|| match () {
+            () if rules.routine => fault
+                .clone()
+                .or_else(|| breach(&gates.for_routine))
+                .or_else(awaited)
+                .or_else(|| unknown(situation, plan, gates)),
+            () if rules.held_by_breach => {
+                breach(&gates.for_drains).or_else(|| awaited().filter(|_| gates.is_worth_waiting))
+            }
+            () => None,
+        })
     };
     GateDecision {
         holds: KINDS.into_iter().filter_map(|kind| Some((kind, hold(kind)?))).collect(),
+        holds_rollback: everything.or(fault),
         stop,
-        budgeted: KINDS.into_iter().filter(|&kind| is_scheduled(kind)).collect(),
+        closed: closed(situation),
         today: windows::today(&settings.execution, now),
         throttle: windows::throttle(&settings.execution, now),
     }
+}
+
+/// What holds a whole kind of work, its windows included.
+pub fn of_kind(decision: &GateDecision, kind: Kind) -> Option<&Activity> {
+    decision.holds.get(&kind).or(decision.closed.as_ref().filter(|_| rules_of(kind).obeys_windows))
 }
 
 pub fn suspended(settings: &Settings) -> Option<Activity> {
@@ -61,39 +80,31 @@ fn stop(situation: &Situation) -> Option<Activity> {
     if let Some(why) = &situation.snapshot.advise_only {
         return Some(Activity::new(Reason::AdviseOnly, why));
     }
-    let others = &situation.health.others_moves;
+    let others = &situation.facts.health.others_moves;
     let message = || format!("waiting for a reassignment that is not ours: {}", some_of(others));
     (!others.is_empty()).then(|| Activity::new(Reason::OtherReassignment, message()))
 }
 
 fn fault(situation: &Situation, journal: &Journal) -> Option<Activity> {
-    match journal.memory.calm {
+    match journal.memory.stability {
         Stability::Lasting => None,
-        Stability::Broken => Some(unhealthy(situation.health)),
+        Stability::Broken => Some(unhealthy(&situation.facts.health)),
         Stability::Since(_) => {
-            let calm = span(situation.settings.gates.stable_for);
+            let stable_for = span(situation.settings.gates.stable_for);
             let message =
-                format!("every replica is back in sync; waiting until that has lasted {calm} (gates.stableFor)");
+                format!("every replica is back in sync; waiting until that has lasted {stable_for} (gates.stableFor)");
             Some(Activity::new(Reason::WaitingForStability, message))
         }
     }
 }
 
-/// While a plan runs, a lower throttle is tried first.
-fn breach(situation: &Situation, journal: &Journal, signals: &[Signal]) -> Option<Activity> {
-    let breached = first_client(signals, SignalState::Breached)?;
-    let lasted = |since| elapsed(since, situation.now) >= situation.settings.gates.hold_after;
-    let holds = journal.memory.pace.breached_since.is_none_or(lasted);
-    holds.then(|| Activity::new(Reason::GateBreached, format!("no batch starts while {}", breached.message)))
-}
-
-fn unknown(situation: &Situation, running: Option<&Plan>, signals: &[Signal]) -> Option<Activity> {
-    let uses_traffic = running.is_some_and(Plan::uses_traffic);
-    if let Some(why) = situation.traffic_unknown.filter(|_| uses_traffic) {
+fn unknown(situation: &Situation, plan: Option<&Plan>, gates: &ClientGates) -> Option<Activity> {
+    let traffic_unknown = situation.traffic_unknown();
+    if let Some(why) = traffic_unknown.filter(|_| plan.is_some_and(Plan::uses_traffic)) {
         return Some(Activity::new(Reason::WaitingForMetrics, format!("the plan balances traffic, and {why}")));
     }
-    let gate = first_client(signals, SignalState::Unknown)?;
-    let cause = situation.traffic_unknown.filter(|why| !gate.message.contains(why));
+    let gate = first_in(&gates.for_routine, SignalState::Unknown)?;
+    let cause = traffic_unknown.filter(|why| !gate.message.contains(why));
     let message =
         format!("no batch starts while {}{}", gate.message, cause.map_or(String::new(), |why| format!("; {why}")));
     Some(Activity::new(Reason::GateUnknown, message))

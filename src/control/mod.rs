@@ -1,31 +1,30 @@
-//! Whether to plan or run now. No I/O and no clock.
+//! Every decision of the loop. No I/O and no clock: [`step::step`] takes what was observed, and returns what to do.
 
-pub mod agenda;
-pub mod healing;
-pub mod holds;
-pub mod remember;
+pub mod actor;
+mod agenda;
+mod demotion;
+pub mod effect;
+mod estimate;
+pub mod facts;
+mod gates;
+mod healing;
+mod holds;
+mod leftovers;
+mod planning;
+mod records;
+mod remember;
+mod report;
 pub mod review;
+mod rollback;
+mod running;
+pub mod samples;
 pub mod scaling;
-pub mod signals;
-pub mod verdict;
-pub mod windows;
-
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
-
-use crate::model::{health::Health, ids::BrokerId, settings::Settings, snapshot::Snapshot};
-
-/// What one look has found.
-#[derive(Clone, Copy)]
-pub struct Situation<'a> {
-    pub now: Timestamp,
-    pub settings: &'a Settings,
-    pub snapshot: &'a Snapshot,
-    /// The brokers that hold a replica.
-    pub holders: &'a BTreeSet<BrokerId>,
-    pub health: &'a Health,
-    pub losses: &'a healing::Losses,
-    /// Why there are no traffic figures, though the policy has a Prometheus.
-    pub traffic_unknown: Option<&'a str>,
-}
+pub mod search;
+mod signals;
+pub mod situation;
+pub mod state;
+pub mod step;
+mod verdict;
+mod waiting;
+mod warnings;
+mod windows;

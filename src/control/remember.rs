@@ -1,4 +1,4 @@
-//! Keeps the journal's memory of brokers, faults and halts up to date with each look.
+//! Keeps the journal's memory of brokers, faults and halts up to date with each pass.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use crate::model::{
-    health::Health,
+    health::{Health, kept_in_sync},
     ids::BrokerId,
     journal::{Memory, Stability},
     settings::Settings,
@@ -18,7 +18,7 @@ use crate::model::{
 };
 
 /// A partition that was too busy to copy may only have been in a burst.
-const TOO_HOT_RETRY: Duration = Duration::from_secs(3600);
+const TOO_BUSY_RETRY: Duration = Duration::from_secs(3600);
 
 /// The brokers that any partition names.
 pub fn holders(snapshot: &Snapshot) -> BTreeSet<BrokerId> {
@@ -49,14 +49,15 @@ pub fn brokers(
         for &arrived in live.difference(&memory.live) {
             if memory.down_since.contains_key(&arrived) {
                 memory.back_since.insert(arrived, now);
-            } else {
+            } else if !memory.unreachable.contains(&arrived) {
                 memory.newcomers.insert(arrived);
             }
         }
     }
     memory.newcomers.retain(|broker| live.contains(broker) || holders.contains(broker));
     memory.back_since.retain(|_, &mut since| elapsed(since, now) < settings.gates.stable_for);
-    track(&mut memory.down_since, &holders.difference(&live).copied().collect(), now);
+    memory.unreachable = kept_in_sync(snapshot);
+    track(&mut memory.down_since, &(&(holders - &live) - &memory.unreachable), now);
     memory.live = live;
 
     for broker in &snapshot.brokers {
@@ -87,10 +88,10 @@ pub fn long_down(memory: &Memory, settings: &Settings, now: Timestamp) -> BTreeS
 
 pub fn faults(memory: &mut Memory, health: &Health, settings: &Settings, now: Timestamp) {
     track(&mut memory.dir_failed_since, &health.failed_dirs, now);
-    if memory.calm == Stability::Broken && !health.has_fault() {
-        memory.calm = Stability::Since(now);
+    if memory.stability == Stability::Broken && !health.has_fault() {
+        memory.stability = Stability::Since(now);
     }
-    memory.calm = match memory.calm {
+    memory.stability = match memory.stability {
         _ if health.has_fault() => Stability::Broken,
         Stability::Since(since) if elapsed(since, now) < settings.gates.stable_for => Stability::Since(since),
         _ => Stability::Lasting,
@@ -99,10 +100,11 @@ pub fn faults(memory: &mut Memory, health: &Health, settings: &Settings, now: Ti
 
 /// Lifts what a person, a higher throttle or time has lifted.
 pub fn halts(memory: &mut Memory, snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Option<Notice> {
+    memory.fruitless_at.retain(|_, &mut at| elapsed(at, now) < settings.interval);
     let fastest = settings.execution.fastest_throttle();
     memory.set_aside.retain(|aside| {
-        let still_too_hot = |throttle| fastest <= throttle && elapsed(aside.since, now) < TOO_HOT_RETRY;
-        snapshot.find(&aside.partition).is_some() && aside.outruns.is_none_or(still_too_hot)
+        let still_too_busy = |throttle| fastest <= throttle && elapsed(aside.since, now) < TOO_BUSY_RETRY;
+        snapshot.find(&aside.partition).is_some() && aside.outruns.is_none_or(still_too_busy)
     });
     let token =
         settings.resume.as_ref().filter(|&token| memory.resumed.as_ref().is_none_or(|(seen, _)| seen != token))?;

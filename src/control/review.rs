@@ -5,13 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
-use super::{Situation, agenda::Work};
+use super::{agenda::Work, situation::Situation};
 use crate::model::{
     ids::{PlanName, named},
-    plan::{Kind, Plan},
+    plan::{Kind, Move, Plan},
     progress::{Phase, PlanRecord},
     rules::Rules,
     settings::{Mode, Settings},
+    snapshot::Snapshot,
     units::{elapsed, span},
 };
 
@@ -28,22 +29,38 @@ pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {
     settings.mode == Mode::Auto || settings.mode == Mode::Manual && settings.auto_approve.contains(&kind)
 }
 
+/// A repair that only empties drained brokers is still the drain that the policy lets run unasked.
+pub fn is_unattended(plan: &Plan, settings: &Settings) -> bool {
+    let drains =
+        |planned: &Move| planned.from.iter().any(|id| settings.rules.drain.contains(id) && !planned.to.contains(id));
+    needs_no_approval(plan.kind, settings)
+        || plan.kind == Kind::Repair && needs_no_approval(Kind::Drain, settings) && plan.moves.iter().all(drains)
+}
+
 pub fn is_approved_by_person(record: &PlanRecord, settings: &Settings) -> bool {
     record.status.approved_at.is_some() || record.asked.approve || settings.approved_plan.as_ref() == Some(&record.name)
 }
 
 /// Why a waiting plan must make way for a new one. Metrics are never a reason.
-pub fn outdated(record: &PlanRecord, plan: &Plan, situation: &Situation) -> Option<String> {
-    let Situation { snapshot, settings, now, losses, .. } = *situation;
+pub fn outdated(record: &PlanRecord, situation: &Situation, agenda: &[Work]) -> Option<String> {
+    let Situation { settings, now, .. } = *situation;
     if elapsed(record.created_at, now) >= settings.plan_ttl {
         return Some(format!("it did not start within {} (planTTL)", span(settings.plan_ttl)));
     }
     if record.origin.rules_digest != rules_digest(&settings.rules) {
         return Some("the policy's goals or rules have changed".into());
     }
-    if record.kind == Kind::Repair && record.origin.brokers != &losses.brokers | &losses.dirs {
-        return Some("the set of lost brokers has changed".into());
+    match agenda.iter().find(|work| work.kind == record.kind) {
+        _ if record.kind != Kind::Repair => None,
+        None => Some("no disk is past its limit any more, and nothing is lost".into()),
+        Some(work) if work.brokers != record.origin.brokers => Some("the set of lost brokers has changed".into()),
+        Some(work) => {
+            (work.trigger != record.origin.trigger).then(|| format!("its cause has changed: {}", work.trigger))
+        }
     }
+}
+
+pub fn changed_partition(plan: &Plan, snapshot: &Snapshot) -> Option<String> {
     let changed = plan.moves.iter().find(|planned| {
         let found = snapshot.find(&planned.id());
         !found.is_some_and(|(topic, partition)| topic.id == planned.topic_id && partition.replicas == planned.from)
@@ -53,18 +70,24 @@ pub fn outdated(record: &PlanRecord, plan: &Plan, situation: &Situation) -> Opti
 
 /// Why a running plan no longer answers the request that it was made for.
 pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Work]) -> Option<String> {
-    let (rules, losses) = (&situation.settings.rules, situation.losses);
+    let (rules, losses) = (&situation.settings.rules, &situation.facts.losses);
     let requested = match record.kind {
-        Kind::Repair => &(&losses.brokers | &losses.dirs),
+        Kind::Repair => &(&(&losses.brokers | &losses.dirs) | &losses.drained),
         Kind::Demote => &rules.demote,
         Kind::Drain => &rules.drain,
         Kind::Fill | Kind::Leadership | Kind::Balance => return None,
     };
-    let withdrawn = &(&record.origin.brokers - requested) & situation.holders;
+    let withdrawn = &(&record.origin.brokers - requested) & &situation.facts.holders;
     if !withdrawn.is_empty() {
         return Some(format!("{} of {} is no longer called for", record.kind, named(&withdrawn)));
     }
-    let added = &agenda.iter().find(|work| work.kind == record.kind)?.brokers - &record.origin.brokers;
+    let mut added = &agenda.iter().find(|work| work.kind == record.kind)?.brokers - &record.origin.brokers;
+    // Those have a repair of their own, or will once the urgent drain has ended.
+    if record.kind == Kind::Drain {
+        let is_urgent =
+            rules.max_bytes_per_plan.is_some() && record.origin.brokers.is_subset(&situation.settings.urgent_drain);
+        added.retain(|id| !losses.drained.contains(id) && (!is_urgent || situation.settings.urgent_drain.contains(id)));
+    }
     (!added.is_empty()).then(|| format!("{} is now called for on {} too", record.kind, named(&added)))
 }
 

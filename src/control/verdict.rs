@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::{Situation, signals::first_client};
+use super::{gates::first_in, situation::Situation};
 use crate::{
     load::Assessment,
     model::{
@@ -29,19 +29,19 @@ const WORTHWHILE_GAIN: f64 = 0.02;
 const HOW_TO_RESUME: &str = "routine work waits until the annotation evenkeel.dev/resume gets a new value";
 
 /// What a plan whose moves have ended still waits for. It closes all the same once the stall deadline has passed.
-pub fn unsettled(situation: &Situation, plan: &Plan, landed_at: Timestamp, signals: &[Signal]) -> Option<String> {
+pub fn unsettled(situation: &Situation, plan: &Plan, since: Timestamp, signals: &[Signal]) -> Option<String> {
     let window = situation.settings.metrics.filter(|_| plan.uses_traffic()).map(|metrics| metrics.window);
-    let waited = elapsed(landed_at, situation.now);
+    let waited = elapsed(since, situation.now);
     if waited >= window.unwrap_or_default() + situation.settings.execution.stall_deadline {
         return None;
     }
-    if window.is_some_and(|window| waited < window) {
+    if window.is_some() && (situation.awaits_traffic() || !situation.has_traffic_since(since)) {
         return Some("the metrics window has yet to pass the last move".into());
     }
-    if plan.kind.is_routine() && situation.health.has_fault() {
-        return Some(situation.health.describe());
+    if plan.kind.is_routine() && situation.facts.health.has_fault() {
+        return Some(situation.facts.health.describe());
     }
-    first_client(signals, SignalState::Breached).map(|signal| signal.message.clone())
+    first_in(signals, SignalState::Breached).map(|signal| signal.message.clone())
 }
 
 pub fn results(plan: &Plan, measured: &Assessment) -> Vec<GoalResult> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+pub use crate::model::signals::MetricsError;
 use crate::model::{
     admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
     ids::{ClusterId, PlanName},
@@ -18,7 +19,7 @@ use crate::model::{
 /// No byte of a write leaves for Kafka later than this after the call. A claim outlasts it.
 pub const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub trait Cluster: Send + Sync {
+pub trait Cluster: Send + Sync + 'static {
     /// Everything but traffic, with the cluster id. Reassignments are listed after the metadata is read, and a listed
     /// partition takes its replicas from the list. A broker that does not answer is marked down, and costs little time.
     fn observe(&self) -> impl Future<Output = Result<Snapshot, ClusterError>> + Send;
@@ -38,17 +39,7 @@ pub trait Cluster: Send + Sync {
     fn read_groups(&self, source: &GateSource) -> impl Future<Output = Reading> + Send;
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum MetricsError {
-    /// No usable answer; the message names the address.
-    #[error("{0}")]
-    Unreachable(String),
-    /// It answers, but its series cannot be used; the message says what was tried.
-    #[error("{0}")]
-    Unusable(String),
-}
-
-pub trait Metrics: Send + Sync {
+pub trait Metrics: Send + Sync + 'static {
     /// Writes lasting and recent traffic into every partition, or into none if any broker's is unknown, and adds
     /// CPU use, the peak and warnings.
     fn measure(
@@ -94,7 +85,7 @@ pub trait Store: Send + Sync {
     /// Takes or keeps the right to act. Called before every write to Kafka, so it is cheap while held.
     fn claim(&self, cluster: &ClusterId) -> impl Future<Output = Result<Claim, StoreError>> + Send;
 
-    /// Gives the right up, if it is held. Called on every turn that only observes.
+    /// Gives the right up, if it is held. Called on every pass that only observes.
     fn release(&self) -> impl Future<Output = ()> + Send;
 
     fn load_journal(&self, cluster: &ClusterId) -> impl Future<Output = Result<Option<Journal>, StoreError>> + Send;
@@ -118,17 +109,23 @@ pub trait Store: Send + Sync {
     /// Called only when the status has changed. A plan that is gone is no error.
     fn save_status(&self, name: &PlanName, status: &PlanStatus) -> impl Future<Output = Result<(), StoreError>> + Send;
 
+    /// Takes back the request to roll a plan back, so that it can be made again.
+    fn withdraw_rollback(&self, name: &PlanName) -> impl Future<Output = Result<(), StoreError>> + Send;
+
     /// Prunes a plan, or lets go of one that is being deleted. Nothing of it is in flight.
     fn remove_plan(&self, name: &PlanName) -> impl Future<Output = Result<(), StoreError>> + Send;
 }
 
-pub trait Clock: Send + Sync {
+pub trait Clock: Clone + Send + Sync + 'static {
     fn now(&self) -> Timestamp;
 
-    /// Only ever raced against a slow call, so that throttles are looked after meanwhile.
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send;
+
+    /// Runs a task beside the loop.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static);
 }
 
+#[derive(Clone, Copy)]
 pub struct SystemClock;
 
 impl Clock for SystemClock {
@@ -138,5 +135,9 @@ impl Clock for SystemClock {
 
     async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(task);
     }
 }

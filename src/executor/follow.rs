@@ -1,303 +1,287 @@
-//! Follows each move in flight to its end: landed, cancelled, or taken out of our hands.
+//! Follows each move in flight, step by step, until it has ended or has been taken out of our hands.
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::{
-    Effects, Scene, Watches,
-    outcome::{self, Outcome},
-    progress::copied,
-    room,
-    route::is_in_sync,
+    context::{Context, ExecutorReport},
+    dirs,
+    exit::{self, MoveEnd, finish},
+    room, split,
+    watch::{Watch, Watches},
 };
 use crate::model::{
-    admin::Write,
-    ids::{BrokerId, named},
-    journal::{ActiveMove, Journal, MoveIntent, StepState},
-    plan::DirMove,
+    admin::{LogEnds, Write},
+    ids::BrokerId,
+    journal::{ActiveMove, DaySpend, Journal, MoveIntent, StepState},
     snapshot::{Partition, Storage, Topic},
-    units::{Bytes, elapsed, span},
+    units::{elapsed, span},
 };
 
-/// How long metadata may disagree with the controller before we believe it.
-const METADATA_LAG: Duration = Duration::from_secs(15);
 /// Past this, a leader that has not been elected is left to later `Leadership` work.
 const ELECTION_DEADLINE: Duration = Duration::from_secs(60);
 
-#[derive(Debug, Default)]
-pub struct Watch {
-    /// The smallest gap to the leader so far, and when it was reached. Size alone would mislead: a copy that falls
-    /// ever further behind still grows.
-    closest: Option<(Bytes, Timestamp)>,
-    /// The brokers that were down at the last look, and whether the copy lacked a source.
-    absent: (Vec<BrokerId>, bool),
-    unexplained_since: Option<Timestamp>,
-}
-
-/// What becomes of a flight on this turn.
-enum Next {
-    Stay,
-    End(Outcome),
-    /// The move has failed, and the flight goes on to clean up after it.
-    Fail(Outcome),
-}
-
-pub fn follow(journal: &mut Journal, watches: &mut Watches, scene: &Scene, effects: &mut Effects) {
-    journal.memory.freeing.retain(|freeing| freeing.until > scene.now);
-    for mut flight in std::mem::take(&mut journal.flights) {
-        let mut watch = watches.flights.remove(&flight.partition).unwrap_or_default();
-        // It may be left from an earlier flight of the partition, which ended elsewhere or under another replica.
-        watch.closest.take_if(|(_, at)| *at < flight.since);
-        watch.unexplained_since.take_if(|since| *since < flight.since);
-        let index = flight.index();
-        let next = match scene.snapshot.find(&flight.partition) {
-            Some((topic, partition)) if flight.topic_id.is_none() || topic.id == flight.topic_id => {
-                let (flight, watch) = (&mut flight, &mut watch);
-                Follower { flight, watch, topic, partition, scene, journal, effects }.follow()
+pub fn follow(
+    journal: &mut Journal,
+    watches: &mut Watches,
+    ends: &LogEnds,
+    context: &Context,
+    report: &mut ExecutorReport,
+) {
+    let mut earlier = std::mem::take(&mut watches.moves);
+    // The others stay in the journal meanwhile, since a repair counts the room that they take.
+    for _ in 0..journal.moves.len() {
+        let mut active = journal.moves.remove(0);
+        let watch = earlier.remove(&active.partition).unwrap_or_default();
+        let watch = watches.moves.entry(active.partition.clone()).or_insert(watch);
+        let end = match exit::find(&active, context) {
+            Some((topic, partition)) => {
+                split::note_log_ends(watch, &active, partition, ends, context);
+                Follower { active: &mut active, watch, topic, partition, context, journal, report }.follow()
             }
-            _ => Next::End(Outcome::Dropped("its topic was deleted".into())),
+            None => Some(MoveEnd::deleted()),
         };
-        let (stays, outcome) = match next {
-            Next::Stay => (true, None),
-            Next::End(outcome) => (false, Some(outcome)),
-            Next::Fail(outcome) => (true, Some(outcome)),
-        };
-        if let Some(outcome) = outcome {
-            outcome::record(journal, index, &flight.partition, outcome, scene.now, &mut effects.notices);
+        if matches!(active.state, StepState::Accepted | StepState::Cancelling) {
+            charge(&mut active, journal, context);
         }
-        if stays {
-            watches.flights.insert(flight.partition.clone(), watch);
-            journal.flights.push(flight);
+        match end {
+            Some(end) => finish(active, end, journal, context, report),
+            None => journal.moves.push(active),
         }
+    }
+    watches.moves.retain(|id, _| journal.moves.iter().any(|active| active.partition == *id));
+}
+
+/// A step counts against the day's budget once, when Kafka has taken it.
+fn charge(active: &mut ActiveMove, journal: &mut Journal, context: &Context) {
+    if let Some(bytes) = active.uncharged.take() {
+        let day = context.gates.today;
+        journal.memory.spent = Some(DaySpend { day, bytes: journal.memory.spent_on(day) + bytes });
     }
 }
 
+/// Each method returns how the move has ended, if it has.
 struct Follower<'a> {
-    flight: &'a mut ActiveMove,
+    active: &'a mut ActiveMove,
     watch: &'a mut Watch,
     topic: &'a Topic,
     partition: &'a Partition,
-    scene: &'a Scene<'a>,
+    context: &'a Context<'a>,
     journal: &'a mut Journal,
-    effects: &'a mut Effects,
+    report: &'a mut ExecutorReport,
 }
 
 impl Follower<'_> {
-    fn follow(&mut self) -> Next {
-        match (self.flight.leg, self.flight.dirs.clone()) {
-            (StepState::Resting | StepState::Cleared, _) => self.on_the_ground(),
+    fn follow(&mut self) -> Option<MoveEnd> {
+        if !matches!(self.active.state, StepState::Cleared | StepState::Sent) {
+            self.watch.trying_since = None;
+        }
+        self.settle_replacement();
+        match (self.active.state, self.active.dirs.clone()) {
+            (StepState::Resting | StepState::Cleared, _) => self.between_steps(),
             (StepState::Electing, _) => self.elect(),
-            (StepState::Warming, _) if self.in_leg_for() < self.scene.execution.warm_up => Next::Stay,
-            (StepState::Warming, _) => Next::End(Outcome::Done),
-            (_, Some(dirs)) => self.between_dirs(&dirs),
-            _ if self.flight.is_listed(self.partition) => self.listed(),
-            _ if self.partition.moving.is_some() => taken_over(),
-            _ if self.partition.replicas == self.flight.to => self.land(),
-            _ => self.neither_listed_nor_landed(),
+            (StepState::Warming, _) if self.in_state_for() < self.context.settings.execution.warm_up => None,
+            (StepState::Warming, _) => Some(MoveEnd::Done),
+            (_, Some(dirs)) => {
+                dirs::follow(self.active, &dirs, self.partition, self.watch, self.journal, self.context, self.report)
+            }
+            _ if self.active.is_listed(self.partition) => self.listed(),
+            _ if self.partition.moving.is_none() && self.partition.replicas == self.active.to => self.complete_step(),
+            _ => self.neither_listed_nor_complete(),
         }
     }
 
-    fn in_leg_for(&self) -> Duration {
-        elapsed(self.flight.since, self.scene.now)
+    fn in_state_for(&self) -> Duration {
+        elapsed(self.active.since, self.context.now)
     }
 
-    fn on_the_ground(&mut self) -> Next {
-        if self.partition.moving.is_none() && self.partition.replicas == self.flight.from {
+    /// A target that was sent over our own has either been taken, or the earlier one stands.
+    fn settle_replacement(&mut self) {
+        let active = &mut *self.active;
+        if self.partition.target().eq(active.to.iter().copied()) {
+            active.replaced = None;
+        } else if !active.may_land_late(self.context.now)
+            && let Some(first) = active.replaced.take()
+        {
+            active.then = Some(std::mem::replace(&mut active.to, first));
+            active.unanswered = None;
+        }
+    }
+
+    fn between_steps(&mut self) -> Option<MoveEnd> {
+        let (active, now) = (&mut *self.active, self.context.now);
+        if let Some(why) = active.refusal.take() {
+            return Some(MoveEnd::StalledOrRefused(why));
+        }
+        if self.partition.moving.is_none() && self.partition.replicas == active.from {
             self.watch.unexplained_since = None;
-        } else if self.partition.moving.is_some() || self.is_unexplained_for_long() {
-            return taken_over();
+        } else if self.partition.moving.is_some() || self.watch.is_unexplained_for_long(now) {
+            return Some(MoveEnd::taken_over());
         }
-        let unwanted = matches!(self.flight.errand, MoveIntent::Finish | MoveIntent::Abort);
-        if unwanted && !self.flight.is_short_of_replicas() { Next::End(Outcome::Done) } else { Next::Stay }
+        let deadline = self.context.settings.execution.stall_deadline;
+        if active.state == StepState::Cleared && elapsed(*self.watch.trying_since.get_or_insert(now), now) >= deadline {
+            self.watch.trying_since = None;
+            return Some(MoveEnd::Failed(format!(
+                "Kafka did not take its configs or its request in {}",
+                span(deadline)
+            )));
+        }
+        let is_unwanted = match active.intent {
+            MoveIntent::Abort => true,
+            MoveIntent::Finish => !active.is_between_halves(),
+            MoveIntent::Planned | MoveIntent::Restore | MoveIntent::Repair => false,
+        };
+        is_unwanted.then_some(MoveEnd::Stopped)
     }
 
-    fn is_unexplained_for_long(&mut self) -> bool {
-        elapsed(*self.watch.unexplained_since.get_or_insert(self.scene.now), self.scene.now) >= METADATA_LAG
-    }
-
-    fn listed(&mut self) -> Next {
+    fn listed(&mut self) -> Option<MoveEnd> {
+        let (active, context) = (&mut *self.active, self.context);
         self.watch.unexplained_since = None;
-        if self.flight.leg == StepState::Sent {
-            self.flight.enter(StepState::Accepted, self.scene.now);
+        if active.state == StepState::Sent {
+            active.unanswered = None;
+            active.enter(StepState::Accepted, context.now);
         }
-        let given_up = self.flight.leg == StepState::Cancelling || self.flight.errand == MoveIntent::Abort;
-        let failure = if given_up { None } else { self.stall() };
-        if !(given_up || failure.is_some()) || !self.can_cancel() {
-            return Next::Stay;
+        let stall = self.watch.stall(active, self.partition, context);
+        if self.watch.has_gained {
+            active.blocked = None;
         }
-        if self.flight.leg != StepState::Cancelling {
-            self.flight.errand = MoveIntent::Abort;
-            self.flight.enter(StepState::Cancelling, self.scene.now);
-        }
-        self.effects.writes.push(Write::Cancel { partition: self.flight.partition.clone() });
-        failure.map_or(Next::Stay, Next::Fail)
-    }
-
-    /// Kafka never checks this, and with ZooKeeper a cancel can delete the only copy in sync.
-    fn can_cancel(&self) -> bool {
-        let original = &self.flight.from;
-        let in_sync = original.iter().filter(|&&broker| is_in_sync(self.scene.snapshot, self.partition, broker));
-        in_sync.count() >= self.topic.needed_in_sync(original.len())
-    }
-
-    fn stall(&mut self) -> Option<Outcome> {
-        let Scene { snapshot, now, lost, execution, .. } = *self.scene;
-        let needed = self.flight.to.iter().copied();
-        let down: Vec<BrokerId> = needed.filter(|&broker| !snapshot.is_up(broker)).collect();
-        if let Some(broker) = down.iter().find(|broker| lost.contains(broker)) {
-            return Some(Outcome::Failed(format!("broker {broker} is lost")));
-        }
-        // A leader that has just died is still listed, but has no log to measure the gap to.
-        let has_source = self.partition.leader().is_some_and(|leader| self.partition.log_on(leader).is_some());
-        let any_down = !down.is_empty() || !has_source;
-        // A broker that goes has the whole deadline to return. The gap grows meanwhile, so the copy is then judged afresh.
-        let absent = (down.clone(), !has_source);
-        if self.watch.absent != absent {
-            (self.watch.absent, self.watch.closest) = (absent, None);
-        }
-        let gap = self.partition.size_bytes.unwrap_or_default() - copied(self.flight, self.partition);
-        let (closest, at) = self.watch.closest.get_or_insert((gap, now));
-        if gap < *closest && !any_down {
-            (*closest, *at) = (gap, now);
-        }
-        if elapsed(*at, now) < execution.stall_deadline {
+        let is_unwanted = active.state == StepState::Cancelling || active.intent == MoveIntent::Abort;
+        if is_unwanted && exit::can_cancel(active, self.topic, self.partition, context) {
+            active.blocked = None;
+            exit::cancel(active, self.partition, self.journal, context, self.report);
             return None;
         }
-        let stalled = format!("its copy gained nothing for {}", span(execution.stall_deadline));
-        Some(match down[..] {
-            [] if any_down => Outcome::Failed(format!("{stalled} while the partition was offline")),
-            [] => Outcome::Struck(format!("{stalled}, {gap} behind its leader")),
-            _ => Outcome::Failed(format!("{stalled} with {} down", named(&down))),
-        })
+        // What can be done about a move that has stalled is judged again for as long as it waits for a broker.
+        let waits = active.waits_for(context.snapshot).next().is_some();
+        let is_redirected = active.state == StepState::Cancelling && active.intent == MoveIntent::Repair;
+        if stall.is_some() || is_redirected || active.blocked.is_some() && waits {
+            return stall.or(Some(MoveEnd::Stopped));
+        }
+        self.leave_the_dead_behind();
+        None
     }
 
-    fn land(&mut self) -> Next {
-        let now = self.scene.now;
-        if self.flight.storage == Storage::Shared {
-            return self.land_on_shared_storage();
+    /// Most versions of Kafka complete no reassignment while a replica that stays is out of sync. If that replica was
+    /// to go in the second one anyway, the second is sent over the first.
+    fn leave_the_dead_behind(&mut self) {
+        let (active, partition, context) = (&mut *self.active, self.partition, self.context);
+        let Some(then) = active.then.clone().filter(|then| then.len() < active.to.len()) else { return };
+        let is_due = active.state == StepState::Accepted
+            && self.watch.is_caught_up
+            && !active.is_between_halves()
+            && !active.may_land_late(context.now)
+            && active.to.iter().all(|broker| match then.contains(broker) {
+                true => context.is_in_sync(partition, *broker),
+                false => !partition.isr().contains(broker),
+            });
+        if is_due {
+            active.replaced = Some(std::mem::replace(&mut active.to, then.clone()));
+            (active.then, active.unanswered) = (None, Some(context.now));
+            let partition = active.partition.clone();
+            self.report.writes.push(Write::Reassign { partition, replicas: then, keeps_factor: false });
         }
+    }
+
+    fn complete_step(&mut self) -> Option<MoveEnd> {
+        let now = self.context.now;
+        if self.active.state == StepState::Sent {
+            self.active.unanswered = None;
+        }
+        // A cancel that arrives late would hit the next step.
+        if self.active.state == StepState::Cancelling && self.active.may_land_late(now) {
+            return None;
+        }
+        if self.active.storage == Storage::Shared {
+            return self.complete_on_shared_storage();
+        }
+        charge(self.active, self.journal, self.context);
+        let (active, memory) = (&mut *self.active, &mut self.journal.memory);
         let size = self.partition.size_bytes.unwrap_or_default();
-        if self.flight.adding().is_some() {
-            self.journal.memory.bytes_moved += size;
-        }
-        for &broker in self.flight.from.iter().filter(|broker| !self.flight.to.contains(broker)) {
-            room::note_freed(&mut self.journal.memory, broker, size, now);
-        }
-        self.journal.memory.last_moved_at = Some(now);
-        *self.watch = Watch::default();
-        self.flight.from.clone_from(&self.flight.to);
-        self.flight.dir = None;
-        if self.flight.from == self.flight.goal {
-            self.flight.enter(StepState::Electing, now);
-            self.elect()
+        if active.adding().is_some() {
+            memory.bytes_moved += size;
         } else {
-            self.flight.enter(StepState::Resting, now);
-            self.on_the_ground()
+            active.then = None;
         }
+        for &(broker, volume) in active.leaving.iter().filter(|(broker, _)| !active.to.contains(broker)) {
+            room::note_freed(memory, broker, volume, size, now);
+        }
+        memory.last_moved_at = Some(now);
+        active.from.clone_from(&active.to);
+        active.forget_step();
+        (active.since, active.has_changed, active.blocked) = (now, true, None);
+        let (leader_end, is_caught_up) = (self.watch.leader_end, self.watch.is_caught_up);
+        *self.watch = Watch::default();
+        (self.watch.leader_end, self.watch.is_caught_up) = (leader_end, is_caught_up);
+        if active.from != active.goal {
+            return self.between_steps();
+        }
+        active.enter(StepState::Electing, now);
+        self.elect()
     }
 
     /// The replicas look finished before there is a leader, and an election would name it before it can serve.
-    fn land_on_shared_storage(&mut self) -> Next {
-        if self.partition.leader().is_some_and(|leader| self.flight.to.contains(&leader)) {
-            self.journal.memory.last_moved_at = Some(self.scene.now);
-            self.flight.from.clone_from(&self.flight.to);
-            self.flight.enter(StepState::Warming, self.scene.now);
-        } else if self.in_leg_for() >= self.scene.execution.stall_deadline {
-            return Next::End(Outcome::Struck("its new leader never began to serve".into()));
+    fn complete_on_shared_storage(&mut self) -> Option<MoveEnd> {
+        if self.partition.leader().is_some_and(|leader| self.active.to.contains(&leader)) {
+            self.journal.memory.last_moved_at = Some(self.context.now);
+            self.active.from.clone_from(&self.active.to);
+            self.active.has_changed = true;
+            self.active.enter(StepState::Warming, self.context.now);
+        } else if self.in_state_for() >= self.context.settings.execution.stall_deadline {
+            return Some(MoveEnd::StalledOrRefused("its new leader never began to serve".into()));
         }
-        Next::Stay
+        None
     }
 
-    fn elect(&mut self) -> Next {
-        let Some(&preferred) = self.flight.goal.first() else { return Next::End(Outcome::Done) };
-        if self.partition.leader() == Some(preferred) || self.scene.rules.demote.contains(&preferred) {
-            self.journal.memory.last_moved_at = Some(self.scene.now);
-            return Next::End(Outcome::Done);
+    fn elect(&mut self) -> Option<MoveEnd> {
+        let Some(&preferred) = self.active.goal.first() else { return Some(MoveEnd::Done) };
+        if self.partition.leader() == Some(preferred) || self.context.rules.demote.contains(&preferred) {
+            self.journal.memory.last_moved_at = Some(self.context.now);
+            return Some(MoveEnd::Done);
         }
         if self.partition.moving.is_some() {
-            return taken_over();
+            return Some(MoveEnd::taken_over());
         }
-        if self.in_leg_for() >= ELECTION_DEADLINE {
-            let why = format!("its replicas are in place, but broker {preferred} could not be elected");
-            return Next::End(Outcome::Dropped(why));
+        if self.in_state_for() >= ELECTION_DEADLINE {
+            return Some(MoveEnd::Dropped(format!(
+                "its replicas are in place, but broker {preferred} could not be elected"
+            )));
         }
-        if self.partition.replicas == self.flight.goal && is_in_sync(self.scene.snapshot, self.partition, preferred) {
-            self.effects.writes.push(Write::Elect { partition: self.flight.partition.clone() });
+        if self.partition.replicas == self.active.goal && self.context.is_in_sync(self.partition, preferred) {
+            self.report.writes.push(Write::Elect { partition: self.active.partition.clone() });
         }
-        Next::Stay
+        None
     }
 
-    /// Metadata lags, a request was lost, or the move was cancelled.
-    fn neither_listed_nor_landed(&mut self) -> Next {
-        let (replicas, from) = (&self.partition.replicas, &self.flight.from);
-        let as_before = replicas == from;
-        let reordered = !as_before && replicas.len() == from.len() && replicas.iter().all(|b| from.contains(b));
-        if self.flight.leg == StepState::Cancelling && reordered {
-            // A cancel brings back the set of replicas, but not their order.
-            self.flight.goal = std::mem::replace(&mut self.flight.from, replicas.clone());
-            self.flight.to.clone_from(&self.flight.from);
-            self.flight.errand = MoveIntent::Restore;
-            self.flight.enter(StepState::Resting, self.scene.now);
-            *self.watch = Watch::default();
-            return Next::Stay;
+    /// Metadata lags, a request was lost or is late, the move was cancelled, or someone else has moved the partition.
+    fn neither_listed_nor_complete(&mut self) -> Option<MoveEnd> {
+        let (active, now, replicas) = (&mut *self.active, self.context.now, &self.partition.replicas);
+        let is_old = |broker: &BrokerId| active.from.contains(broker);
+        let as_before =
+            self.partition.moving.is_none() && replicas.len() == active.from.len() && replicas.iter().all(is_old);
+        let is_cancelled = active.state == StepState::Cancelling && as_before;
+        if is_cancelled && active.replaced.is_none() {
+            active.unanswered = None;
         }
-        if !self.is_unexplained_for_long() {
-            return Next::Stay;
+        let is_reordered = as_before && *replicas != active.from;
+        let is_plain = self.partition.moving.is_some() || is_cancelled && is_reordered;
+        if !(is_plain || self.watch.is_unexplained_for_long(now)) || active.may_land_late(now) {
+            return None;
         }
-        match self.flight.leg {
-            StepState::Cancelling if as_before => Next::End(Outcome::Done),
-            StepState::Sent if as_before => self.try_again(),
-            _ => taken_over(),
+        if active.state == StepState::Sent && *replicas == active.from && as_before {
+            self.watch.unexplained_since = None;
+            (active.state, active.unanswered, active.uncharged) = (StepState::Cleared, None, None);
+            return self.between_steps();
         }
-    }
-
-    fn try_again(&mut self) -> Next {
+        if !is_cancelled {
+            return Some(MoveEnd::taken_over());
+        }
+        // A cancel brings back the set of replicas, but not their order.
+        let order = std::mem::replace(&mut active.from, replicas.clone());
+        active.forget_step();
+        active.since = now;
         *self.watch = Watch::default();
-        self.flight.enter(StepState::Cleared, self.scene.now);
-        self.on_the_ground()
-    }
-
-    /// Such a move is never listed: its second log is all that shows.
-    fn between_dirs(&mut self, dirs: &DirMove) -> Next {
-        if !self.partition.replicas.contains(&dirs.broker) {
-            return taken_over();
+        if is_reordered && active.intent != MoveIntent::Repair && !active.is_between_halves() {
+            (active.goal, active.intent) = (order, MoveIntent::Restore);
         }
-        let building = self.partition.logs.iter().any(|log| log.broker == dirs.broker && log.future);
-        let cancelling = self.flight.leg == StepState::Cancelling;
-        match room::dir_of(self.scene.snapshot, self.partition, dirs.broker).filter(|_| !building) {
-            Some(dir) if *dir == dirs.to => {
-                self.journal.memory.bytes_moved += self.partition.size_bytes.unwrap_or_default();
-                Next::End(Outcome::Done)
-            }
-            Some(_) if cancelling => Next::End(Outcome::Done),
-            Some(_) if self.is_unexplained_for_long() => match self.flight.leg {
-                StepState::Sent => self.try_again(),
-                _ => Next::End(Outcome::Struck(format!("broker {} gave up the move between its dirs", dirs.broker))),
-            },
-            Some(_) => Next::Stay,
-            None if cancelling && self.scene.lost.contains(&dirs.broker) => Next::End(Outcome::Done),
-            None => {
-                self.watch.unexplained_since = None;
-                let failure = if cancelling { None } else { self.stall() };
-                if failure.is_some() {
-                    self.flight.errand = MoveIntent::Abort;
-                    self.flight.enter(StepState::Cancelling, self.scene.now);
-                }
-                if self.flight.leg == StepState::Cancelling && building {
-                    let partition = self.flight.partition.clone();
-                    self.effects.writes.push(Write::PlaceInDir {
-                        partition,
-                        broker: dirs.broker,
-                        dir: dirs.from.clone(),
-                    });
-                }
-                failure.map_or(Next::Stay, Next::Fail)
-            }
-        }
+        self.between_steps()
     }
-}
-
-fn taken_over() -> Next {
-    Next::End(Outcome::Dropped("someone else has changed or cancelled its reassignment".into()))
 }

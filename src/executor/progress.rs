@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     ids::BrokerId,
-    journal::{ActiveMove, ChangeState, Journal},
+    journal::{ActiveMove, Direction, Journal, Run},
     plan::Move,
     progress::Progress,
     snapshot::{Partition, Snapshot},
@@ -22,67 +22,67 @@ const SPEED_SPAN: Duration = Duration::from_secs(60);
 const SHORTEST_SPEED_SPAN: Duration = Duration::from_secs(3);
 
 /// The size of the log that the present step builds.
-pub fn copied(flight: &ActiveMove, partition: &Partition) -> Bytes {
-    let is_new = |broker, future| Some(broker) == flight.receiver() && future == flight.dirs.is_some();
+pub fn copied(active: &ActiveMove, partition: &Partition) -> Bytes {
+    let is_new = |broker, future| Some(broker) == active.receiver() && future == active.dirs.is_some();
     partition.logs.iter().find(|log| is_new(log.broker, log.future)).map_or(Bytes(0), |log| log.size_bytes)
 }
 
 /// A share of the planned bytes, since the partition may have grown, and a tiered replica may need less than its leader.
-fn share_done(flight: &ActiveMove, planned: &Move, snapshot: &Snapshot) -> Bytes {
-    let Some((_, partition)) = snapshot.find(&flight.partition) else { return Bytes(0) };
-    let size = partition.size_bytes.unwrap_or_default().0.max(1);
-    let this_step = (copied(flight, partition).0 as f64 / size as f64).min(1.0);
-    let steps_done = planned.gained().filter(|broker| flight.from.contains(broker)).count();
+fn share_done(planned: &Move, replicas: &[BrokerId], this_step: f64) -> Bytes {
+    let steps_done = planned.gained().filter(|broker| replicas.contains(broker)).count();
     let share = (steps_done as f64 + this_step) / planned.gained().count().max(1) as f64;
     Bytes((planned.bytes.0 as f64 * share.min(1.0)) as u64)
 }
 
-pub fn progress(journal: &Journal, moves: &[Move], snapshot: &Snapshot) -> Progress {
+pub fn progress(run: &Run, moves: &[Move], journal: &Journal, snapshot: &Snapshot) -> Progress {
     let mut progress = Progress::default();
-    let Some(run) = &journal.run else { return progress };
-    for (index, planned) in moves.iter().enumerate().filter(|&(index, _)| !run.skipped.contains(index)) {
+    let own = journal.moves.iter().filter(|active| active.plan == run.plan && active.direction == run.direction);
+    let active: BTreeMap<_, _> = own.filter_map(|active| Some((active.position?, active))).collect();
+    let partial: BTreeMap<_, _> = run.changes.partial.iter().map(|left| (&left.partition, &left.replicas)).collect();
+    for (position, planned) in moves.iter().enumerate().filter(|&(position, _)| !run.skipped.contains(position)) {
+        let on_the_way = || match active.get(&position).filter(|_| !run.has_ended(position)) {
+            Some(active) => share_done(planned, &active.from, share_copied(active, snapshot)),
+            None if partial.is_empty() || run.direction == Direction::Back => Bytes(0),
+            None => partial.get(&planned.id()).map_or(Bytes(0), |replicas| share_done(planned, replicas, 0.0)),
+        };
+        let bytes_done = if run.done.contains(position) { planned.bytes } else { on_the_way() };
         progress.moves_total += 1;
-        if run.dropped.contains(index) {
-            progress.moves_dropped += 1;
-            continue;
-        }
-        progress.bytes_total += planned.bytes;
-        if run.done.contains(index) {
-            progress.moves_done += 1;
-            progress.bytes_done += planned.bytes;
-        }
-    }
-    for flight in &journal.flights {
-        if let Some(planned) = flight.index().and_then(|index| moves.get(index)) {
-            progress.moves_in_flight += 1;
-            progress.bytes_done += share_done(flight, planned, snapshot);
-        }
+        progress.moves_done += u64::from(run.done.contains(position));
+        progress.moves_dropped += u64::from(run.dropped.contains(position));
+        progress.moves_in_flight += u64::from(active.contains_key(&position) && !run.has_ended(position));
+        progress.bytes_total += if run.dropped.contains(position) { bytes_done } else { planned.bytes };
+        progress.bytes_done += bytes_done;
     }
     progress
 }
 
-/// The steps that Kafka is working on.
+fn share_copied(active: &ActiveMove, snapshot: &Snapshot) -> f64 {
+    let Some((_, partition)) = snapshot.find(&active.partition) else { return 0.0 };
+    (copied(active, partition).0 as f64 / partition.size_bytes.unwrap_or_default().0.max(1) as f64).min(1.0)
+}
+
+/// The steps that Kafka is working on, or may yet take.
 pub fn in_flight(journal: &Journal, snapshot: &Snapshot) -> Vec<MoveInFlight> {
-    let describe = |flight: &ActiveMove| {
-        let (_, partition) = snapshot.find(&flight.partition)?;
-        let bytes_total = flight.receiver().and(partition.size_bytes).unwrap_or_default();
-        Some(MoveInFlight {
-            partition: flight.partition.clone(),
-            from: flight.from.clone(),
-            to: flight.to.clone(),
-            bytes_done: copied(flight, partition).min(bytes_total),
+    let describe = |active: &ActiveMove| {
+        let partition = snapshot.find(&active.partition).map(|(_, partition)| partition);
+        let bytes_total = active.receiver().and(partition.and_then(|it| it.size_bytes)).unwrap_or_default();
+        MoveInFlight {
+            partition: active.partition.clone(),
+            from: active.from.clone(),
+            to: active.to.clone(),
+            bytes_done: partition.map_or(Bytes(0), |partition| copied(active, partition).min(bytes_total)),
             bytes_total,
-        })
+        }
     };
-    journal.flights.iter().filter(|flight| flight.is_submitted()).filter_map(describe).collect()
+    journal.moves.iter().filter(|active| active.is_submitted()).map(describe).collect()
 }
 
 /// The lowest rate that we hold on each broker.
 pub fn throttles(journal: &Journal) -> BTreeMap<BrokerId, Rate> {
     let mut rates = BTreeMap::<BrokerId, Rate>::new();
-    for loan in journal.owed.rates.iter().filter(|loan| !matches!(loan.state, ChangeState::Returning { .. })) {
-        if let Some(&newest) = loan.written.last() {
-            let lowest = rates.entry(loan.broker).or_insert(Rate(f64::INFINITY));
+    for change in journal.changes.rates.iter().filter(|change| change.state.released_at().is_none()) {
+        if let Some(&newest) = change.written.last() {
+            let lowest = rates.entry(change.broker).or_insert(Rate(f64::INFINITY));
             lowest.0 = lowest.0.min(newest as f64);
         }
     }

@@ -1,62 +1,73 @@
 //! How fast each broker may copy, and how fast it must for its copies to catch up.
+//!
+//! Kafka counts all replication of a listed replica against the rate, though it only holds back those that are out of
+//! sync. So a rate is the budget for our copies, plus the live replication of everything that is listed.
 
 use std::collections::BTreeMap;
 
-use super::{Scene, throttle::Needs};
-use crate::model::{
-    admin::{ListKey, RateKey},
-    ids::BrokerId,
-    journal::{ActiveMove, Journal},
-    settings::{CATCH_UP, Throttle},
-    snapshot::{Partition, Snapshot},
-    units::Rate,
+use super::{
+    context::Context,
+    throttle::{
+        needs::{Needs, Side, entries, sides},
+        others::OthersLists,
+    },
+};
+use crate::{
+    load::copy::copy_need,
+    model::{
+        admin::RateKey,
+        journal::{ActiveMove, Journal},
+        settings::Throttle,
+        snapshot::{Partition, Snapshot},
+    },
 };
 
-/// A rate within this of the one in force is not worth a write.
-const NOT_WORTH_A_WRITE: f64 = 0.1;
-
-/// One of a broker's throttles.
-pub type Side = (BrokerId, RateKey);
+/// A rate in force may be this much of the budget too low, or too high, before it is worth a write.
+const SLACK_BELOW: f64 = 0.1;
+const SLACK_ABOVE: f64 = 0.02;
 
 #[derive(Clone, Copy, Default)]
 struct Use {
     copies: u32,
-    /// The rate below which those copies would not gain.
+    /// The budget below which those copies would not catch up.
     floor: f64,
-    /// The traffic under the throttle that the broker carried before the copies began.
-    carried: f64,
+    live_replication: f64,
+    /// The writes of one of those partitions are unknown.
+    is_unknown: bool,
 }
 
-pub struct Pacing {
+pub struct Rates {
     throttle: Throttle,
     wanted: f64,
-    /// What is left under the network limit, where capacity and traffic are known.
+    /// What is left under the network limit, where capacity is known.
     headroom: BTreeMap<Side, f64>,
+    /// There should be figures for what consumers read, and there are none, so the headroom may be less.
+    is_blind: bool,
     uses: BTreeMap<Side, Use>,
 }
 
-/// What a copy puts under each throttle. The leader's also counts what it sends to followers in sync.
-fn uses(flight: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Vec<(Side, Use)> {
-    let writes = partition.write_rate().map_or(0.0, |rate| rate.0);
-    let one_copy = Use { copies: 1, floor: writes * CATCH_UP, carried: 0.0 };
-    if flight.dirs.is_some() {
+/// What a copy puts under each throttle.
+fn uses(active: &ActiveMove, partition: &Partition) -> Vec<(Side, Use)> {
+    let Some(receiver) = active.receiver() else { return Vec::new() };
+    let need = copy_need(partition);
+    let one_copy = Use {
+        copies: u32::from(active.blocked.is_none()),
+        floor: need.map_or(0.0, |need| need.copy.0),
+        live_replication: 0.0,
+        is_unknown: need.is_none(),
+    };
+    if active.dirs.is_some() {
         return vec![((receiver, RateKey::LogDirs), one_copy)];
     }
-    let carried = writes * flight.from.len().saturating_sub(1) as f64;
-    let sending = Use { copies: 1, floor: (carried + writes) * CATCH_UP, carried };
+    let sending = Use { live_replication: need.map_or(0.0, |need| need.live_replication.0), ..one_copy };
     let sender = partition.leader().map(|leader| ((leader, RateKey::Leader), sending));
     sender.into_iter().chain([((receiver, RateKey::Follower), one_copy)]).collect()
 }
 
-/// The least throttle at which this copy, running alone, catches up.
-pub fn least_throttle(flight: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Rate {
-    Rate(uses(flight, partition, receiver).iter().map(|(_, used)| used.floor).fold(0.0, f64::max))
-}
-
-fn headroom(scene: &Scene) -> BTreeMap<Side, f64> {
-    let usable = f64::from(scene.rules.limits.network_percent) / 100.0;
+fn headroom(context: &Context) -> BTreeMap<Side, f64> {
+    let usable = f64::from(context.rules.limits.network_percent) / 100.0;
     let mut left = BTreeMap::new();
-    for broker in scene.snapshot.live_brokers() {
+    for broker in context.snapshot.live_brokers() {
         let sides = [
             (RateKey::Leader, broker.capacity.network_out_bytes_per_sec),
             (RateKey::Follower, broker.capacity.network_in_bytes_per_sec),
@@ -69,9 +80,8 @@ fn headroom(scene: &Scene) -> BTreeMap<Side, f64> {
     let mut take = |side: Side, rate: f64| {
         left.entry(side).and_modify(|left| *left -= rate);
     };
-    for (_, partition) in scene.snapshot.partitions() {
+    for (_, partition) in context.snapshot.partitions() {
         let writes = partition.write_rate().map_or(0.0, |rate| rate.0);
-        let reads = partition.recent.map(|recent| recent.bytes_out_per_sec).or(partition.bytes_out_per_sec);
         for &broker in partition.isr() {
             take((broker, RateKey::Follower), writes);
         }
@@ -79,35 +89,30 @@ fn headroom(scene: &Scene) -> BTreeMap<Side, f64> {
             take((log.broker, RateKey::Leader), log.bytes_out_per_sec.0);
         }
         if let Some(leader) = partition.leader() {
-            let followers = partition.isr().len().saturating_sub(1) as f64;
-            take((leader, RateKey::Leader), reads.map_or(0.0, |rate| rate.0) + writes * followers);
+            let replicated = copy_need(partition).map_or(0.0, |need| need.live_replication.0);
+            take((leader, RateKey::Leader), partition.read_rate().map_or(0.0, |rate| rate.0) + replicated);
         }
     }
     left
 }
 
-impl Pacing {
-    pub fn new(scene: &Scene, halvings: u8) -> Self {
-        let throttle = scene.clearance.throttle;
-        Self { throttle, wanted: throttle.halved(halvings).0, headroom: headroom(scene), uses: BTreeMap::new() }
+impl Rates {
+    pub fn new(context: &Context, halvings: u8) -> Self {
+        let (throttle, headroom) = (context.gates.throttle, headroom(context));
+        let is_blind = context.settings.metrics.is_some()
+            && !headroom.is_empty()
+            && context.snapshot.partitions().all(|(_, partition)| partition.read_rate().is_none());
+        Self { throttle, wanted: throttle.halved(halvings).0, headroom, is_blind, uses: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, flight: &ActiveMove, snapshot: &Snapshot) {
-        // A step that is only cleared is judged again on every turn, and counted then.
-        if flight.is_submitted() {
-            self.add_cleared(flight, snapshot);
-        }
-    }
-
-    pub fn add_cleared(&mut self, flight: &ActiveMove, snapshot: &Snapshot) {
-        let (Some(receiver), Some((_, partition))) = (flight.receiver(), snapshot.find(&flight.partition)) else {
-            return;
-        };
-        for (side, more) in uses(flight, partition, receiver) {
+    pub fn add(&mut self, active: &ActiveMove, snapshot: &Snapshot) {
+        let Some((_, partition)) = snapshot.find(&active.partition) else { return };
+        for (side, more) in uses(active, partition) {
             let used = self.uses.entry(side).or_default();
             used.copies += more.copies;
-            used.floor += more.floor;
-            used.carried += more.carried;
+            used.floor += more.floor * f64::from(more.copies);
+            used.live_replication += more.live_replication;
+            used.is_unknown |= more.is_unknown;
         }
     }
 
@@ -115,70 +120,60 @@ impl Pacing {
         self.uses.get(&side).map_or(0, |used| used.copies)
     }
 
-    fn target(&self, side: Side, carried: f64) -> f64 {
-        let headroom = self.headroom.get(&side).map_or(f64::INFINITY, |left| left + carried);
+    fn budget(&self, side: Side) -> f64 {
+        let headroom = self.headroom.get(&side).copied().unwrap_or(f64::INFINITY);
         self.wanted.min(headroom).max(self.throttle.min.0).min(self.throttle.max.0)
     }
 
-    /// Whether each broker has a free slot, and a rate at which all its copies would still gain. A broker's only copy
-    /// may lift the rate as far as the maximum.
-    pub fn has_room_for(&self, flight: &ActiveMove, partition: &Partition, receiver: BrokerId, slots: u32) -> bool {
-        uses(flight, partition, receiver).into_iter().all(|(side, more)| match self.uses.get(&side) {
-            None => more.floor <= self.throttle.max.0,
-            Some(used) => {
-                used.copies < slots && used.floor + more.floor <= self.target(side, used.carried + more.carried)
+    /// Whether each broker has a free slot, and a budget at which all its copies would still catch up. A broker's only
+    /// copy may lift the budget as far as the maximum.
+    pub fn has_room_for(&self, active: &ActiveMove, partition: &Partition, slots: u32) -> bool {
+        uses(active, partition).into_iter().all(|(side, more)| {
+            match self.uses.get(&side).filter(|used| used.copies > 0) {
+                None => more.floor <= self.throttle.max.0,
+                Some(used) => used.copies < slots && used.floor + more.floor <= self.budget(side),
             }
         })
     }
 
-    fn rate(&self, side: Side, in_force: Option<u64>) -> u64 {
+    /// `theirs` is the live replication of what others have listed, where that is known.
+    fn rate(&self, side: Side, theirs: Option<f64>, in_force: Option<u64>) -> u64 {
         let used = self.uses.get(&side).copied().unwrap_or_default();
-        let floor = used.floor.min(self.throttle.max.0);
-        let target = self.target(side, used.carried);
+        let Throttle { min, max } = self.throttle;
+        let (floor, live) = (used.floor.min(max.0), used.live_replication + theirs.unwrap_or_default());
         // Rounding a floor up keeps every wobble of the traffic from causing a write.
-        let rate = if floor > target { (floor * 1.05).min(self.throttle.max.0) } else { target };
-        let is_set_by_policy = rate == self.wanted || rate == self.throttle.min.0 || rate == self.throttle.max.0;
-        let is_close = |&in_force: &u64| {
-            let in_force = in_force as f64;
-            (floor.max(self.throttle.min.0)..=self.throttle.max.0).contains(&in_force)
-                && (in_force - rate).abs() <= rate * NOT_WORTH_A_WRITE
-        };
-        in_force.filter(|in_force| !is_set_by_policy && is_close(in_force)).unwrap_or((rate as u64).max(1))
+        let budget = if floor > self.budget(side) { (floor * 1.05).min(max.0) } else { self.budget(side) };
+        let rate = ((budget + live) as u64).max(1);
+        let Some(in_force) = in_force else { return rate };
+        let budget_in_force = in_force as f64 - live;
+        let is_enough = budget_in_force >= floor.max(min.0 * (1.0 - SLACK_BELOW));
+        let is_exact = live == 0.0 && [self.wanted, min.0, max.0].contains(&budget);
+        let is_close = (budget * (1.0 - SLACK_BELOW)..=budget * (1.0 + SLACK_ABOVE)).contains(&budget_in_force);
+        match () {
+            () if used.is_unknown || theirs.is_none() => in_force,
+            () if self.is_blind && self.headroom.contains_key(&side) && is_enough => rate.min(in_force),
+            () if is_enough && is_close && !is_exact => in_force,
+            () => rate,
+        }
     }
 
-    pub fn needs(&self, journal: &Journal, snapshot: &Snapshot) -> Needs {
+    pub fn needs(&self, journal: &Journal, others: &OthersLists, snapshot: &Snapshot) -> Needs {
         let mut needs = Needs::default();
-        for flight in &journal.flights {
-            for side in sides(flight) {
-                let loan = journal.owed.rates.iter().find(|loan| (loan.broker, loan.key) == side);
-                needs.rates.insert(side, self.rate(side, loan.and_then(|loan| loan.written.last().copied())));
+        for active in &journal.moves {
+            for side in sides(active) {
+                let change = journal.changes.rates.iter().find(|change| (change.broker, change.key) == side);
+                let in_force =
+                    change.filter(|it| it.state.released_at().is_none()).and_then(|it| it.written.last().copied());
+                let theirs = || others.live_replication(side, &journal.moves, snapshot);
+                needs.rates.entry(side).or_insert_with(|| self.rate(side, theirs(), in_force));
             }
-            let topic_id = snapshot.topic(&flight.partition.topic).and_then(|topic| topic.id.clone());
-            for (key, broker) in entries(flight) {
-                let list = needs.lists.entry((flight.partition.topic.clone(), key)).or_default();
-                list.topic_id.clone_from(&topic_id);
-                list.since = list.since.into_iter().chain([flight.since]).min();
-                list.entries.insert((flight.partition.partition, broker));
+            for (key, broker) in entries(active) {
+                let list = needs.lists.entry((active.partition.topic.clone(), key)).or_default();
+                list.topic_id = snapshot.topic(&active.partition.topic).and_then(|topic| topic.id.clone());
+                list.since = list.since.into_iter().chain([active.since]).min();
+                list.entries.insert((active.partition.partition, broker));
             }
         }
         needs
     }
-}
-
-/// The list entries that a copy needs. Any old replica may become its leader.
-pub fn entries(flight: &ActiveMove) -> Vec<(ListKey, BrokerId)> {
-    let Some(receiver) = flight.receiver().filter(|_| flight.dirs.is_none()) else { return Vec::new() };
-    flight.from.iter().map(|&broker| (ListKey::Leader, broker)).chain([(ListKey::Follower, receiver)]).collect()
-}
-
-/// The rates that a copy needs.
-pub fn sides(flight: &ActiveMove) -> Vec<Side> {
-    if flight.dirs.is_some() {
-        return flight.receiver().map(|broker| (broker, RateKey::LogDirs)).into_iter().collect();
-    }
-    let side = |(key, broker)| match key {
-        ListKey::Leader => (broker, RateKey::Leader),
-        ListKey::Follower => (broker, RateKey::Follower),
-    };
-    entries(flight).into_iter().map(side).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::room::dir_of;
 use crate::model::{
-    journal::{Journal, MoveIntent, Run},
+    journal::{Journal, MoveIntent, Run, RunState},
     plan::{DirMove, Move},
     snapshot::Snapshot,
 };
@@ -23,21 +23,21 @@ pub fn reverse(moves: &[Move]) -> Vec<Move> {
 /// Makes `run`, whose moves are `reversed`, the journal's run: cancels what the plan has in flight, and passes over what
 /// it never changed.
 pub fn begin(journal: &mut Journal, mut run: Run, reversed: &[Move], snapshot: &Snapshot) {
-    journal.end_run(MoveIntent::Finish);
-    for flight in
-        journal.flights.iter_mut().filter(|flight| flight.plan == run.plan && flight.errand == MoveIntent::Finish)
-    {
-        flight.errand = MoveIntent::Abort;
-    }
-    for (index, undo) in reversed.iter().enumerate() {
-        let id = undo.id();
-        let in_place = snapshot.find(&id).is_some_and(|(_, partition)| match &undo.dirs {
-            Some(dirs) => dir_of(snapshot, partition, dirs.broker) == Some(&dirs.to),
-            None => partition.replicas == undo.to,
-        });
-        if in_place && !journal.flights.iter().any(|flight| flight.partition == id) {
-            run.skipped.insert(index);
+    for active in journal.moves.iter_mut().filter(|it| it.plan == run.plan && it.direction != run.direction) {
+        if active.intent == MoveIntent::Finish {
+            active.intent = MoveIntent::Abort;
         }
     }
-    journal.run = Some(run);
+    for (position, undo) in reversed.iter().enumerate() {
+        let id = undo.id();
+        let in_place = snapshot.find(&id).is_some_and(|(_, partition)| match &undo.dirs {
+            Some(dirs) => dir_of(snapshot, partition, dirs.broker).is_some_and(|dir| dir.path == dirs.to),
+            None => partition.replicas == undo.to,
+        });
+        let is_unchanged = run.changes.left_by(reversed.len() - 1 - position, &id, &undo.from).is_none();
+        if (in_place || is_unchanged) && !journal.moves.iter().any(|active| active.partition == id) {
+            run.skipped.insert(position);
+        }
+    }
+    journal.run = RunState::RollingBack(run);
 }

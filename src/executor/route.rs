@@ -15,7 +15,8 @@ pub fn next_step(snapshot: &Snapshot, partition: &Partition, goal: &[BrokerId]) 
         return goal.to_vec();
     }
     let leavers = || present.iter().copied().filter(|broker| !goal.contains(broker));
-    let dead: Vec<_> = leavers().filter(|&broker| !is_in_sync(snapshot, partition, broker)).collect();
+    let dead: Vec<_> =
+        leavers().filter(|&broker| !(partition.isr().contains(&broker) && snapshot.is_up(broker))).collect();
     // Most versions of Kafka complete no move while a dead replica stays, so all of those go in the first step.
     let removals: Vec<Vec<BrokerId>> = if !dead.is_empty() {
         vec![dead]
@@ -36,11 +37,6 @@ pub fn next_step(snapshot: &Snapshot, partition: &Partition, goal: &[BrokerId]) 
     let place = |broker: &BrokerId| goal.iter().position(|wanted| wanted == broker).unwrap_or(goal.len());
     step.sort_by_key(|broker| (present.first() != Some(broker), place(broker)));
     step
-}
-
-/// The ISR can list a broker for some seconds after it has died.
-pub fn is_in_sync(snapshot: &Snapshot, partition: &Partition, broker: BrokerId) -> bool {
-    partition.isr().contains(&broker) && snapshot.is_up(broker)
 }
 
 fn racks(snapshot: &Snapshot, replicas: &[BrokerId]) -> usize {

@@ -1,10 +1,17 @@
 //! The writes that Evenkeel makes to Kafka, the throttle configs that it reads, and how either can fail.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::ids::{BrokerId, DirPath, PartitionId, TopicName};
+
+/// How long a write with no answer can still take effect. A broker that has lost the controller keeps trying to forward
+/// it for 60 s, and its last try can take 30 s more.
+pub const LANDS_WITHIN: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RateKey {
@@ -38,6 +45,14 @@ impl ListKey {
         match self {
             Self::Leader => "leader.replication.throttled.replicas",
             Self::Follower => "follower.replication.throttled.replicas",
+        }
+    }
+
+    /// The rate that applies to the replicas in this list.
+    pub fn rate(self) -> RateKey {
+        match self {
+            Self::Leader => RateKey::Leader,
+            Self::Follower => RateKey::Follower,
         }
     }
 }

@@ -1,6 +1,6 @@
-//! What the gates let through on one turn.
+//! What the gates let through on one pass.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 
@@ -9,12 +9,13 @@ use super::{plan::Kind, settings::Throttle, status::Activity};
 /// What may start now, and how fast.
 #[derive(Clone, Debug)]
 pub struct GateDecision {
-    /// What holds each kind of work.
+    /// What holds each kind of work, windows aside.
     pub holds: BTreeMap<Kind, Activity>,
-    /// What holds everything, even a partition that is short of a replica halfway through its move.
+    pub holds_rollback: Option<Activity>,
+    /// What holds everything, even a partition that has too few or too many replicas halfway through its move.
     pub stop: Option<Activity>,
-    /// The kinds of work that obey the day's budget.
-    pub budgeted: BTreeSet<Kind>,
+    /// Set outside the maintenance windows.
+    pub closed: Option<Activity>,
     pub today: Date,
     pub throttle: Throttle,
 }

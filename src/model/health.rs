@@ -13,6 +13,8 @@ use super::{
 pub struct Health {
     /// Brokers that hold replicas and are down.
     pub down: BTreeSet<BrokerId>,
+    /// Those of them that only we cannot reach: Kafka lists them, and keeps them in sync.
+    pub unreachable: BTreeSet<BrokerId>,
     /// Live brokers with a replica out of sync that is not being added.
     pub lagging: BTreeSet<BrokerId>,
     pub failed_dirs: BTreeSet<BrokerId>,
@@ -27,41 +29,42 @@ pub struct Health {
 
 impl Health {
     /// `long_down` names the brokers that have been down for longer than a restart takes.
-    pub fn of(snapshot: &Snapshot, rules: &Rules, flights: &[ActiveMove], long_down: &BTreeSet<BrokerId>) -> Self {
+    pub fn of(snapshot: &Snapshot, rules: &Rules, moves: &[ActiveMove], long_down: &BTreeSet<BrokerId>) -> Self {
         let ours: BTreeMap<_, _> =
-            flights.iter().map(|flight| ((&flight.partition.topic, flight.partition.partition), flight)).collect();
+            moves.iter().map(|active| ((&active.partition.topic, active.partition.partition), active)).collect();
         let mut health = Self::default();
         for topic in &snapshot.topics {
             let ignored = rules.ignored_topics.matches(&topic.name);
             for partition in &topic.partitions {
-                let flight = ours.get(&(&topic.name, partition.partition)).copied();
+                let active = ours.get(&(&topic.name, partition.partition)).copied();
                 let id = || PartitionId::new(&topic.name, partition.partition);
-                if partition.moving.is_some() && !flight.is_some_and(|flight| flight.is_listed(partition)) {
+                if partition.moving.is_some() && !active.is_some_and(|active| active.is_listed(partition)) {
                     health.others_moves.push(id());
                 }
                 match partition.replicas[..] {
                     _ if ignored => {}
                     [only] if long_down.contains(&only) => health.stranded.push(id()),
-                    _ => health.examine(snapshot, topic, partition, flight),
+                    _ => health.examine(snapshot, topic, partition, active),
                 }
             }
         }
+        health.unreachable = &kept_in_sync(snapshot) & &health.down;
         // A failed dir stays failed until its broker restarts, but is a fault only while replicas are missing from it.
         let failed = snapshot.live_brokers().filter(|broker| broker.log_dirs.iter().any(|dir| dir.failed));
         health.failed_dirs = failed.map(|broker| broker.id).filter(|id| health.lagging.contains(id)).collect();
         health
     }
 
-    fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, flight: Option<&ActiveMove>) {
-        let flight = flight.filter(|flight| flight.is_submitted());
+    fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, active: Option<&ActiveMove>) {
+        let active = active.filter(|active| active.is_submitted());
         self.down.extend(partition.replicas.iter().filter(|&&broker| !snapshot.is_up(broker)));
-        if topic.storage == Storage::Shared && flight.is_some_and(|flight| partition.replicas == flight.to) {
+        if topic.storage == Storage::Shared && active.is_some_and(|active| partition.replicas == active.to) {
             return;
         }
         // Metadata can still show our new replica after the controller has stopped listing its move.
         // Once the old replica has gone, the new one has been in sync, and it is a fault if it no longer is.
-        let is_unfinished = |flight: &&ActiveMove| flight.from.iter().all(|broker| partition.replicas.contains(broker));
-        let our_new = flight.filter(is_unfinished).and_then(ActiveMove::adding);
+        let is_unfinished = |active: &&ActiveMove| active.from.iter().all(|broker| partition.replicas.contains(broker));
+        let our_new = active.filter(is_unfinished).and_then(ActiveMove::adding);
         let settled = || {
             let replicas = partition.replicas.iter().copied();
             replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)
@@ -88,7 +91,10 @@ impl Health {
 
     /// Names the brokers and partitions at fault.
     pub fn describe(&self) -> String {
-        let down = self.down.iter().map(|broker| format!("broker {broker} is down"));
+        let down = self.down.iter().map(|broker| match self.unreachable.contains(broker) {
+            true => format!("we cannot reach broker {broker}, though Kafka has it in sync (check the network to it)"),
+            false => format!("broker {broker} is down"),
+        });
         let lagging = self.lagging.iter().map(|broker| {
             if self.failed_dirs.contains(broker) {
                 format!("broker {broker} has a failed log dir")
@@ -106,4 +112,15 @@ impl Health {
         let partitions = partitions.map(|(state, partitions)| format!("{state}: {}", some_of(partitions)));
         brokers.into_iter().chain(partitions).collect::<Vec<_>>().join("; ")
     }
+}
+
+/// The brokers that do not answer us and still replicate. A leader stays in its own ISR whatever ails it, so only what a
+/// broker follows counts.
+pub fn kept_in_sync(snapshot: &Snapshot) -> BTreeSet<BrokerId> {
+    let replicates = |&id: &BrokerId| {
+        let partitions = snapshot.partitions().map(|(_, partition)| partition);
+        let followed = partitions.filter(|it| it.replicas.contains(&id) && it.leader() != Some(id));
+        followed.map(|partition| partition.isr().contains(&id)).max().unwrap_or(true)
+    };
+    snapshot.brokers.iter().filter(|broker| broker.unreachable).map(|broker| broker.id).filter(replicates).collect()
 }

@@ -7,6 +7,8 @@ pub mod gate_decision;
 pub mod health;
 pub mod ids;
 pub mod journal;
+pub mod kinds;
+pub mod marks;
 pub mod plan;
 pub mod progress;
 pub mod prometheus;

@@ -23,12 +23,6 @@ pub enum Kind {
     Balance,
 }
 
-impl Kind {
-    pub fn is_routine(self) -> bool {
-        self >= Self::Fill
-    }
-}
-
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ids::{BrokerId, PartitionId, PlanName},
+    marks::Marks,
     plan::Kind,
     rules::Goal,
     signals::Signal,
@@ -59,10 +60,11 @@ pub enum Phase {
     /// Every move has ended, and the signals have yet to settle.
     Verifying,
     RollingBack,
-    /// Ran to its end. Some moves may have been dropped.
+    /// Ran to its end, and did at least one move. Others may have been dropped.
     Completed,
-    /// Ran to its end, and Kafka refused or stalled some move.
+    /// Ran to its end, and some move failed or none was done. Or its rollback did not undo all of it.
     Failed,
+    /// All that it changed is undone, but for the partitions that are named as left alone.
     RolledBack,
     /// Stopped early: for more urgent work, a change of request, or deletion.
     Stopped,
@@ -98,6 +100,52 @@ pub struct PlanStatus {
     pub results: Vec<GoalResult>,
     /// Bounded: past its limit, the oldest `Impact` entries go.
     pub timeline: Vec<TimelineEntry>,
+    /// What it had changed when it ended, which is what a rollback undoes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+}
+
+/// Bounds the journal. A partition past it is taken to be where its plan meant it to be, and is otherwise left alone.
+const REMEMBERED_REPLICAS: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Changes {
+    /// The moves that changed their partition, as a bitmap in base64. Where absent, any of them may have.
+    #[schemars(with = "Option<String>")]
+    pub moves: Option<Marks>,
+    /// The partitions whose moves ended on the way.
+    pub partial: Vec<Replicas>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Replicas {
+    #[serde(flatten)]
+    pub partition: PartitionId,
+    pub replicas: Vec<BrokerId>,
+}
+
+impl Changes {
+    pub fn none() -> Self {
+        Self { moves: Some(Marks::default()), partial: Vec::new() }
+    }
+
+    /// The replicas with which the plan's move at this position has left its partition, if it has changed it.
+    pub fn left_by<'a>(&'a self, position: usize, id: &PartitionId, planned: &'a [BrokerId]) -> Option<&'a [BrokerId]> {
+        let has_changed = self.moves.as_ref().is_none_or(|moves| moves.contains(position));
+        has_changed.then(|| self.partial_of(id).unwrap_or(planned))
+    }
+
+    pub fn partial_of(&self, id: &PartitionId) -> Option<&[BrokerId]> {
+        self.partial.iter().find(|left| left.partition == *id).map(|left| &left.replicas[..])
+    }
+
+    pub fn note_partial(&mut self, partition: &PartitionId, replicas: Option<&[BrokerId]>) {
+        self.partial.retain(|left| left.partition != *partition);
+        let kept = replicas.filter(|_| self.partial.len() < REMEMBERED_REPLICAS);
+        self.partial
+            .extend(kept.map(|replicas| Replicas { partition: partition.clone(), replicas: replicas.to_vec() }));
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -134,9 +134,6 @@ impl Execution {
     }
 }
 
-/// A throttle must exceed the writes that it carries by this factor, or the copy would barely gain.
-pub const CATCH_UP: f64 = 1.2;
-
 /// For each broker, in each direction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Throttle {
@@ -212,12 +209,19 @@ pub enum GateSource {
     PromQl(String),
 }
 
+impl GateSource {
+    /// From Kafka, and not from Prometheus.
+    pub fn reads_groups(&self) -> bool {
+        matches!(self, Self::ConsumerLag(_) | Self::RebalancingGroups(_))
+    }
+}
+
 /// With both parts, a value is a breach when it is above both: `max` is then a floor that keeps noise on a quiet
 /// cluster from counting.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct GateLimit {
     pub max: Option<f64>,
-    /// Relative to the level before the plan.
+    /// Relative to the level with no copy of ours.
     pub max_increase_percent: Option<u32>,
 }
 

@@ -48,7 +48,16 @@ pub enum Reading {
     Missing(String),
 }
 
-/// How good the traffic figures of one look are.
+impl Reading {
+    pub fn value(&self) -> Option<f64> {
+        match self {
+            Self::Value { value, .. } | Self::Partial { value, .. } => Some(*value),
+            Self::Missing(_) => None,
+        }
+    }
+}
+
+/// How good the traffic figures of one read are.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MetricsQuality {
     pub dialect: String,
@@ -58,4 +67,14 @@ pub struct MetricsQuality {
     pub history: Duration,
     /// Why traffic is unknown, naming the brokers and the cure. Absent when the snapshot has its rates.
     pub unknown: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum MetricsError {
+    /// No usable answer; the message names the address.
+    #[error("{0}")]
+    Unreachable(String),
+    /// It answers, but its series cannot be used; the message says what was tried.
+    #[error("{0}")]
+    Unusable(String),
 }

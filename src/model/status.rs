@@ -1,4 +1,4 @@
-//! What one turn of the loop tells people.
+//! What one pass of the loop tells people.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -140,8 +140,12 @@ pub struct Status {
     pub bytes_moved: Bytes,
     pub warnings: Vec<String>,
     pub notices: Vec<Notice>,
-    /// This actor has no plan running, no move in flight, and owes nothing to a broker that is up. It may stop.
+    /// This actor has no plan running, no move in flight, and nothing to restore on a broker that is up. It may stop.
     pub settled: bool,
-    /// When to take the next turn, unless something changes first.
+    /// Something is under way that will end without anyone's help, whatever else needs a person.
+    pub is_busy: bool,
+    /// Stopping now would leave something behind that is still worth waiting for.
+    pub needs_finalizer: bool,
+    /// When to make the next pass, unless something changes first.
     pub next_pass: Duration,
 }

@@ -1,4 +1,4 @@
-//! Runs engines against the world. There is no runtime: a turn is a future that is polled when its time has come, and
+//! Runs engines against the world. There is no runtime: a pass is a future that is polled when its time has come, and
 //! a crash drops that future with the engine inside it.
 
 use std::{
@@ -9,6 +9,7 @@ use std::{
 };
 
 use super::{
+    clock::SimClock,
     judge::Shown,
     kafka::MAX_LAG,
     ports::Port,
@@ -22,24 +23,26 @@ use crate::{
     },
 };
 
-/// How soon a turn that has failed is tried again, and a process that has died is started again.
+/// How soon a pass that has failed is tried again, and a process that has died is started again.
 const RETRY: Duration = Duration::from_secs(2);
 
-type Simulated = Box<Engine<Port, Port, Port, Port>>;
-type Turning = Pin<Box<dyn Future<Output = (Simulated, Result<Pass, EngineError>)>>>;
+type Simulated = Box<Engine<Port, Port, Port, SimClock>>;
+type Passing = Pin<Box<dyn Future<Output = (Simulated, Result<Pass, EngineError>)>>>;
 
 #[derive(Default)]
 enum Activity {
     #[default]
     NotStarted,
-    Resting(Simulated),
-    Turning(Turning),
+    /// Until its next pass is due.
+    Resting(Simulated, Duration),
+    Passing(Passing),
 }
 
 pub struct Sim {
     world: Arc<Mutex<World>>,
     activities: Vec<Activity>,
-    /// Each process's last turn, if it ended well.
+    clocks: Vec<Option<SimClock>>,
+    /// Each process's last pass, if it ended well.
     pub last_passes: Vec<Option<Pass>>,
     pub notices: Vec<Notice>,
     pub turns: u64,
@@ -50,7 +53,14 @@ impl Sim {
     pub fn new(mut world: World, settings: Settings) -> Self {
         world.advance_to(world.now() + MAX_LAG);
         let world = Arc::new(Mutex::new(world));
-        let mut sim = Self { world, activities: Vec::new(), last_passes: Vec::new(), notices: Vec::new(), turns: 0 };
+        let mut sim = Self {
+            world,
+            activities: Vec::new(),
+            clocks: Vec::new(),
+            last_passes: Vec::new(),
+            notices: Vec::new(),
+            turns: 0,
+        };
         sim.add_policy(settings);
         sim
     }
@@ -75,6 +85,7 @@ impl Sim {
 
     pub fn add_replica(&mut self, policy: usize) {
         self.activities.push(Activity::NotStarted);
+        self.clocks.push(None);
         self.last_passes.push(None);
         let mut world = self.world();
         let process = Process {
@@ -100,16 +111,17 @@ impl Sim {
 
     /// A change to a policy or a plan is acted on at once.
     pub fn wake(&mut self) {
-        let world = &mut *self.world();
-        for (process, activity) in world.processes.iter_mut().zip(&self.activities) {
-            if matches!(activity, Activity::Resting(_)) {
-                process.wake_at = world.kafka.now;
+        let world = &mut *self.world.lock().unwrap();
+        for (process, activity) in world.processes.iter_mut().zip(&mut self.activities) {
+            if let Activity::Resting(_, due_at) = activity {
+                (process.wake_at, *due_at) = (world.kafka.now, world.kafka.now);
             }
         }
     }
 
     pub fn crash(&mut self, number: usize, downtime: Duration) {
         self.activities[number] = Activity::NotStarted;
+        self.clocks[number].take().iter().for_each(SimClock::end_tasks);
         self.last_passes[number] = None;
         let world = &mut *self.world();
         world.trace(format_args!("process {number} crashes"));
@@ -126,7 +138,7 @@ impl Sim {
     }
 
     pub fn last_status(&self) -> Option<&Status> {
-        self.last_pass().map(|turn| &turn.status)
+        self.last_pass().map(|pass| &pass.status)
     }
 
     /// Jumps to the next moment at which a process has something to do, but not past `limit`, and lets it do that.
@@ -158,25 +170,35 @@ impl Sim {
 
     fn poll(&mut self, number: usize) {
         self.world().processes[number].wake_at = Duration::MAX;
-        let mut turning = match std::mem::take(&mut self.activities[number]) {
-            Activity::Turning(turning) => turning,
-            Activity::Resting(engine) => self.begin_turn(number, engine),
+        self.clocks[number].iter().for_each(SimClock::poll_tasks);
+        let mut passing = match std::mem::take(&mut self.activities[number]) {
+            Activity::Passing(passing) => passing,
+            Activity::Resting(engine, due_at) if self.now() < due_at => return self.rest(number, engine, due_at),
+            Activity::Resting(engine, _) => self.begin_pass(number, engine),
             Activity::NotStarted => {
-                let port = self.port(number);
-                self.begin_turn(number, Box::new(Engine::new(port.clone(), Some(port.clone()), port.clone(), port)))
+                let (port, clock) = (self.port(number), SimClock::new(&self.world, number));
+                self.clocks[number] = Some(clock.clone());
+                self.begin_pass(number, Box::new(Engine::new(port.clone(), Some(port.clone()), port, clock)))
             }
         };
-        match turning.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        match passing.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready((engine, result)) => {
-                self.activities[number] = Activity::Resting(engine);
-                self.end_turn(number, result);
+                let pause = self.end_pass(number, result);
+                self.clocks[number].iter().for_each(SimClock::poll_tasks);
+                self.rest(number, engine, self.now() + pause);
             }
             Poll::Pending if self.world().processes[number].dead => self.crash(number, RETRY),
-            Poll::Pending => self.activities[number] = Activity::Turning(turning),
+            Poll::Pending => self.activities[number] = Activity::Passing(passing),
         }
     }
 
-    fn begin_turn(&mut self, number: usize, mut engine: Simulated) -> Turning {
+    fn rest(&mut self, number: usize, engine: Simulated, due_at: Duration) {
+        self.activities[number] = Activity::Resting(engine, due_at);
+        let wake_at = &mut self.world().processes[number].wake_at;
+        *wake_at = due_at.min(*wake_at);
+    }
+
+    fn begin_pass(&mut self, number: usize, mut engine: Simulated) -> Passing {
         self.turns += 1;
         let mut world = self.world();
         let orders = world.policies[world.processes[number].policy].clone();
@@ -187,31 +209,37 @@ impl Sim {
         })
     }
 
-    fn end_turn(&mut self, number: usize, result: Result<Pass, EngineError>) {
+    /// Returns the time until the next.
+    fn end_pass(&mut self, number: usize, result: Result<Pass, EngineError>) -> Duration {
         let world = &mut *self.world.lock().unwrap();
-        let turn = match result {
-            Ok(turn) => turn,
+        let pass = match result {
+            Ok(pass) => pass,
             Err(error) => {
-                world.trace(format_args!("process {number} fails a turn: {error}"));
-                world.processes[number].wake_at = world.now() + RETRY;
+                world.trace(format_args!("process {number} fails a pass: {error}"));
                 self.last_passes[number] = None;
-                return;
+                return RETRY;
             }
         };
-        let Status { activity, notices, next_pass, .. } = &turn.status;
+        let Status { activity, notices, next_pass, .. } = &pass.status;
         for notice in notices {
             world.trace(format_args!("process {number} notes {}: {}", notice.reason, notice.message));
         }
         if self.last_passes[number].as_ref().is_none_or(|last| last.status.activity != *activity) {
             world.trace(format_args!("process {number} is {:?}: {}", activity.reason, activity.message));
         }
-        world.judge_status(number, &turn.status);
-        // A turn takes time too, or an engine that never rests would stop the clock.
+        world.judge_status(number, &pass.status);
+        // A pass takes time too, or an engine that never rests would stop the clock.
         let process = &world.processes[number];
         let outdated = !Arc::ptr_eq(&process.orders.settings, &world.policies[process.policy].settings);
         let rest = if outdated { Duration::ZERO } else { *next_pass };
-        world.processes[number].wake_at = world.now() + rest.max(Duration::from_millis(20));
         self.notices.extend(notices.iter().cloned());
-        self.last_passes[number] = Some(turn);
+        self.last_passes[number] = Some(pass);
+        rest.max(Duration::from_millis(20))
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        self.clocks.iter().flatten().for_each(SimClock::end_tasks);
     }
 }

@@ -1,5 +1,6 @@
 //! The real engine against a model of Kafka, Prometheus and the API server. See `docs/simulator.md`.
 
+mod clock;
 mod contract;
 mod dice;
 mod driver;

@@ -14,7 +14,7 @@ use super::{
     world::World,
 };
 use crate::{
-    engine::ports::{Claim, Clock, Cluster, Metrics, MetricsError, Store, StoreError, WRITE_TIMEOUT},
+    engine::ports::{Claim, Cluster, Metrics, MetricsError, Store, StoreError, WRITE_TIMEOUT},
     model::{
         admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
         ids::{ClusterId, PlanName},
@@ -334,6 +334,14 @@ impl Store for Port {
         .await
     }
 
+    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
+        self.store(|world| {
+            world.api.find(self.policy, name).into_iter().for_each(|stored| stored.record.asked.rollback = false);
+            Ok(())
+        })
+        .await
+    }
+
     async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {
         self.store(|world| {
             world.trace(format_args!("{name} is removed"));
@@ -343,15 +351,5 @@ impl Store for Port {
             Ok(())
         })
         .await
-    }
-}
-
-impl Clock for Port {
-    fn now(&self) -> Timestamp {
-        self.world().timestamp()
-    }
-
-    async fn sleep(&self, duration: Duration) {
-        self.wait(duration).await;
     }
 }

@@ -1,6 +1,9 @@
-//! Turns the engine until the work is settled, the user interrupts, or waiting is of no use.
+//! Runs the engine until the work has ended, the user interrupts, or waiting is of no use.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -37,7 +40,7 @@ impl Driver {
     }
 
     /// Gives the cluster as it was last seen.
-    pub async fn run(&mut self, run_mode: RunMode) -> Result<Snapshot, Failure> {
+    pub async fn run(&mut self, run_mode: RunMode) -> Result<Arc<Snapshot>, Failure> {
         let listen = |kind| signal(kind).map_err(Failure::because);
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
         // The engine may be dropped at any await: all that matters is in the state file by then.
@@ -56,22 +59,22 @@ impl Driver {
         )))
     }
 
-    async fn until_settled(&mut self, run_mode: RunMode) -> Result<Snapshot, String> {
+    async fn until_settled(&mut self, run_mode: RunMode) -> Result<Arc<Snapshot>, String> {
         let mut meter = Meter::new();
         let mut last_answer = Instant::now();
         loop {
             let pause = match self.engine.pass(&self.settings, run_mode).await {
-                Ok(turn) => {
+                Ok(pass) => {
                     last_answer = Instant::now();
-                    let status = turn.status;
+                    let status = pass.status;
                     meter.show(&status);
                     let is_due =
                         run_mode == RunMode::RunApproved && self.store().latest().as_ref().is_some_and(is_unfinished);
                     if status.settled && !is_due {
-                        return Ok(turn.snapshot);
+                        return Ok(pass.snapshot);
                     }
                     // Moves in flight are looked after to their end, whatever else is wrong.
-                    if status.activity.reason.needs_person() && status.in_flight.is_empty() {
+                    if status.activity.reason.needs_person() && !status.is_busy {
                         return Err(status.activity.message);
                     }
                     status.next_pass.min(LONGEST_PAUSE)

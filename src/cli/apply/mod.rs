@@ -81,7 +81,8 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
         ask_for_rollback(options, &driver, latest)?;
     } else if !propose(options, &driver, &look, &origin).await? {
         // An earlier run may have left a move in flight, or a throttle on a broker that was down.
-        let snapshot = if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { look.snapshot };
+        let snapshot =
+            if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { look.snapshot.into() };
         return check_done(&driver, &snapshot);
     }
     drop(look);

@@ -280,6 +280,10 @@ impl Store for StateFile {
         self.change_record(name, |record| record.status = status.clone())
     }
 
+    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
+        self.change_record(name, |record| record.asked.rollback = false)
+    }
+
     async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {
         self.change(|state| state.plans.retain(|stored| stored.record.name != *name))
     }
@@ -324,8 +328,8 @@ mod tests {
         let state = State::parse(&Text::sample(include_str!("saved/state-1.json"))).unwrap();
         let (journal, stored) = (state.journal().unwrap().unwrap(), &state.plans[0]);
         assert_eq!((stored.record.status.phase, stored.plan().unwrap().moves.len()), (Phase::Running, 19));
-        assert_eq!(journal.run.unwrap().plan, stored.record.name);
-        assert_eq!((journal.flights.len(), journal.owed.rates.len(), journal.owed.lists.len()), (2, 4, 2));
+        assert_eq!(journal.run.current().unwrap().plan, stored.record.name);
+        assert_eq!((journal.moves.len(), journal.changes.rates.len(), journal.changes.lists.len()), (2, 4, 2));
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! Whether a request to drain or demote brokers is taken on, and whether it is complete.
 
-use super::{Brokers, Fits, PassView, Report, Standing};
-use crate::model::{
-    ids::{counted_are, named},
-    snapshot::Partition,
+use super::view::{Brokers, Fits, PassView, Report, Standing};
+use crate::{
+    control::demotion,
+    model::ids::{counted_are, named},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// Moves the request on by one look. `Ready` means complete.
+    /// Moves the request on by one pass. `Ready` means complete.
     pub fn advance(&mut self, view: &PassView, mut fits: impl Fits) -> Report {
         if let Some(report) = view.inability() {
             return report;
@@ -61,14 +61,6 @@ impl Request {
         if self.is_drain {
             return view.replicas_on(&self.brokers);
         }
-        let rules = &view.settings.rules;
-        let must_pass_on = |partition: &&Partition| {
-            let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
-            let has_heir =
-                partition.target().any(|other| !self.brokers.contains(&other) && !rules.demote.contains(&other));
-            has_heir && leaders.any(|leader| self.brokers.contains(&leader))
-        };
-        let movable = view.snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
-        movable.flat_map(|topic| &topic.partitions).filter(must_pass_on).count() as u64
+        demotion::led_by(&self.brokers, false, view.snapshot, &view.settings.rules).count() as u64
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Brokers, Fits, PassView, Report, Standing};
+use super::view::{Brokers, Fits, PassView, Report, Standing};
 use crate::model::ids::{BrokerId, named};
 
 /// The reason of the step between the last look that found the brokers empty and the one that lets them go.

@@ -6,10 +6,10 @@ use super::{
     *,
 };
 use crate::model::{
-    ids::PartitionId,
-    settings::MetricsSettings,
-    snapshot::{Broker, LogDir, Partition, Topic, Traffic},
-    status::{Activity, MoveInFlight},
+    ids::{BrokerId, PartitionId},
+    settings::{MetricsSettings, Mode, Settings},
+    snapshot::{Broker, LogDir, Partition, Snapshot, Topic, Traffic},
+    status::{Activity, MoveInFlight, Reason, Status},
     units::{Bytes, Rate},
 };
 
@@ -65,6 +65,8 @@ impl World {
             warnings: Vec::new(),
             notices: Vec::new(),
             settled: true,
+            is_busy: false,
+            needs_finalizer: false,
             next_pass: Duration::ZERO,
         };
         let mut world = Self {

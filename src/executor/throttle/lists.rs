@@ -1,29 +1,31 @@
-//! Loans of entries in topics' throttle lists. We append and subtract, so that others' entries are never overwritten.
+//! Our entries in topics' throttle lists. We append and subtract, so that others' entries are never overwritten.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{Effects, ListNeed, Needs, SHOWS_WITHIN, UNSEEN_WRITE_WAIT, note_seen, release};
-use crate::model::{
-    admin::{ListEdit, ListKey, ThrottleViews, Write},
-    ids::{BrokerId, TopicName},
-    journal::{ChangeState, Entry, ListChange},
-    snapshot::Snapshot,
-    status::Notice,
-    units::elapsed,
+use super::{
+    needs::{ListNeed, Needs},
+    release::{DISAGREEMENT_WAIT, REPEAT_AFTER, SHOWS_WITHIN, UNSEEN_WRITE_WAIT, note_seen, release},
+};
+use crate::{
+    executor::context::ExecutorReport,
+    model::{
+        admin::{ListEdit, ListKey, ThrottleViews, Write},
+        ids::{BrokerId, TopicName},
+        journal::{ChangeState, Entry, ListChange, Unanswered},
+        snapshot::Snapshot,
+        status::Notice,
+        units::elapsed,
+    },
 };
 
-/// An edit that does not show is repeated after this. Sooner would pile up entries on Kafka 2.8, which keeps repeats.
-const REPEAT_AFTER: Duration = Duration::from_secs(2);
-/// Copies of a list that differ for this long do not merely lag.
-const DISAGREEMENT_WAIT: Duration = Duration::from_secs(10);
-const EVERY_REPLICA: &str = "*";
+pub const EVERY_REPLICA: &str = "*";
 
 /// What one broker shows of a list: its override, or that it has none.
 type Shown<'a> = Option<&'a str>;
 
-fn items<'a>(shown: Shown<'a>) -> impl Iterator<Item = &'a str> {
+pub fn items<'a>(shown: Shown<'a>) -> impl Iterator<Item = &'a str> {
     shown.unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
@@ -80,13 +82,13 @@ impl<'a> Copies<'a> {
     }
 }
 
-pub fn is_shown(loan: &ListChange, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
-    Copies::of(views, &loan.topic, loan.key).at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry))
+pub fn is_shown(change: &ListChange, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
+    Copies::of(views, &change.topic, change.key).at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry))
 }
 
-pub fn read_back(loan: &mut ListChange, views: &ThrottleViews, snapshot: &Snapshot) {
-    let copies = Copies::of(views, &loan.topic, loan.key);
-    for entry in loan.entries.iter_mut().filter(|entry| entry.state == ChangeState::Written) {
+pub fn read_back(change: &mut ListChange, views: &ThrottleViews, snapshot: &Snapshot) {
+    let copies = Copies::of(views, &change.topic, change.key);
+    for entry in change.entries.iter_mut().filter(|entry| entry.state == ChangeState::Written) {
         if copies.at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry)) {
             entry.state = ChangeState::Seen;
         }
@@ -94,17 +96,17 @@ pub fn read_back(loan: &mut ListChange, views: &ThrottleViews, snapshot: &Snapsh
 }
 
 pub fn reconcile(
-    loans: &mut Vec<ListChange>,
+    changes: &mut Vec<ListChange>,
     needs: &Needs,
     views: &ThrottleViews,
     snapshot: &Snapshot,
     now: Timestamp,
-    effects: &mut Effects,
+    report: &mut ExecutorReport,
 ) {
     for ((topic, key), need) in &needs.lists {
-        let is_new = !loans.iter().any(|loan| loan.topic == *topic && loan.key == *key);
+        let is_new = !changes.iter().any(|change| change.topic == *topic && change.key == *key);
         if let Some(shown) = Copies::of(views, topic, *key).original(need, now).filter(|_| is_new) {
-            loans.push(ListChange {
+            changes.push(ListChange {
                 topic: topic.clone(),
                 topic_id: need.topic_id.clone(),
                 key: *key,
@@ -113,60 +115,67 @@ pub fn reconcile(
                 readers: BTreeSet::new(),
                 subtracted: false,
                 written_at: now,
+                unanswered: Unanswered::default(),
             });
         }
     }
     let nothing = ListNeed::default();
-    loans.retain_mut(|loan| {
+    changes.retain_mut(|change| {
         // The configs went with the topic, but a late write of ours could still reach a new one of the same name.
-        let Some(topic) = snapshot.topic(&loan.topic) else { return elapsed(loan.written_at, now) < UNSEEN_WRITE_WAIT };
-        if topic.id != loan.topic_id {
-            (loan.topic_id, loan.before) = (topic.id.clone(), None);
-            for entry in &mut loan.entries {
+        let Some(topic) = snapshot.topic(&change.topic) else {
+            return change.unanswered.may_land(now) || elapsed(change.written_at, now) < UNSEEN_WRITE_WAIT;
+        };
+        if topic.id != change.topic_id {
+            (change.topic_id, change.before) = (topic.id.clone(), None);
+            for entry in &mut change.entries {
                 (entry.theirs, entry.state) = (false, ChangeState::Asked);
             }
         }
-        read_back(loan, views, snapshot);
-        let need = needs.lists.get(&(loan.topic.clone(), loan.key)).unwrap_or(&nothing);
-        let copies = Copies::of(views, &loan.topic, loan.key);
+        read_back(change, views, snapshot);
+        let need = needs.lists.get(&(change.topic.clone(), change.key)).unwrap_or(&nothing);
+        let copies = Copies::of(views, &change.topic, change.key);
         if copies.is_absent_somewhere() {
             // Someone has wiped it, and what was there before is not ours to bring back.
-            loan.before = None;
+            change.before = None;
         }
-        let may_repeat = elapsed(loan.written_at, now) >= REPEAT_AFTER;
-        let mut list = List { loan, copies, snapshot, now, may_repeat, effects };
+        let may_repeat = elapsed(change.written_at, now) >= REPEAT_AFTER;
+        let mut list = List { change, copies, snapshot, now, may_repeat, report };
         list.keep(need);
-        list.give_back(need);
+        if needs.is_shared {
+            return true;
+        }
+        list.restore(need);
         !(need.entries.is_empty() && list.close())
     });
 }
 
 struct List<'a> {
-    loan: &'a mut ListChange,
+    change: &'a mut ListChange,
     copies: Copies<'a>,
     snapshot: &'a Snapshot,
     now: Timestamp,
     may_repeat: bool,
-    effects: &'a mut Effects,
+    report: &'a mut ExecutorReport,
 }
 
 impl List<'_> {
     fn write(&mut self, edit: ListEdit) {
-        self.loan.written_at = self.now;
-        self.effects.writes.push(Write::List { topic: self.loan.topic.clone(), key: self.loan.key, edit });
+        self.change.written_at = self.now;
+        self.change.unanswered.note_sent(self.now);
+        self.report.writes.push(Write::List { topic: self.change.topic.clone(), key: self.change.key, edit });
     }
 
     fn keep(&mut self, need: &ListNeed) {
         let mut wiped = false;
         for &(partition, broker) in &need.entries {
             let Some(shown) = self.copies.at(broker, self.snapshot) else { continue };
-            self.loan.readers.insert(broker);
-            let Some(entry) = self.loan.entries.iter_mut().find(|e| (e.partition, e.broker) == (partition, broker))
+            self.change.readers.insert(broker);
+            let Some(entry) = self.change.entries.iter_mut().find(|e| (e.partition, e.broker) == (partition, broker))
             else {
                 // It is written even when it is there: with ZooKeeper, a list given at creation has no effect.
                 let entry = Entry { partition, broker, theirs: false, state: ChangeState::Asked };
                 let theirs = names(shown, &entry) && !self.copies.is_absent_somewhere();
-                self.loan.entries.push(Entry { theirs, ..entry });
+                self.change.entries.push(Entry { theirs, ..entry });
                 continue;
             };
             let in_force = covers(shown, entry);
@@ -183,12 +192,12 @@ impl List<'_> {
             let message = format!(
                 "{} on topic {} was wiped during a copy, and is put back; Strimzi's Topic Operator and \
                  kafka-reassign-partitions --verify both do that",
-                self.loan.key.config_name(),
-                self.loan.topic
+                self.change.key.config_name(),
+                self.change.topic
             );
-            self.effects.notices.push(Notice::warning("ThrottleRestored", message));
+            self.report.notices.push(Notice::warning("ThrottleRestored", message));
         }
-        let needed = self.loan.entries.iter().filter(|entry| need.entries.contains(&(entry.partition, entry.broker)));
+        let needed = self.change.entries.iter().filter(|entry| need.entries.contains(&(entry.partition, entry.broker)));
         let asked: Vec<_> = needed.filter(|entry| entry.state == ChangeState::Asked).map(item).collect();
         if asked.is_empty() {
             return;
@@ -197,14 +206,14 @@ impl List<'_> {
         self.write(if everything { ListEdit::Set(EVERY_REPLICA.into()) } else { ListEdit::Append(asked.join(",")) });
     }
 
-    fn give_back(&mut self, need: &ListNeed) {
-        let mut subtract = Vec::new();
-        self.loan.entries.retain_mut(|entry| {
+    fn restore(&mut self, need: &ListNeed) {
+        let (mut subtract, unanswered) = (Vec::new(), self.change.unanswered);
+        self.change.entries.retain_mut(|entry| {
             if need.entries.contains(&(entry.partition, entry.broker)) {
                 return true;
             }
             let first_time = !matches!(entry.state, ChangeState::Returning { .. });
-            let absence_is_proof = release(&mut entry.state, self.now);
+            let absence_is_proof = release(&mut entry.state, unanswered, self.now);
             let Some(own) = self.copies.at(entry.broker, self.snapshot) else { return true };
             if entry.theirs {
                 return false;
@@ -219,26 +228,31 @@ impl List<'_> {
             still_shown || !absence_is_proof
         });
         if !subtract.is_empty() {
-            self.loan.subtracted = true;
+            self.change.subtracted = true;
             self.write(ListEdit::Subtract(subtract.join(",")));
         }
     }
 
-    /// With our entries gone, puts back the very text that was there. Returns whether the loan is closed.
+    /// With our entries gone, puts back the very text that was there. Returns whether the change is closed.
     fn close(&mut self) -> bool {
-        let is_clear = |&shown: &Shown| !self.loan.entries.iter().any(|entry| names(shown, entry));
+        let is_clear = |&shown: &Shown| !self.change.entries.iter().any(|entry| names(shown, entry));
         let Some(shown) = self.copies.agreed().filter(is_clear) else { return false };
-        let before = self.loan.before.as_deref();
+        let before = self.change.before.as_deref();
         let left: BTreeSet<_> = items(shown).collect();
         let edit = match (shown, before) {
-            (None, _) => self.loan.subtracted.then_some(ListEdit::Delete),
+            (None, _) => self.change.subtracted.then_some(ListEdit::Delete),
             _ if shown == before => None,
             (Some(_), Some(text)) if left == items(before).collect() => Some(ListEdit::Set(text.to_owned())),
             (Some(_), _) => left.is_empty().then_some(ListEdit::Delete),
         };
         match edit {
             Some(edit) => self.write(edit),
-            None => return self.loan.entries.is_empty() && elapsed(self.loan.written_at, self.now) >= SHOWS_WITHIN,
+            None => {
+                let ListChange { entries, written_at, unanswered, .. } = &*self.change;
+                return entries.is_empty()
+                    && !unanswered.may_land(self.now)
+                    && elapsed(*written_at, self.now) >= SHOWS_WITHIN;
+            }
         }
         false
     }
@@ -265,13 +279,13 @@ mod tests {
         let views = [(BrokerId(0), view(None)), (BrokerId(3), view(Some("0:3")))].into();
         let need = ListNeed { topic_id: None, entries: [(0, BrokerId(3))].into(), since: Some(start) };
         let needs = Needs { lists: [((topic.clone(), key), need)].into(), ..Needs::default() };
-        let (mut loans, mut effects) = (Vec::new(), Effects::default());
+        let (mut changes, mut report) = (Vec::new(), ExecutorReport::default());
 
-        reconcile(&mut loans, &needs, &views, &snapshot, start, &mut effects);
-        assert!(loans.is_empty() && effects.writes.is_empty());
+        reconcile(&mut changes, &needs, &views, &snapshot, start, &mut report);
+        assert!(changes.is_empty() && report.writes.is_empty());
 
-        reconcile(&mut loans, &needs, &views, &snapshot, after(start, DISAGREEMENT_WAIT), &mut effects);
-        assert_eq!(effects.writes, [Write::List { topic, key, edit: ListEdit::Append("0:3".into()) }]);
-        assert_eq!((&loans[0].before, loans[0].entries[0].theirs), (&None, false));
+        reconcile(&mut changes, &needs, &views, &snapshot, after(start, DISAGREEMENT_WAIT), &mut report);
+        assert_eq!(report.writes, [Write::List { topic, key, edit: ListEdit::Append("0:3".into()) }]);
+        assert_eq!((&changes[0].before, changes[0].entries[0].theirs), (&None, false));
     }
 }

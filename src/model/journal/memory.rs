@@ -26,14 +26,17 @@ pub struct Memory {
     /// Of the brokers that have come back lately.
     pub back_since: BTreeMap<BrokerId, Timestamp>,
     pub dir_failed_since: BTreeMap<BrokerId, Timestamp>,
-    pub calm: Stability,
+    /// Brokers that do not answer us, and that Kafka keeps in sync.
+    pub unreachable: BTreeSet<BrokerId>,
+    pub stability: Stability,
     pub demoted: BTreeSet<BrokerId>,
     /// Brokers that are no longer demoted, and have not had their leadership back.
     pub reinstated: BTreeSet<BrokerId>,
     pub due_since: BTreeMap<Kind, Timestamp>,
     pub traffic_unknown_since: Option<Timestamp>,
-    pub gates_with_data: BTreeSet<String>,
-    pub pace: Backoff,
+    /// Of the client gates that have had data, by name.
+    pub gates: BTreeMap<String, GateMemory>,
+    pub backoff: Backoff,
     pub spent: Option<DaySpend>,
     pub freeing: Vec<Freeing>,
     pub bytes_moved: Bytes,
@@ -42,6 +45,10 @@ pub struct Memory {
     /// Partitions whose last move stalled or was refused.
     pub failed_once: Vec<PartitionId>,
     pub set_aside: Vec<SetAside>,
+    /// The brokers for which a repair or a drain is due, so that a new request can be told from a standing one.
+    pub requested: BTreeSet<(Kind, BrokerId)>,
+    /// Kinds of work whose last plan moved nothing, and when it ended.
+    pub fruitless_at: BTreeMap<Kind, Timestamp>,
     /// Routine plans in a row that did not bring what they predicted.
     pub unhelpful_plans: u32,
     /// Why routine work waits for a person.
@@ -56,6 +63,23 @@ pub enum Stability {
     Lasting,
     Broken,
     Since(Timestamp),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateMemory {
+    /// Its usual level with no copy of ours. Balancing is judged against this.
+    pub normal: Option<f64>,
+    /// Its level just before our copies began. A drain is judged against this, since it may be the very cure.
+    pub before: Option<f64>,
+    /// It stays until a full reading clears it.
+    pub breach: Option<Breach>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breach {
+    pub value: f64,
+    pub source: String,
 }
 
 /// How the throttle answers the client gates.
@@ -78,6 +102,7 @@ pub struct DaySpend {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Freeing {
     pub broker: BrokerId,
+    pub volume: u32,
     pub bytes: Bytes,
     pub until: Timestamp,
 }

@@ -1,20 +1,72 @@
-//! The plan that is being carried out.
-
-use std::collections::BTreeMap;
+//! A plan that is being carried out.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::marks::Marks;
 use crate::model::{
     ids::{PartitionId, PlanName},
+    marks::Marks,
     plan::Kind,
-    progress::{Dropped, Stage, TimelineEntry},
+    progress::{Changes, Dropped, Phase, Stage, TimelineEntry},
     status::Reason,
 };
 
 const NAMED_DROPS: usize = 20;
 const TIMELINE_ENTRIES: usize = 40;
+
+/// A plan that waits is no state of this, so it cannot block one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum RunState {
+    #[default]
+    Idle,
+    Moving(Run),
+    RollingBack(Run),
+    /// Every move has ended.
+    RemovingThrottles(Run),
+    /// Since then, it has waited for the signals to settle.
+    Verifying(Run, Timestamp),
+    /// It has ended so, which its plan's status has yet to say.
+    Closing(Run, Phase),
+}
+
+impl RunState {
+    pub fn begin(run: Run) -> Self {
+        match run.direction {
+            Direction::Forward => Self::Moving(run),
+            Direction::Back => Self::RollingBack(run),
+        }
+    }
+
+    pub fn current(&self) -> Option<&Run> {
+        match self {
+            Self::Idle => None,
+            Self::Moving(run) | Self::RollingBack(run) | Self::RemovingThrottles(run) => Some(run),
+            Self::Verifying(run, _) | Self::Closing(run, _) => Some(run),
+        }
+    }
+
+    pub fn current_mut(&mut self) -> Option<&mut Run> {
+        match self {
+            Self::Idle => None,
+            Self::Moving(run) | Self::RollingBack(run) | Self::RemovingThrottles(run) => Some(run),
+            Self::Verifying(run, _) | Self::Closing(run, _) => Some(run),
+        }
+    }
+
+    /// The run, while it has moves to start or to wait for.
+    pub fn moving(&self) -> Option<&Run> {
+        match self {
+            Self::Moving(run) | Self::RollingBack(run) => Some(run),
+            Self::Idle | Self::RemovingThrottles(_) | Self::Verifying(..) | Self::Closing(..) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub run: Run,
+    pub why: String,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Direction {
@@ -35,12 +87,10 @@ pub struct Run {
     /// The moves that a rollback has no need to undo.
     pub skipped: Marks,
     pub named_drops: Vec<Dropped>,
-    /// Kafka refused or stalled a move.
+    /// A move was not done, and no rule says that it should be left alone.
     pub failed: bool,
-    /// When the last move ended.
-    pub landed_at: Option<Timestamp>,
-    /// Each client gate's level before the plan.
-    pub baselines: BTreeMap<String, f64>,
+    /// What the plan has done to the cluster so far.
+    pub changes: Changes,
     /// What holds it, so that the timeline notes each hold once.
     pub held_by: Option<Reason>,
     pub timeline: Vec<TimelineEntry>,
@@ -58,23 +108,22 @@ impl Run {
             skipped: Marks::default(),
             named_drops: Vec::new(),
             failed: false,
-            landed_at: None,
-            baselines: BTreeMap::new(),
+            changes: Changes::none(),
             held_by: None,
             timeline: Vec::new(),
         }
     }
 
-    pub fn has_ended(&self, index: usize) -> bool {
-        self.done.contains(index) || self.dropped.contains(index) || self.skipped.contains(index)
+    pub fn has_ended(&self, position: usize) -> bool {
+        self.done.contains(position) || self.dropped.contains(position) || self.skipped.contains(position)
     }
 
     pub fn moves_ended(&self) -> usize {
         self.done.count() + self.dropped.count() + self.skipped.count()
     }
 
-    pub fn drop_move(&mut self, index: usize, partition: PartitionId, why: String) {
-        self.dropped.insert(index);
+    pub fn drop_move(&mut self, position: usize, partition: PartitionId, why: String) {
+        self.dropped.insert(position);
         if self.named_drops.len() < NAMED_DROPS {
             self.named_drops.push(Dropped { partition, why });
         }

@@ -1,4 +1,4 @@
-//! One policy's task: read it, take a turn of the engine, publish the result, and sleep.
+//! One policy's task: read it, make a pass of the engine, publish the result, and sleep.
 
 mod problem;
 mod setup;
@@ -30,14 +30,17 @@ use crate::{
     api::{BalancePolicy, policy::status::BalancePolicyStatus, unknown_fields},
     control::scaling::{PassView, Report, brokers_wanted},
     engine::{Pass, RunMode, ports::Store},
-    model::settings::{Mode, Settings},
+    model::{
+        settings::{Mode, Settings},
+        status::Reason,
+    },
 };
 
-/// The longest wait after a failed turn. With moves in flight it is always [`RETRY_AFTER`].
+/// The longest wait after a failed pass. With moves in flight it is always [`RETRY_AFTER`].
 const LONGEST_RETRY: Duration = Duration::from_secs(16);
 const IDLE: Duration = Duration::from_secs(60);
 
-/// Runs until it is aborted. A bug in one turn costs that policy its caches, and no other policy anything.
+/// Runs until it is aborted. A bug in one pass costs that policy its caches, and no other policy anything.
 pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake: Arc<Notify>) {
     loop {
         let worker = Worker {
@@ -50,7 +53,7 @@ pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake
             store: store.clone(),
         };
         let _ = AssertUnwindSafe(worker.run(&wake)).catch_unwind().await;
-        error!("a turn panicked, which is a bug; starting again from the journal");
+        error!("a pass panicked, which is a bug; starting again from the journal");
         context.board.count_error(&key, ErrorSource::Policy);
         sleep(LONGEST_RETRY).await;
     }
@@ -74,7 +77,7 @@ struct Found {
 }
 
 struct Taken {
-    turn: Pass,
+    pass: Pass,
     settings: Settings,
     /// The policy's own spec asks for a drain or a demotion.
     spec_asks: bool,
@@ -129,17 +132,17 @@ impl Worker {
                 self.store.release().await;
                 None
             }
-            _ => self.take_turn(&found.metadata, &requests, problem.is_some()).await,
+            _ => self.make_pass(&found.metadata, &requests, problem.is_some()).await,
         };
         match (taken, problem) {
-            (Some(Ok(taken)), problem) => self.after_turn(found, requests, taken, problem).await,
+            (Some(Ok(taken)), problem) => self.after_pass(found, requests, taken, problem).await,
             (_, Some(problem)) | (Some(Err(problem)), None) => self.after_failure(found, requests, problem).await,
             (None, None) => Ok(IDLE),
         }
     }
 
     /// A caretaker starts nothing, and looks after what is in flight with the last good settings.
-    async fn take_turn(
+    async fn make_pass(
         &mut self,
         policy: &ObjectMeta,
         requests: &Requests,
@@ -153,46 +156,50 @@ impl Worker {
             requests.ask(&mut settings);
         }
         let started = Instant::now();
-        let turn =
+        let pass =
             Box::pin(engine.pass(&settings, if is_deleted { RunMode::WindDown } else { RunMode::Operate })).await;
-        Some(turn.map(|turn| Taken { turn, settings, spec_asks, took: started.elapsed() }).map_err(Problem::from))
+        Some(pass.map(|pass| Taken { pass, settings, spec_asks, took: started.elapsed() }).map_err(Problem::from))
     }
 
-    async fn after_turn(
+    async fn after_pass(
         &mut self,
         mut found: Found,
         mut requests: Requests,
-        Taken { turn, settings, spec_asks, took }: Taken,
+        Taken { pass, settings, spec_asks, took }: Taken,
         problem: Option<Problem>,
     ) -> Result<Duration, KubeError> {
-        for notice in &turn.status.notices {
+        for notice in &pass.status.notices {
             self.events.tell::<BalancePolicy>(&found.metadata, notice.warning, notice.reason, &notice.message);
         }
         let errors = problem
             .iter()
             .map(|problem| problem.source)
-            .chain(turn.metrics_error.iter().map(|_| ErrorSource::Prometheus));
+            .chain(pass.metrics_error.iter().map(|_| ErrorSource::Prometheus));
         errors.for_each(|source| self.context.board.count_error(&self.key, source));
 
-        let view = PassView { snapshot: &turn.snapshot, status: &turn.status, settings: &settings };
+        let view = PassView { snapshot: &pass.snapshot, status: &pass.status, settings: &settings };
         let verdicts = requests.judge(&view);
         found.warnings.append(&mut requests.warnings);
         let retry = problem.is_some().then(|| self.next_retry(&found.metadata));
         if retry.is_none() {
             self.retry_after = RETRY_AFTER;
         }
-        let report = problem.map_or_else(|| status::report_of(&turn, spec_asks), |problem| problem.report);
+        let report = problem.map_or_else(|| status::report_of(&pass, spec_asks), |problem| problem.report);
         let status = BalancePolicyStatus {
-            brokers_wanted: brokers_wanted(&turn.snapshot, &settings, self.setup.autoscaling.target_utilization()),
+            brokers_wanted: brokers_wanted(&pass.snapshot, &settings, self.setup.autoscaling.target_utilization()),
             holds: requests.holds.clone(),
-            ..status::of_turn(&found, &turn, &settings, &report)
+            ..status::of_turn(&found, &pass, &settings, &report)
         };
-        self.context.board.publish(&self.key, &status, Some((&turn, took)));
+        self.context.board.publish(&self.key, &status, Some((&pass, took)));
         // First, since it has the holds: a hook may delete its request the moment that it is complete.
-        self.publish(&found, &status, &report).await?;
+        // After a restart, a quiet policy keeps its last status until there are figures to replace it with.
+        let has_no_news = pass.awaits_metrics && pass.status.activity.reason == Reason::WaitingForMetrics;
+        if !has_no_news || status.holds != found.status.holds {
+            self.publish(&found, &status, &report).await?;
+        }
         let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
-        self.store.protect_policy(!turn.status.settled).await?;
-        Ok(retry.into_iter().chain(requests_due).fold(turn.status.next_pass, Duration::min))
+        self.store.protect_policy(pass.status.needs_finalizer).await?;
+        Ok(retry.into_iter().chain(requests_due).fold(pass.status.next_pass, Duration::min))
     }
 
     async fn after_failure(

@@ -42,7 +42,7 @@ struct Shared {
     actor: String,
     is_closed: AtomicBool,
     has_finalizer: AtomicBool,
-    /// The cluster on which the policy has work to settle.
+    /// The cluster on which the policy has unfinished work.
     bound_to: Mutex<Option<ClusterId>>,
     tenure: Mutex<Option<Tenure>>,
     journals: Journals,
@@ -82,7 +82,7 @@ impl KubeStore {
         *locked(&self.0.bound_to) = cluster.filter(|_| has_finalizer(policy)).cloned();
     }
 
-    /// The policy has our finalizer only while it has work to settle, so an idle one is deleted at once.
+    /// The policy has our finalizer only while it has unfinished work, so an idle one is deleted at once.
     pub async fn protect_policy(&self, wanted: bool) -> Result<(), KubeError> {
         let Shared { context, policy, has_finalizer, .. } = &*self.0;
         if has_finalizer.load(Ordering::Relaxed) != wanted {
@@ -150,7 +150,7 @@ impl Store for KubeStore {
         self.check_open()?;
         if let Some(other) = locked(&self.0.bound_to).as_ref().filter(|&other| other != cluster) {
             return Err(StoreError::Unreadable(format!(
-                "the policy now reaches cluster {cluster}, but has work to settle on cluster {other}: point it back \
+                "the policy now reaches cluster {cluster}, but has unfinished work on cluster {other}: point it back \
                  until that is done, or remove its finalizer {FINALIZER} if that cluster is gone"
             )));
         }
@@ -182,7 +182,7 @@ impl Store for KubeStore {
 
     async fn save_journal(&self, cluster: &ClusterId, journal: &Journal) -> Result<(), StoreError> {
         self.check_open()?;
-        if journal.run.is_some() || !journal.flights.is_empty() {
+        if journal.runs().next().is_some() || !journal.moves.is_empty() {
             self.protect_policy(true).await?;
         }
         self.0.journals.save(cluster, journal).await
@@ -204,6 +204,11 @@ impl Store for KubeStore {
     async fn save_status(&self, name: &PlanName, status: &PlanStatus) -> Result<(), StoreError> {
         self.check_open()?;
         self.0.plans.save_status(name, status).await
+    }
+
+    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
+        self.check_open()?;
+        Ok(self.0.plans.withdraw_rollback(name).await?)
     }
 
     async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {

@@ -13,13 +13,14 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, PostParams},
+    api::{DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PostParams},
 };
+use serde_json::json;
 
 use crate::{
     api::{
         BalancePolicy, RebalancePlan, decode,
-        names::{APPROVED, COMPLETE, POLICY_LABEL, POLICY_UID_LABEL},
+        names::{APPROVED, COMPLETE, POLICY_LABEL, POLICY_UID_LABEL, ROLLBACK_ANNOTATION},
         plan::{PART_KEY, RebalancePlanSpec, RebalancePlanStatus},
     },
     engine::ports::StoreError,
@@ -31,7 +32,7 @@ use crate::{
         units::span,
     },
     operator::{
-        calls::{KubeError, Objects, call, has_finalizer, set_finalizer, unless_gone, write_status},
+        calls::{KubeError, Objects, as_manager, call, has_finalizer, set_finalizer, unless_gone, write_status},
         conditions::Conditions,
         context::{Context, PolicyKey},
     },
@@ -39,7 +40,7 @@ use crate::{
 
 const MAX_LABEL_BYTES: usize = 63;
 /// Each write of a status makes the API server check and store the whole plan, so a large one's progress is written less
-/// often: every 20 s or so for the largest. The policy's status has it on every look.
+/// often: every 20 s or so for the largest. The policy's status has it on every pass.
 const REST_PER_MOVE: Duration = Duration::from_millis(10);
 
 pub struct Plans {
@@ -174,6 +175,13 @@ impl Plans {
         Ok(())
     }
 
+    pub async fn withdraw_rollback(&self, name: &str) -> Result<(), KubeError> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {ROLLBACK_ANNOTATION: null}}}));
+        let params = as_manager();
+        let patched = self.api.patch_metadata(name, &params, &patch);
+        unless_gone(call(format!("remove {ROLLBACK_ANNOTATION} from the plan {name}"), patched).await).map(drop)
+    }
+
     pub async fn remove(&self, name: &str) -> Result<(), KubeError> {
         set_finalizer(&self.api, name, false).await?;
         unless_gone(call(format!("delete the plan {name}"), self.api.delete(name, &DeleteParams::background())).await)
@@ -181,7 +189,7 @@ impl Plans {
     }
 }
 
-/// All that differs is worked out anew on every turn, and changes again while the plan has moves in flight.
+/// All that differs is worked out anew on every pass, and changes again while the plan has moves in flight.
 fn is_mere_progress(before: &PlanStatus, now: &PlanStatus) -> bool {
     let PlanStatus { message, progress, signals, .. } = before.clone();
     now.progress.moves_in_flight > 0 && *before == PlanStatus { message, progress, signals, ..now.clone() }

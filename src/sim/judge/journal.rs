@@ -24,22 +24,24 @@ pub(super) struct Intent<'a> {
 
 impl World {
     pub(super) fn intent_for(&self, id: &PartitionId) -> Option<Intent<'_>> {
-        let active = self.api.journal.as_ref()?.flights.iter().find(|active| active.partition == *id)?;
+        let active = self.api.journal.as_ref()?.moves.iter().find(|active| active.partition == *id)?;
         Some(Intent { plan: &active.plan, to: &active.to, submitted: active.is_submitted(), since: active.since })
     }
 
     pub(super) fn rolls_back(&self, plan: &PlanName) -> bool {
-        let run = self.api.journal.as_ref().and_then(|journal| journal.run.as_ref());
-        run.is_some_and(|run| run.plan == *plan && run.direction == Direction::Back)
+        let run = self.api.journal.as_ref().and_then(|journal| journal.run_of(plan));
+        run.is_some_and(|run| run.direction == Direction::Back)
     }
 
     pub(super) fn unrecorded(&self, write: &Write) -> Option<String> {
         let recorded = self.api.journal.as_ref().map_or(self.judge.journal_deleted, |journal| match write {
             Write::Rate { broker, key, .. } => {
-                journal.owed.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
+                journal.changes.rates.iter().any(|it| (it.broker, it.key) == (*broker, *key))
             }
-            Write::List { topic, key, .. } => journal.owed.lists.iter().any(|it| it.topic == *topic && it.key == *key),
-            Write::MinIsr { .. } => false,
+            Write::List { topic, key, .. } => {
+                journal.changes.lists.iter().any(|it| it.topic == *topic && it.key == *key)
+            }
+            Write::MinIsr { topic, .. } => journal.changes.min_isr.iter().any(|it| it.topic == *topic),
             Write::Reassign { partition, replicas, .. } => {
                 self.intent_for(partition).is_some_and(|intent| intent.to == replicas)
             }

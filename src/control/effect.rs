@@ -1,0 +1,40 @@
+//! What a step asks the engine to do, and what the engine answers.
+
+use std::sync::Arc;
+
+use super::search::{Found, Search};
+use crate::model::{
+    admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
+    ids::PlanName,
+    journal::Journal,
+    plan::Plan,
+    progress::{Origin, PlanRecord, PlanStatus},
+    status::Status,
+};
+
+/// The engine carries these out in order, and ends the pass at the first that fails.
+pub enum Effect {
+    SaveJournal(Arc<Journal>),
+    /// One call to Kafka.
+    Write(Vec<Write>),
+    ReadThrottles(ThrottleQuery),
+    ReadLogEnds(LogEndQuery),
+    Plan(Box<Search>),
+    LoadPlan(PlanName),
+    CreatePlan(Arc<Plan>, Origin),
+    SetPlanStatus(PlanName, Box<PlanStatus>),
+    WithdrawRollback(PlanName),
+    DeletePlan(PlanName),
+    /// The last of a pass.
+    Report(Box<Status>),
+}
+
+pub enum Reply {
+    Written(Write, Result<(), ClusterError>),
+    Throttles(ThrottleViews),
+    LogEnds(LogEnds),
+    Planned(Box<Found>),
+    /// With no plan when its moves can no longer be read.
+    Loaded(PlanName, Option<Arc<Plan>>),
+    Created(Box<PlanRecord>, Arc<Plan>),
+}

@@ -1,0 +1,58 @@
+//! Begins a pass: completes the snapshot with what only we know, and derives what the decisions go by.
+
+use jiff::Timestamp;
+
+use super::{
+    healing, remember,
+    samples::Samples,
+    situation::Facts,
+    state::{PassState, State},
+};
+use crate::{
+    load::assess,
+    model::{health::Health, journal::Journal, plan::Horizon, settings::Settings, snapshot::Snapshot},
+};
+
+pub fn begin_pass(
+    state: &mut State,
+    snapshot: &mut Snapshot,
+    samples: &Samples,
+    settings: &Settings,
+    read_at: Timestamp,
+    now: Timestamp,
+) -> Facts {
+    state.pass = PassState::default();
+    samples.overlay(snapshot, settings, now);
+    match settings.metrics.is_none() || samples.traffic_unknown(settings, now).is_some() {
+        true => state.caches.growth.overlay(snapshot, read_at),
+        false => state.caches.growth = Default::default(),
+    }
+    overlay_journal(&mut state.journal, snapshot, now);
+
+    let Journal { memory, moves, .. } = &mut state.journal;
+    let holders = remember::holders(snapshot);
+    remember::brokers(memory, snapshot, &holders, settings, now);
+    let health = Health::of(snapshot, &settings.rules, moves, &remember::long_down(memory, settings, now));
+    remember::faults(memory, &health, settings, now);
+    state.notices.extend(remember::halts(memory, snapshot, settings, now));
+    Facts {
+        losses: healing::losses(snapshot, &health, memory, settings, now),
+        lasting: assess(snapshot, &settings.rules, Horizon::Lasting),
+        recent: assess(snapshot, &settings.rules, Horizon::Recent),
+        holders,
+        health,
+    }
+}
+
+/// The logs that Kafka has yet to delete, and each min ISR as it is when we have not lowered it.
+fn overlay_journal(journal: &mut Journal, snapshot: &mut Snapshot, now: Timestamp) {
+    journal.memory.freeing.retain(|freeing| freeing.until > now);
+    for freeing in &journal.memory.freeing {
+        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == freeing.broker);
+        broker.into_iter().for_each(|broker| *broker.freeing.entry(freeing.volume).or_default() += freeing.bytes);
+    }
+    for change in &journal.changes.min_isr {
+        let topic = snapshot.topics.iter_mut().find(|topic| topic.name == change.topic && topic.id == change.topic_id);
+        topic.into_iter().for_each(|topic| topic.min_isr = Some(change.original));
+    }
+}

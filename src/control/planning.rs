@@ -1,0 +1,287 @@
+//! Makes a plan for the most urgent work that is due and has none. A plan that waits or is held keeps no other from
+//! being made.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{
+    agenda::{self, Work},
+    effect::Effect,
+    holds,
+    review::{self, needs_no_approval, rules_digest},
+    samples::evidence,
+    search::{Blockers, EmptySearch, Found, Question, Search, leaving_alone},
+    situation::Situation,
+    state::State,
+    verdict,
+};
+use crate::model::{
+    gate_decision::GateDecision,
+    ids::{BrokerId, PlanName, counted},
+    journal::{Direction, RunState},
+    kinds::rules_of,
+    plan::{Kind, Plan, PlanRequest},
+    progress::{Origin, PlanRecord},
+    status::{Activity, Notice, Reason},
+    units::elapsed,
+};
+
+/// Goes on through the agenda. It is called again with the answer to each effect, until it asks for none.
+pub fn plan_next(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) {
+    let decision = holds::decide(situation, &state.journal, &state.pass.gates, None, false);
+    let agenda = state.pass.agenda.clone();
+    state.caches.empty_searches.retain(|kind, _| agenda.iter().any(|work| work.kind == *kind));
+    while let Some(work) = agenda.get(state.pass.planned).filter(|_| !state.pass.has_made_plan) {
+        let blockers = match state.pass.found.take() {
+            Some(found) => {
+                let is_ready =
+                    |it: &Work| it.kind == Kind::Balance && obstacle(it, state, situation, &decision).is_none();
+                let balance_is_ready = agenda.iter().any(is_ready);
+                let found = keep_if_wanted(found, work, balance_is_ready, state, situation);
+                let missing = twins_to_load(work, &found, state, situation);
+                if !missing.is_empty() {
+                    effects.extend(missing);
+                    return state.pass.found = Some(found);
+                }
+                adopt(work, found, state, situation, effects)
+            }
+            None => match obstacle(work, state, situation, &decision)
+                .map(Blockers::because)
+                .or_else(|| standing(work, state, situation))
+            {
+                Some(blockers) => blockers,
+                None => return effects.push(Effect::Plan(Box::new(search(work, state, situation)))),
+            },
+        };
+        state.pass.blockers.merge(blockers);
+        state.pass.planned += 1;
+    }
+    if let Some(search) = state.caches.empty_searches.get(&Kind::Drain) {
+        state.pass.blockers.blocked_drains.clone_from(&search.blockers.blocked_drains);
+    }
+}
+
+/// The plans that wait, are paused, or have moves left to start.
+fn pending(state: &State) -> impl Iterator<Item = &PlanRecord> {
+    let runs = state.journal.run.moving().into_iter().chain(&state.journal.paused);
+    let forward = runs.filter(|run| run.direction == Direction::Forward).filter_map(|run| state.record(&run.plan));
+    state.waiting().chain(forward)
+}
+
+/// Work is planned before a pass's plan closes, so this is said only if that plan ends on this very pass.
+fn behind_a_plan(work: &Work) -> Activity {
+    Activity::new(Reason::Settling, format!("{}; that is planned next", work.trigger))
+}
+
+fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDecision) -> Option<Activity> {
+    if is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
+        return Some(behind_a_plan(work));
+    }
+    if state.journal.memory.fruitless_at.contains_key(&work.kind) {
+        let message = format!("{}; the last {} plan moved nothing, and another follows", work.trigger, work.kind);
+        return Some(Activity::new(Reason::CoolingDown, message));
+    }
+    // A drain is better planned with traffic figures, if they are about to come.
+    if rules_of(work.kind).held_by_breach && situation.awaits_traffic() && state.pass.gates.is_worth_waiting {
+        return Some(Activity::new(
+            Reason::WaitingForMetrics,
+            format!("{}; waiting for traffic figures", work.trigger),
+        ));
+    }
+    let hold = holds::of_kind(decision, work.kind).filter(|_| work.kind.is_routine());
+    // A plan that needs no approval is best made when it can start. One that does is made early, for review.
+    let defers = |hold: &&Activity| match hold.reason {
+        Reason::ClusterUnhealthy | Reason::WaitingForStability | Reason::OtherReassignment => true,
+        Reason::AdviseOnly => false,
+        _ => work.wait.is_none() && needs_no_approval(work.kind, situation.settings),
+    };
+    hold.filter(defers).or(work.wait.as_ref()).cloned()
+}
+
+/// Whether a pending plan does this work already. Metrics never replace a waiting plan.
+fn is_covered(work: &Work, state: &State, situation: &Situation) -> bool {
+    let needs_approval = !needs_no_approval(work.kind, situation.settings);
+    pending(state).any(|record| match (record.kind, work.kind) {
+        (Kind::Repair, Kind::Drain) => work.brokers.is_subset(&record.origin.brokers),
+        // These hold all that is due, so a second plan would only ask for a second approval.
+        (Kind::Fill, Kind::Balance) | (Kind::Fill | Kind::Balance, Kind::Leadership) => needs_approval,
+        (pending, due) => pending == due,
+    })
+}
+
+/// Only work that is making progress keeps less urgent work from being planned.
+fn may_plan(kind: Kind, state: &State, situation: &Situation) -> bool {
+    let (journal, takes_over) = (&state.journal, rules_of(kind).takes_over);
+    if journal.moves.iter().any(|active| active.kind <= kind && active.is_progressing(situation.snapshot)) {
+        return false;
+    }
+    let is_unattended = !kind.is_routine() || needs_no_approval(kind, situation.settings);
+    match &journal.run {
+        RunState::Idle => true,
+        RunState::Verifying(..) => takes_over,
+        RunState::Closing(..) => false,
+        RunState::Moving(run) | RunState::RollingBack(run) if state.is_blocked(run, situation) => kind != run.kind,
+        RunState::Moving(run) | RunState::RollingBack(run) | RunState::RemovingThrottles(run) => {
+            takes_over && kind < run.kind && is_unattended
+        }
+    }
+}
+
+fn question(work: &Work, state: &State, situation: &Situation) -> Question {
+    let (memory, health) = (&state.journal.memory, &situation.facts.health);
+    Question {
+        rules_digest: rules_digest(&situation.settings.rules),
+        brokers: work.brokers.clone(),
+        live: memory.live.clone(),
+        set_aside: memory.set_aside.len(),
+        faults: health.faulty_partitions() + health.others_moves.len(),
+        has_moves: state.journal.moves.iter().any(|active| active.blocked.is_none()),
+        pending: pending(state).map(|record| record.kind).collect(),
+    }
+}
+
+fn standing(work: &Work, state: &State, situation: &Situation) -> Option<Blockers> {
+    let search = state.caches.empty_searches.get(&work.kind)?;
+    let stands = elapsed(search.at, situation.now) < situation.settings.interval
+        && search.question == question(work, state, situation);
+    stands.then(|| search.blockers.clone())
+}
+
+fn search(work: &Work, state: &State, situation: &Situation) -> Search {
+    let Situation { settings, facts, .. } = *situation;
+    let mut request = PlanRequest {
+        horizon: rules_of(work.kind).horizon,
+        lost: facts.losses.brokers.clone(),
+        lost_dirs: facts.losses.dirs.clone(),
+        set_aside: state.journal.memory.set_aside.iter().map(|aside| aside.partition.clone()).collect(),
+        left_alone: state.journal.moves.iter().map(|active| active.partition.clone()).collect(),
+        throttle: settings.execution.fastest_throttle(),
+        ..PlanRequest::new(work.kind, &settings.execution)
+    };
+    if work.kind == Kind::Repair {
+        request.lost.extend(&work.brokers & &facts.losses.drained);
+    }
+    // A routine plan holds all that is due, and must neither do nor undo what waits for its own approval or its hour.
+    let mut left_out = BTreeSet::<BrokerId>::new();
+    for record in
+        pending(state).filter(|it| work.kind.is_routine() && rules_of(it.kind).takes_over && it.kind < work.kind)
+    {
+        match record.kind {
+            Kind::Repair => (request.lost, request.lost_dirs) = Default::default(),
+            _ if work.kind == Kind::Leadership => {}
+            Kind::Drain => left_out.extend(&settings.rules.drain),
+            Kind::Fill => left_out.extend(&record.origin.brokers),
+            Kind::Demote | Kind::Leadership | Kind::Balance => {}
+        }
+        if work.kind != Kind::Leadership {
+            left_out.extend(&facts.losses.drained);
+        }
+        let run = state.journal.run_of(&record.name);
+        for plan in state.plan(&record.name).iter() {
+            let left =
+                plan.moves.iter().enumerate().filter(|&(position, _)| run.is_none_or(|run| !run.has_ended(position)));
+            request.left_alone.extend(left.map(|(_, planned)| planned.id()));
+        }
+    }
+    let is_urgent = work.kind == Kind::Drain && agenda::drains_urgently_alone(settings, &facts.holders);
+    if is_urgent {
+        left_out = &settings.rules.drain - &work.brokers;
+    }
+    let mut rules = leaving_alone(&settings.rules, &left_out);
+    rules.max_bytes_per_plan.take_if(|_| is_urgent);
+    let tries_leaders_first = work.kind == Kind::Balance && agenda::is_leader_borne(&facts.lasting);
+    Search { rules, request, tries_leaders_first }
+}
+
+fn keep_if_wanted(
+    mut found: Found,
+    work: &Work,
+    balance_is_ready: bool,
+    state: &State,
+    situation: &Situation,
+) -> Found {
+    let is_wanted = |plan: &Plan| {
+        // A plan that copies changes leaders too, so it need not wait behind one that would fall short.
+        let gives_way = work.kind == Kind::Leadership
+            && balance_is_ready
+            && needs_no_approval(Kind::Balance, situation.settings) >= needs_no_approval(work.kind, situation.settings)
+            && !verdict::leaders_suffice(plan, &situation.settings.rules)
+            && !state.caches.empty_searches.contains_key(&Kind::Balance);
+        match work.kind.is_routine() {
+            true => verdict::is_worthwhile(plan, situation.load_for(work.kind)) && !gives_way,
+            false => !plan.moves.is_empty(),
+        }
+    };
+    if let Some(plan) = found.plan.take_if(|plan| !is_wanted(plan)) {
+        let why = if plan.advice.is_empty() { &plan.warnings } else { &plan.advice };
+        let why = why.first().map_or("no move is worth its cost", String::as_str);
+        found
+            .blockers
+            .merge(Blockers::because(Activity::new(Reason::CannotImprove, format!("{}; {why}", work.trigger))));
+    }
+    found
+}
+
+fn twins<'a>(work: &Work, state: &'a State, situation: &Situation) -> Vec<&'a PlanName> {
+    let resumed_at = state.journal.memory.resumed.as_ref().map(|&(_, at)| at);
+    match rules_of(work.kind).waits_for_trigger {
+        true => review::recent_twins(&state.records, work.kind, resumed_at, situation.now),
+        false => Vec::new(),
+    }
+}
+
+fn twins_to_load(work: &Work, found: &Found, state: &State, situation: &Situation) -> Vec<Effect> {
+    let missing = twins(work, state, situation).into_iter().filter(|&name| !state.caches.plans.contains_key(name));
+    missing.filter(|_| found.plan.is_some()).cloned().map(Effect::LoadPlan).collect()
+}
+
+/// Stores the plan that a search has found, or remembers that it found none.
+fn adopt(
+    work: &Work,
+    Found { plan, mut blockers }: Found,
+    state: &mut State,
+    situation: &Situation,
+    effects: &mut Vec<Effect>,
+) -> Blockers {
+    // What is known of blocked drains is kept, but must not stand in for the next search.
+    let at = if plan.is_some() { Timestamp::MIN } else { situation.now };
+    let search = EmptySearch { question: question(work, state, situation), at, blockers: blockers.clone() };
+    state.caches.empty_searches.insert(work.kind, search);
+    let memory = &mut state.journal.memory;
+    match work.kind {
+        Kind::Fill if plan.is_none() => memory.newcomers.clear(),
+        Kind::Leadership => memory.reinstated.clear(),
+        _ => {}
+    }
+    let Some(plan) = plan else { return blockers };
+    state.pass.has_made_plan = true;
+    blockers.merge(Blockers::because(behind_a_plan(work)));
+    let earlier: Vec<_> = twins(work, state, situation).into_iter().filter_map(|name| state.plan(name)).collect();
+    if let [earlier, last] = &earlier[..]
+        && let Some(halt) = verdict::back_and_forth(earlier, last, &plan)
+    {
+        state.notices.push(Notice::warning("NotHelping", halt.message.clone()));
+        state.journal.memory.halt = Some(halt);
+        return blockers;
+    }
+    state.caches.empty_searches.retain(|&kind, _| kind == Kind::Drain);
+    state.caches.empty_searches.values_mut().for_each(|search| search.at = Timestamp::MIN);
+    let origin = Origin {
+        trigger: work.trigger.clone(),
+        evidence: evidence(situation.snapshot, situation.samples.quality(), situation.traffic_unknown()),
+        rules_digest: rules_digest(&situation.settings.rules),
+        brokers: work.brokers.clone(),
+    };
+    effects.push(Effect::CreatePlan(plan.into(), origin));
+    blockers
+}
+
+pub fn take_created(state: &mut State, record: PlanRecord, plan: Arc<Plan>) {
+    let (moves, bytes) = (counted(plan.moves.len(), "move"), plan.cost.bytes_to_copy);
+    let message =
+        format!("{} plan {} has {moves} and copies {bytes}: {}", plan.kind, record.name, record.origin.trigger);
+    state.notices.push(Notice::normal("Planned", message));
+    state.caches.plans.insert(record.name.clone(), Some(plan));
+    state.records.push(record);
+}

@@ -1,0 +1,93 @@
+//! What one pass has found. It does not change during the pass.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{healing::Losses, samples::Samples};
+use crate::{
+    executor::context::Context,
+    load::Assessment,
+    model::{
+        gate_decision::GateDecision,
+        health::Health,
+        ids::BrokerId,
+        kinds::rules_of,
+        plan::{Horizon, Kind},
+        settings::Settings,
+        snapshot::Snapshot,
+        units::elapsed,
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunMode {
+    /// The whole loop.
+    Operate,
+    /// Runs or rolls back stored plans, and makes none.
+    RunApproved,
+    /// Starts nothing, finishes the moves in flight and restores the configs.
+    WindDown,
+}
+
+/// What follows from the snapshot and the journal's memory.
+pub struct Facts {
+    /// The brokers that hold a replica.
+    pub holders: BTreeSet<BrokerId>,
+    pub health: Health,
+    pub losses: Losses,
+    /// The load once the moves in flight have ended, over each horizon.
+    pub lasting: Assessment,
+    pub recent: Assessment,
+}
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub now: Timestamp,
+    pub settings: &'a Settings,
+    pub run_mode: RunMode,
+    pub snapshot: &'a Snapshot,
+    /// When Kafka's answer came, and how long it took.
+    pub read_at: Timestamp,
+    pub read_took: Duration,
+    pub samples: &'a Samples,
+    pub facts: &'a Facts,
+}
+
+impl<'a> Situation<'a> {
+    /// Why there are no traffic figures, though the policy has a Prometheus.
+    pub fn traffic_unknown(&self) -> Option<&'a str> {
+        self.samples.traffic_unknown(self.settings, self.now)
+    }
+
+    pub fn awaits_traffic(&self) -> bool {
+        self.samples.awaits_traffic(self.settings, self.now)
+    }
+
+    /// Whether the metrics window, as it was last read, lies wholly after this moment.
+    pub fn has_traffic_since(&self, moment: Timestamp) -> bool {
+        let read_at = self.samples.traffic.as_ref().map_or(self.now, |sample| sample.at);
+        self.settings.metrics.is_none_or(|metrics| elapsed(moment, read_at) >= metrics.window)
+    }
+
+    /// The load by which this kind of work goes.
+    pub fn load_for(&self, kind: Kind) -> &'a Assessment {
+        match rules_of(kind).horizon {
+            Horizon::Lasting => &self.facts.lasting,
+            Horizon::Recent => &self.facts.recent,
+        }
+    }
+
+    pub fn context(&self, gates: &'a GateDecision) -> Context<'a> {
+        let Self { now, snapshot, settings, facts, .. } = *self;
+        Context {
+            now,
+            snapshot,
+            health: &facts.health,
+            settings,
+            rules: &settings.rules,
+            gates,
+            lost: &facts.losses.brokers,
+        }
+    }
+}

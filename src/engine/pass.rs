@@ -1,0 +1,230 @@
+//! One pass of the loop: read Kafka, take the journal, and carry out each step's effects.
+
+use std::{pin::pin, sync::Arc};
+
+use futures::future::{Either, select};
+use jiff::Timestamp;
+
+use super::{
+    guard::{GUARD_EVERY, ThrottleGuard},
+    journal::{EngineError, JournalHandle},
+    ports::{Claim, Clock, Cluster, Metrics, Store, StoreError},
+    sampler::Sampler,
+};
+use crate::{
+    control::{
+        actor::{self, Stance, Tenure},
+        effect::{Effect, Reply},
+        facts::begin_pass,
+        situation::{RunMode, Situation},
+        state::{Access, State},
+        step::{Observed, step},
+    },
+    load::{Assessment, assess_now},
+    model::{
+        admin::ClusterError, plan::Horizon, settings::Settings, signals::MetricsError, snapshot::Snapshot,
+        status::Status, units::elapsed,
+    },
+};
+
+pub struct Pass {
+    pub status: Status,
+    pub snapshot: Arc<Snapshot>,
+    /// The load now.
+    pub assessment: Assessment,
+    /// The load once the moves in flight have ended.
+    pub target: Assessment,
+    pub metrics_error: Option<MetricsError>,
+    /// Prometheus has yet to answer for the first time.
+    pub awaits_metrics: bool,
+}
+
+pub struct Engine<C, M, S, K> {
+    cluster: Arc<C>,
+    store: S,
+    clock: K,
+    sampler: Sampler<C, M, K>,
+    state: State,
+    tenure: Tenure,
+    handle: Option<JournalHandle>,
+    guard: Option<ThrottleGuard>,
+}
+
+impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
+    pub fn new(cluster: C, metrics: Option<M>, store: S, clock: K) -> Self {
+        let cluster = Arc::new(cluster);
+        let sampler = Sampler::new(cluster.clone(), metrics, clock.clone());
+        Self {
+            cluster,
+            store,
+            clock,
+            sampler,
+            state: State::default(),
+            tenure: Tenure::default(),
+            handle: None,
+            guard: None,
+        }
+    }
+
+    pub fn store(&self) -> &S {
+        &self.store
+    }
+
+    /// The caller waits `status.next_pass` before the next.
+    pub async fn pass(&mut self, settings: &Settings, run_mode: RunMode) -> Result<Pass, EngineError> {
+        let began_at = self.clock.now();
+        let mut snapshot = self.read_kafka().await?;
+        let read_at = self.clock.now();
+        settings.rules.overlay(&mut snapshot);
+        let mut handle = self.take_journal(&snapshot, settings, run_mode).await?;
+        let result = self.run_steps(&mut handle, snapshot, settings, run_mode, (began_at, read_at)).await;
+        self.handle = Some(handle);
+        result
+    }
+
+    /// Checks the throttles whenever Kafka is slow to answer.
+    async fn read_kafka(&mut self) -> Result<Snapshot, ClusterError> {
+        let mut read = pin!(self.cluster.observe());
+        while let (Some(guard), Some(handle)) = (&self.guard, &mut self.handle) {
+            if let Either::Left((result, _)) = select(read.as_mut(), pin!(self.clock.sleep(GUARD_EVERY))).await {
+                return result;
+            }
+            let ports = (&*self.cluster, &self.store, &self.clock);
+            if !matches!(guard.check(handle, ports, &mut self.state.notices).await, Ok(true)) {
+                // The pass that follows meets the same trouble, and reports it.
+                self.guard = None;
+            }
+        }
+        read.await
+    }
+
+    async fn take_journal(
+        &mut self,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        run_mode: RunMode,
+    ) -> Result<JournalHandle, EngineError> {
+        let unnamed = || ClusterError::NotNow("Kafka has not told us its cluster id yet".into());
+        let cluster = snapshot.cluster_id.clone().ok_or_else(unnamed)?;
+        let (store, state, me) = (&self.store, &mut self.state, self.store.actor());
+        let earlier = self.handle.as_ref().filter(|handle| handle.cluster == cluster);
+        let last_saved = earlier.and_then(|handle| handle.saved.clone());
+        let mut stored = store.load_journal(&cluster).await?;
+        let known = stored.as_ref().or(last_saved.as_deref());
+        let other = match self.tenure.stance(me, known, snapshot, settings, run_mode, self.clock.now()) {
+            Stance::Release(other) => {
+                store.release().await;
+                other
+            }
+            Stance::Claim => match store.claim(&cluster).await? {
+                Claim::HeldBy(other) => Some(other),
+                Claim::Held => {
+                    // Whoever held the cluster before may have written since it was read.
+                    if stored.is_none() || stored.as_ref() != last_saved.as_deref() {
+                        stored = store.load_journal(&cluster).await?;
+                    }
+                    actor::hold(state, me, stored, last_saved.as_deref());
+                    let saved =
+                        if let Access::Held(Some(stored)) = &state.access { Some(stored.clone()) } else { last_saved };
+                    return Ok(JournalHandle { cluster, saved });
+                }
+            },
+        };
+        let was_observing = earlier.is_some() && matches!(state.access, Access::Observing);
+        match other {
+            Some(other) => actor::stand_by(state, me, other, stored),
+            None => actor::observe(state, me, stored, was_observing),
+        }
+        Ok(JournalHandle { cluster, saved: None })
+    }
+
+    async fn run_steps(
+        &mut self,
+        handle: &mut JournalHandle,
+        mut snapshot: Snapshot,
+        settings: &Settings,
+        run_mode: RunMode,
+        (began_at, read_at): (Timestamp, Timestamp),
+    ) -> Result<Pass, EngineError> {
+        self.guard = None;
+        self.state.records = match self.state.access {
+            Access::StandingBy { .. } => Vec::new(),
+            Access::Held(_) | Access::Observing => self.store.plans().await?,
+        };
+        let (now, read_took) = (self.clock.now(), elapsed(began_at, read_at));
+        self.sampler.collect(settings);
+        let samples = self.sampler.samples();
+        let facts = begin_pass(&mut self.state, &mut snapshot, samples, settings, read_at, now);
+        let situation =
+            Situation { now, settings, run_mode, snapshot: &snapshot, read_at, read_took, samples, facts: &facts };
+        let mut replies = Vec::new();
+        let mut status = 'pass: loop {
+            let observed =
+                Observed { now: self.clock.now(), situation: &situation, replies: std::mem::take(&mut replies) };
+            for effect in step(&mut self.state, observed) {
+                if let Some(status) =
+                    carry_out(effect, &*self.cluster, &self.store, handle, &snapshot, &mut replies).await?
+                {
+                    break 'pass status;
+                }
+            }
+        };
+        status.notices = std::mem::take(&mut self.state.notices);
+        self.guard = ThrottleGuard::new(&self.state.journal, std::mem::take(&mut self.state.pass.needs), &snapshot);
+        let pass = Pass {
+            assessment: assess_now(&snapshot, &settings.rules, Horizon::Lasting),
+            metrics_error: samples.error().cloned(),
+            awaits_metrics: samples.traffic.is_none() && situation.awaits_traffic(),
+            target: facts.lasting,
+            snapshot: Arc::new(snapshot),
+            status,
+        };
+        self.sampler.schedule(
+            &pass.snapshot,
+            settings,
+            pass.status.next_pass + read_took,
+            self.state.journal.run.moving().is_some(),
+        );
+        Ok(pass)
+    }
+}
+
+/// Returns the status if the effect ends the pass.
+async fn carry_out(
+    effect: Effect,
+    cluster: &impl Cluster,
+    store: &impl Store,
+    handle: &mut JournalHandle,
+    snapshot: &Snapshot,
+    replies: &mut Vec<Reply>,
+) -> Result<Option<Status>, EngineError> {
+    match effect {
+        Effect::SaveJournal(journal) => handle.save(store, journal).await?,
+        Effect::Write(writes) => {
+            let answers = handle.write(store, cluster, writes).await?;
+            replies.extend(answers.into_iter().map(|(write, answer)| Reply::Written(write, answer)));
+        }
+        Effect::ReadThrottles(query) => replies.push(Reply::Throttles(cluster.throttles(&query).await?)),
+        Effect::ReadLogEnds(query) => replies.push(Reply::LogEnds(cluster.log_ends(&query).await)),
+        // Planning can take seconds, which other policies' tasks must not wait for.
+        Effect::Plan(search) => {
+            replies.push(Reply::Planned(tokio::task::block_in_place(|| search.run(snapshot)).into()))
+        }
+        Effect::LoadPlan(name) => {
+            let plan = match store.load_plan(&name).await {
+                // Moves in flight must be looked after whatever has become of their plan.
+                Err(StoreError::Unreadable(_)) => None,
+                loaded => loaded?,
+            };
+            replies.push(Reply::Loaded(name, plan.map(Arc::new)));
+        }
+        Effect::CreatePlan(plan, origin) => {
+            replies.push(Reply::Created(store.create_plan(&plan, &origin).await?.into(), plan))
+        }
+        Effect::SetPlanStatus(name, status) => store.save_status(&name, &status).await?,
+        Effect::WithdrawRollback(name) => store.withdraw_rollback(&name).await?,
+        Effect::DeletePlan(name) => store.remove_plan(&name).await?,
+        Effect::Report(status) => return Ok(Some(*status)),
+    }
+    Ok(None)
+}

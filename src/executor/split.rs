@@ -1,0 +1,108 @@
+//! Keeps a step from stopping writes or losing records on Kafka 3.7 and later.
+//!
+//! There a partition under its min ISR refuses `acks=all`, and its high watermark stands still while `acks=1` writes go
+//! on. A new replica joins the ISR at the high watermark, so it may lack them. And a move makes the list of replicas
+//! longer at once, which puts a partition with fewer replicas than its min ISR under it. So min ISR is lowered for such
+//! a step, and wherever the new replica could end up alone with the data, the old one goes in a second reassignment.
+
+use std::time::Duration;
+
+use super::{context::Context, watch::Watch};
+use crate::model::{
+    admin::{LogEndQuery, LogEnds, ThrottleViews},
+    ids::{BrokerId, named},
+    journal::{ActiveMove, Journal, MoveIntent, StepState},
+    snapshot::{Partition, Snapshot},
+    units::elapsed,
+};
+
+/// A replica that has reached where the leader was this lately is as close as a follower gets under steady writes.
+const RECENT_END: Duration = Duration::from_secs(10);
+
+/// Decides for each step that is about to add a replica, from what its brokers show now.
+pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews) {
+    let Journal { moves, changes, .. } = journal;
+    for active in moves.iter_mut().filter(|it| it.state == StepState::Cleared && it.dirs.is_none() && it.then.is_none())
+    {
+        let (Some(new), Some((topic, partition))) = (active.receiver(), snapshot.find(&active.partition)) else {
+            continue;
+        };
+        let holders = active.from.iter().chain([&new]).filter_map(|broker| views.get(broker));
+        let shown = holders.filter(|view| view.caps_min_isr).filter_map(|view| view.min_isr.get(&topic.name));
+        let Some(in_force) = shown.map(|min_isr| min_isr.in_force).max() else { continue };
+        let lowered = changes.min_isr.iter().find(|change| change.topic == topic.name);
+        let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force)) as usize;
+
+        // One that refuses writes already, or that is only short of replicas, gets no weaker promise than it had.
+        let (replicas, in_sync) = (active.from.len(), partition.isr().len());
+        let needs_less = replicas < min_isr && !active.is_short_of_replicas() && in_sync >= replicas;
+        active.min_isr = needs_less.then_some(replicas as u32);
+
+        let takes_leader =
+            active.to.first() == Some(&new) || partition.leader().is_some_and(|id| !active.to.contains(&id));
+        if min_isr > 1 && (takes_leader || in_sync <= min_isr) {
+            let stays = |broker: &BrokerId| {
+                active.to.contains(broker) || partition.isr().contains(broker) && snapshot.is_up(*broker)
+            };
+            let first: Vec<_> = active.from.iter().copied().filter(stays).chain([new]).collect();
+            if first.len() > active.to.len() || takes_leader && first != active.to {
+                (active.then, active.newcomer) = (Some(std::mem::replace(&mut active.to, first)), Some(new));
+            }
+        }
+    }
+}
+
+pub fn log_end_query(journal: &Journal, snapshot: &Snapshot) -> LogEndQuery {
+    let mut query = LogEndQuery::new();
+    for active in &journal.moves {
+        let (Some(new), Some((_, partition))) = (active.newcomer, snapshot.find(&active.partition)) else { continue };
+        let Some(leader) = partition.leader().filter(|&leader| leader != new && partition.isr().contains(&new)) else {
+            continue;
+        };
+        for broker in [leader, new].into_iter().filter(|&broker| snapshot.is_up(broker)) {
+            query.entry(broker).or_default().insert(active.partition.clone());
+        }
+    }
+    query
+}
+
+pub fn note_log_ends(watch: &mut Watch, active: &ActiveMove, partition: &Partition, ends: &LogEnds, context: &Context) {
+    watch.is_caught_up = false;
+    let (Some(new), Some(leader)) = (active.newcomer, partition.leader()) else { return };
+    let end_on = |broker| ends.get(&(broker, active.partition.clone())).copied();
+    let earlier = watch.leader_end.filter(|&(of, _, at)| of == leader && elapsed(at, context.now) <= RECENT_END);
+    let to_reach = earlier.map(|(_, end, _)| end).or(end_on(leader));
+    watch.is_caught_up = leader == new || end_on(new).zip(to_reach).is_some_and(|(end, to_reach)| end >= to_reach);
+    watch.leader_end = end_on(leader).map(|end| (leader, end, context.now));
+}
+
+/// The second reassignment, or the way back from the first, or what both wait for.
+pub fn second_half(
+    active: &ActiveMove,
+    partition: &Partition,
+    is_caught_up: bool,
+    context: &Context,
+) -> Result<Vec<BrokerId>, String> {
+    let behind = |replicas: &[BrokerId]| -> Vec<BrokerId> {
+        replicas.iter().copied().filter(|&broker| !context.is_in_sync(partition, broker)).collect()
+    };
+    let old: &[BrokerId] = &active.from.iter().copied().filter(|&id| Some(id) != active.newcomer).collect::<Vec<_>>();
+    let is_repair = active.intent == MoveIntent::Repair;
+    if is_repair && behind(old).is_empty() {
+        return Ok(old.to_vec());
+    }
+    let then = active.then.as_deref().unwrap_or(old);
+    let only_reorders = then.len() == active.from.len();
+    let missing = behind(if only_reorders { &then[..1] } else { then });
+    if missing.is_empty() {
+        let new = named(active.newcomer.iter());
+        let waiting = || format!("{new} has not been seen to reach the end of the leader's log");
+        return is_caught_up.then(|| then.to_vec()).ok_or_else(waiting);
+    }
+    let all_behind = behind(&active.from);
+    let can_go = |broker: &BrokerId| context.is_given_up(*broker) || !old.contains(broker) || !then.contains(broker);
+    if is_repair && all_behind.len() < active.from.len() && all_behind.iter().all(can_go) {
+        return Ok(active.from.iter().copied().filter(|broker| !all_behind.contains(broker)).collect());
+    }
+    Err(format!("it is out of sync on {}", named(&missing)))
+}
