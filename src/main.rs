@@ -7,6 +7,8 @@ mod engine;
 mod executor;
 mod import;
 mod kafka;
+#[cfg(test)]
+mod layers;
 mod load;
 mod lock;
 mod model;

@@ -25,6 +25,8 @@ const RECENT_READINGS: usize = 5;
 const SPACED_READINGS: usize = 30;
 const FEWEST_READINGS: usize = 3;
 const LONGEST_SPACING: Duration = Duration::from_secs(1800);
+/// A level that stays past its limit for this long, with no copy of ours, is no incident but the cluster's own.
+const BECOMES_NORMAL: Duration = Duration::from_secs(24 * 3600);
 /// A new normal level is saved only if it moves the limit by this much.
 const WORTH_SAVING: f64 = 0.1;
 /// The throttle falls quickly and recovers slowly.
@@ -105,10 +107,10 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         let for_drains = limit(gate.limit, before.into_iter().chain(memory.normal).reduce(f64::max));
         // With no floor, any rise from a quiet level would count, and hold balancing for good.
         let for_routine = if gate.limit.max.is_some() { limit(gate.limit, memory.normal) } else { for_drains };
-        note_breach(memory, reading, for_routine, for_drains);
+        note_breach(memory, reading, [for_routine, for_drains], now);
         let mut routine = signal(gate, reading, memory.breach.as_ref(), for_routine, true);
         if routine.state == SignalState::Breached && is_quiet && gate.limit.max.is_some() {
-            routine.message += ", with no copy of ours; if that is normal for this cluster, raise the gate's max";
+            routine.message += ", with no copy of ours; that counts as normal after a day, or raise the gate's max";
         }
         judged.for_routine.push(routine);
         judged.for_drains.push(signal(gate, reading, memory.breach.as_ref(), for_drains, true));
@@ -125,10 +127,14 @@ impl Level {
             return;
         }
         push(&mut self.recent, value, RECENT_READINGS);
+        let has_lasted = |breach: &Breach| elapsed(breach.since, at) >= BECOMES_NORMAL;
+        if memory.breach.as_ref().is_some_and(has_lasted) && self.recent.len() >= FEWEST_READINGS {
+            memory.normal = median(&self.recent);
+            self.spaced.clear();
+        }
         if self.spaced.is_empty() {
             self.spaced.extend(memory.normal.into_iter().cycle().take(FEWEST_READINGS));
         }
-        // A level at which clients suffer never becomes normal by lasting.
         let (Some(in_force), Some(_)) = (limit(rule, memory.normal).filter(|&limit| value <= limit), rule.max) else {
             return;
         };
@@ -164,8 +170,8 @@ fn limit(limit: GateLimit, baseline: Option<f64>) -> Option<f64> {
 }
 
 /// The journal changes only when a limit is crossed.
-fn note_breach(memory: &mut GateMemory, reading: &Reading, for_routine: Option<f64>, for_drains: Option<f64>) {
-    let crossed = |value: f64| [for_routine, for_drains].iter().flatten().filter(|&&limit| value > limit).count();
+fn note_breach(memory: &mut GateMemory, reading: &Reading, limits: [Option<f64>; 2], now: Timestamp) {
+    let crossed = |value: f64| limits.iter().flatten().filter(|&&limit| value > limit).count();
     let so_far = memory.breach.as_ref().map_or(0, |breach| crossed(breach.value));
     let is_news = match reading {
         Reading::Value { value, .. } => crossed(*value) != so_far,
@@ -173,7 +179,8 @@ fn note_breach(memory: &mut GateMemory, reading: &Reading, for_routine: Option<f
         Reading::Missing(_) => false,
     };
     if let (true, Reading::Value { value, source } | Reading::Partial { value, source, .. }) = (is_news, reading) {
-        memory.breach = Some(Breach { value: *value, source: source.clone() });
+        let since = memory.breach.as_ref().map_or(now, |breach| breach.since);
+        memory.breach = Some(Breach { value: *value, source: source.clone(), since });
     }
     memory.breach.take_if(|breach| crossed(breach.value) == 0);
 }
@@ -191,7 +198,7 @@ fn signal(gate: &Gate, reading: &Reading, breach: Option<&Breach>, limit: Option
         (Reading::Value { value, source }, _) => {
             (SignalState::Ok, Some(*value), format!("{name} is {}", against(*value, source)))
         }
-        (Reading::Missing(why) | Reading::Partial { why, .. }, Some(Breach { value, source })) => {
+        (Reading::Missing(why) | Reading::Partial { why, .. }, Some(Breach { value, source, .. })) => {
             let message = format!("{name} was {}, and no reading has cleared that: {why}", against(*value, source));
             (SignalState::Breached, Some(*value), message)
         }
@@ -248,7 +255,7 @@ mod tests {
     }
 
     #[test]
-    fn the_normal_level_is_neither_one_reading_nor_a_breach_that_lasts() {
+    fn the_normal_level_is_neither_one_reading_nor_an_incident() {
         assert_eq!(limit_after(&[5.0, 5.0, 5.0]), Some(500.0));
         assert_eq!(limit_after(&[400.0]), Some(500.0));
         assert_eq!(limit_after(&[400.0, 400.0, 400.0]), Some(800.0));
@@ -260,7 +267,7 @@ mod tests {
     fn only_a_full_reading_clears_a_breach() {
         let mut memory = GateMemory::default();
         let mut is_breached_after = |reading: Reading| {
-            note_breach(&mut memory, &reading, Some(500.0), Some(500.0));
+            note_breach(&mut memory, &reading, [Some(500.0); 2], Timestamp::UNIX_EPOCH);
             memory.breach.is_some()
         };
         let partial = |value| Reading::Partial { value, source: String::new(), why: "stale".into() };

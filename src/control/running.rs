@@ -170,8 +170,12 @@ fn moving(state: &mut State, run: &mut Run, plan: &Plan, progress: &mut Progress
     let own = || state.journal.moves_of(&run.plan);
     let down: BTreeSet<BrokerId> = own().flat_map(|active| active.waits_for(snapshot)).collect();
     let waiting_copies = (!down.is_empty()).then(|| {
-        let is = if down.len() == 1 { "is" } else { "are" };
-        Activity::new(Reason::ClusterUnhealthy, format!("copies wait for {}, which {is} down", named(&down)))
+        let which = match down.len() {
+            _ if down.is_subset(&situation.facts.health.unreachable) => "we cannot reach",
+            1 => "is down",
+            _ => "are down",
+        };
+        Activity::new(Reason::ClusterUnhealthy, format!("copies wait for {}, which {which}", named(&down)))
     });
     let refusal = state.pass.report.refusal.as_ref().map(|why| Activity::new(Reason::WriteRefused, why));
     let mut hold = refusal.or(state.pass.report.waiting.clone());

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     executor::context::ExecutorReport,
     model::{
-        admin::{ClusterError, ListEdit, ListKey, ThrottleQuery, ThrottleViews, Write},
+        admin::{ClusterError, ListEdit, ListKey, RateKey, ThrottleQuery, ThrottleViews, Write},
         ids::{BrokerId, PartitionId, TopicName},
         journal::{ChangeState, ConfigChanges, Journal},
         snapshot::Snapshot,
@@ -119,13 +119,11 @@ pub fn has_entry(
     })
 }
 
-/// Whether someone else copies a partition to the very broker that we have throttled for it, as a second `apply` of the
-/// same plan does.
+/// Whether someone else copies a topic that we throttle to a broker that we throttle, as a second `apply` of the same plan
+/// does. It may well rely on the very values that we have written.
 pub fn is_used_by(changes: &ConfigChanges, others_moves: &[PartitionId], snapshot: &Snapshot) -> bool {
-    changes.lists.iter().filter(|change| change.key == ListKey::Follower).any(|change| {
-        change.entries.iter().filter(|entry| !entry.theirs).any(|entry| {
-            let id = PartitionId::new(&change.topic, entry.partition);
-            others_moves.contains(&id) && snapshot.find(&id).is_some_and(|(_, it)| it.adding().contains(&entry.broker))
-        })
-    })
+    let has_rate =
+        |broker: &BrokerId| changes.rates.iter().any(|it| (it.broker, it.key) == (*broker, RateKey::Follower));
+    let on_our_topics = others_moves.iter().filter(|id| changes.lists.iter().any(|change| change.topic == id.topic));
+    on_our_topics.filter_map(|id| snapshot.find(id)).any(|(_, partition)| partition.adding().iter().any(has_rate))
 }

@@ -219,7 +219,7 @@ impl List<'_> {
                 return false;
             }
             let still_shown = self.copies.all().any(|shown| names(shown, entry));
-            if names(own, entry) {
+            if covers(own, entry) {
                 note_seen(&mut entry.state);
             }
             if still_shown && (first_time || self.may_repeat) {

@@ -109,3 +109,31 @@ fn restore(change: &mut RateChange, shown: Option<&String>, now: Timestamp, repo
     change.unanswered.note_sent(now);
     report.writes.push(Write::Rate { broker: change.broker, key: change.key, value: change.before.clone() });
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::{
+        admin::{RateKey, ThrottleView},
+        ids::BrokerId,
+        units::after,
+    };
+
+    /// The broker has yet to show the last of three writes: our rate, its removal, and our rate again.
+    #[test]
+    fn a_rate_that_a_lagging_broker_shows_again_is_still_removed() {
+        let (broker, key) = (BrokerId(0), RateKey::Leader);
+        let (state, unanswered) = (ChangeState::Seen, Unanswered::default());
+        let mut changes = vec![RateChange { broker, key, before: None, written: vec![7], state, unanswered }];
+        let mut report = ExecutorReport::default();
+        for (second, shown) in [(0, None), (20, None), (21, Some("7"))] {
+            let rates = shown.map(|rate| (key, rate.to_owned())).into_iter().collect();
+            let views = [(broker, ThrottleView { rates, ..ThrottleView::default() })].into();
+            let now = after(Timestamp::UNIX_EPOCH, Duration::from_secs(second));
+            reconcile(&mut changes, &Needs::default(), &views, now, &mut report);
+        }
+        assert_eq!(report.writes, [Write::Rate { broker, key, value: None }]);
+    }
+}

@@ -28,7 +28,8 @@ pub fn note_seen(state: &mut ChangeState) {
 pub fn release(state: &mut ChangeState, unanswered: Unanswered, now: Timestamp) -> bool {
     let (since, seen) = match *state {
         ChangeState::Returning { since, seen } => (since, seen),
-        other => (now, other == ChangeState::Seen),
+        // What was read back may have been an earlier write of the same value, on a broker that lags.
+        ChangeState::Asked | ChangeState::Written | ChangeState::Seen => (now, false),
     };
     *state = ChangeState::Returning { since, seen };
     !unanswered.may_land(now) && elapsed(since, now) >= if seen { SHOWS_WITHIN } else { UNSEEN_WRITE_WAIT }

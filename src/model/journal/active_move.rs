@@ -203,10 +203,9 @@ impl ActiveMove {
         self.from.len() > self.most_replicas
     }
 
-    /// The brokers that are down, and without which Kafka may not complete the present step.
+    /// The brokers that do not answer, and without which Kafka may not complete the present step.
     pub fn waits_for<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = BrokerId> + 'a {
-        let is_down = |&id: &BrokerId| snapshot.broker(id).is_none_or(|broker| broker.down && !broker.unreachable);
-        self.to.iter().copied().filter(is_down).filter(|_| self.is_submitted())
+        self.to.iter().copied().filter(|&id| self.is_submitted() && !snapshot.is_up(id))
     }
 
     /// Whether it is on its way without anyone's help.

@@ -71,7 +71,7 @@ pub enum ChangeState {
     Written,
     /// Read back from the broker that it concerns.
     Seen,
-    /// No longer needed. Unless our write has been `seen`, its absence proves nothing yet.
+    /// No longer needed. Unless our write has been `seen` since, its absence proves nothing yet.
     Returning {
         since: Timestamp,
         seen: bool,

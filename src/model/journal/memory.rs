@@ -80,6 +80,7 @@ pub struct GateMemory {
 pub struct Breach {
     pub value: f64,
     pub source: String,
+    pub since: Timestamp,
 }
 
 /// How the throttle answers the client gates.

@@ -117,7 +117,9 @@ fn a_stale_exporter_stops_traffic_balancing_and_is_named_while_a_drain_runs() {
     let mut sim = start(written_at(lopsided(), mib(1)), with_metrics(balancing(&[Goal::NetworkIn])));
     sim.world().prometheus.stopped.insert(BrokerId(1), Duration::ZERO);
     sim.crash(0, 2 * MINUTE);
-    assert!(sim.until_it_says(Reason::WaitingForMetrics).contains("broker 1"));
+    sim.until("it names the broker", |sim| {
+        sim.says(Reason::WaitingForMetrics) && sim.status().activity.message.contains("broker 1")
+    });
     sim.holds_for(10 * MINUTE);
     sim.change(|settings| settings.rules.drain = [BrokerId(2)].into());
     sim.drains(2);

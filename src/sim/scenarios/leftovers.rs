@@ -88,7 +88,7 @@ fn deleted_with_a_rate_on_a_dead_broker() -> Sim {
     sim.world().policies[0].run_mode = RunMode::WindDown;
     sim.until("the moves end", |sim| sim.moving().is_empty());
     sim.pass(3 * MINUTE);
-    assert!(sim.rate_on(2, RateKey::Leader).is_some() && !sim.status().settled, "{:?}", sim.status());
+    assert!(sim.rate_on(2, RateKey::Leader).is_some() && sim.status().needs_finalizer, "{:?}", sim.status());
     sim
 }
 
@@ -96,6 +96,7 @@ fn deleted_with_a_rate_on_a_dead_broker() -> Sim {
 fn deleting_a_policy_waits_for_a_broker_that_is_down_with_our_rate() {
     let mut sim = deleted_with_a_rate_on_a_dead_broker();
     sim.world().kafka.start(BrokerId(2));
+    sim.until("it may go", |sim| !sim.status().needs_finalizer);
     sim.settles();
     assert_eq!(sim.rate_on(2, RateKey::Leader), None);
 }
@@ -103,7 +104,7 @@ fn deleting_a_policy_waits_for_a_broker_that_is_down_with_our_rate() {
 #[test]
 fn deleting_a_policy_gives_up_on_a_dead_broker_and_says_what_is_left() {
     let mut sim = deleted_with_a_rate_on_a_dead_broker();
-    sim.within(10 * MINUTE, "it may go", |sim| sim.status().settled);
+    sim.within(10 * MINUTE, "it may go", |sim| !sim.status().needs_finalizer);
     let message = sim.warning("ConfigNotRestored");
     let named = ["roker 2", RateKey::Leader.config_name(), "kafka-configs"];
     assert!(named.iter().all(|words| message.contains(words)), "{message}");
