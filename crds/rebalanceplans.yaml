@@ -285,6 +285,33 @@ spec:
                 description: Once set, it stays.
                 format: date-time
                 type: string
+              changes:
+                description: What it had changed when it ended, which is what a rollback undoes.
+                properties:
+                  moves:
+                    description: The moves that changed their partition, as a bitmap in base64. Where absent, any of them may have.
+                    type: string
+                  partial:
+                    description: The partitions whose moves ended on the way.
+                    items:
+                      properties:
+                        partition:
+                          format: int32
+                          type: integer
+                        replicas:
+                          items:
+                            format: int32
+                            type: integer
+                          type: array
+                        topic:
+                          type: string
+                      required:
+                      - partition
+                      - replicas
+                      - topic
+                      type: object
+                    type: array
+                type: object
               conditions:
                 description: '`Approved` and `Complete`.'
                 items:
@@ -348,11 +375,11 @@ spec:
                 enum:
                 - Running
                 - RollingBack
-                - RolledBack
                 - Waiting
                 - Verifying
                 - Completed
                 - Failed
+                - RolledBack
                 - Stopped
                 - Replaced
                 type: string

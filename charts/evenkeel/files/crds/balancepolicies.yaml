@@ -1531,11 +1531,11 @@ spec:
                     enum:
                     - Running
                     - RollingBack
-                    - RolledBack
                     - Waiting
                     - Verifying
                     - Completed
                     - Failed
+                    - RolledBack
                     - Stopped
                     - Replaced
                     type: string
