@@ -332,6 +332,17 @@ mod tests {
         assert_eq!((journal.moves.len(), journal.changes.rates.len(), journal.changes.lists.len()), (2, 4, 2));
     }
 
+    /// Likewise saved in mid-copy, during a drain at 50 KiB/s.
+    #[test]
+    fn a_file_of_version_2_opens_whole() {
+        let state = State::parse(&Text::sample(include_str!("saved/state-2.json"))).unwrap();
+        let (journal, stored) = (state.journal().unwrap().unwrap(), &state.plans[0]);
+        assert_eq!((stored.record.status.phase, stored.plan().unwrap().moves.len()), (Phase::Running, 4));
+        assert_eq!(journal.run.current().unwrap().plan, stored.record.name);
+        assert_eq!((journal.moves.len(), journal.changes.rates.len(), journal.changes.lists.len()), (4, 6, 2));
+        assert_eq!(state.agreed_limits.unwrap().to_string(), "a throttle of 50.0 KiB/s");
+    }
+
     #[test]
     fn a_file_of_version_1_is_saved_as_version_2_and_keeps_its_rules_and_brokers() {
         let folder = tempfile::tempdir().unwrap();
