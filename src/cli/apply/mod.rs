@@ -169,6 +169,9 @@ fn conclude(options: &Options, driver: &Driver, snapshot: &Snapshot) -> Result<(
         }
         0 if options.rollback => Ok(()),
         0 => check_done(driver, snapshot),
+        dropped if options.rollback => {
+            Err(Failure::Failed(format!("{} could not be undone", counted(dropped, "move"))))
+        }
         dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", counted(dropped, "move")))),
     }
 }
