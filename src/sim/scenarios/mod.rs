@@ -8,6 +8,7 @@ mod execution;
 mod faults;
 mod leftovers;
 mod min_isr;
+mod priority;
 mod rates;
 mod replicas;
 mod reports;
