@@ -45,7 +45,7 @@ pub struct Sim {
     /// Each process's last pass, if it ended well.
     pub last_passes: Vec<Option<Pass>>,
     pub notices: Vec<Notice>,
-    pub turns: u64,
+    pub passes: u64,
 }
 
 impl Sim {
@@ -59,7 +59,7 @@ impl Sim {
             clocks: Vec::new(),
             last_passes: Vec::new(),
             notices: Vec::new(),
-            turns: 0,
+            passes: 0,
         };
         sim.add_policy(settings);
         sim
@@ -199,12 +199,13 @@ impl Sim {
     }
 
     fn begin_pass(&mut self, number: usize, mut engine: Simulated) -> Passing {
-        self.turns += 1;
+        self.passes += 1;
         let mut world = self.world();
         let orders = world.policies[world.processes[number].policy].clone();
         world.processes[number].orders = orders.clone();
+        let settings = world.sabotage.bend_settings(&orders.settings);
         Box::pin(async move {
-            let result = engine.pass(&orders.settings, orders.run_mode).await;
+            let result = engine.pass(&settings, orders.run_mode).await;
             (engine, result)
         })
     }
@@ -212,7 +213,7 @@ impl Sim {
     /// Returns the time until the next.
     fn end_pass(&mut self, number: usize, result: Result<Pass, EngineError>) -> Duration {
         let world = &mut *self.world.lock().unwrap();
-        let pass = match result {
+        let mut pass = match result {
             Ok(pass) => pass,
             Err(error) => {
                 world.trace(format_args!("process {number} fails a pass: {error}"));
@@ -220,6 +221,7 @@ impl Sim {
                 return RETRY;
             }
         };
+        world.sabotage.bend_status(&mut pass.status);
         let Status { activity, notices, next_pass, .. } = &pass.status;
         for notice in notices {
             world.trace(format_args!("process {number} notes {}: {}", notice.reason, notice.message));

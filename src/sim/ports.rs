@@ -326,6 +326,7 @@ impl Store for Port {
     async fn save_status(&self, name: &PlanName, status: &PlanStatus) -> Result<(), StoreError> {
         self.store(|world| {
             let Some(stored) = world.api.find(self.policy, name) else { return Ok(()) };
+            let status = world.sabotage.bend_record(&stored.record.status, status);
             if std::mem::replace(&mut stored.record.status, status.clone()).phase != status.phase {
                 world.trace(format_args!("{name} is {:?}: {}", status.phase, status.message));
             }

@@ -27,7 +27,7 @@ use crate::{
 
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Its engine never gets a turn.
+/// Its engine never gets a pass.
 struct Model {
     sim: Sim,
     port: Port,

@@ -179,7 +179,7 @@ fn plans_that_do_not_help_stop_routine_work() {
             let total = if owner == 0 { mib(5) } else { mib(3) };
             kafka.data_mut(&id).flow.set(now, total / held[owner] as f64, 0.0);
         }
-        sim.last_passes[0].as_ref().is_some_and(|turn| turn.status.activity.reason == Reason::NotHelping)
+        sim.last_passes[0].as_ref().is_some_and(|pass| pass.status.activity.reason == Reason::NotHelping)
     });
     assert!(sim.plans().len() <= 4, "{:?}", sim.phases());
     let result = sim.plans()[0].status.results[0].clone();

@@ -26,7 +26,7 @@ use crate::model::{admin::Write, progress::Phase};
 pub struct Outcome {
     /// A run stops at the first step that has any.
     pub violations: Vec<Violation>,
-    turns: u64,
+    passes: u64,
     faults: u64,
     crashes: u64,
     reassignments: u64,
@@ -73,7 +73,7 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
     let count = |wanted: fn(&Write) -> bool| world.writes.iter().filter(|(_, write)| wanted(write)).count() as u64;
     Outcome {
         violations: world.judge.violations.clone(),
-        turns: sim.turns,
+        passes: sim.passes,
         faults,
         crashes: world.processes.iter().map(|process| u64::from(process.life)).sum(),
         reassignments: count(|write| matches!(write, Write::Reassign { .. })),
@@ -125,10 +125,10 @@ fn approve_waiting_plans(sim: &Sim, readiness: f64) -> bool {
 fn every_seed_keeps_the_rules_and_converges() {
     let Some(outcomes) = sweep(1, "--seed", |seed, tracing| run(seed, Sabotage::None, tracing)) else { return };
     let total = |of: fn(&Outcome) -> u64| outcomes.iter().map(of).sum::<u64>();
-    let (turns, faults, crashes) = (total(|it| it.turns), total(|it| it.faults), total(|it| it.crashes));
+    let (passes, faults, crashes) = (total(|it| it.passes), total(|it| it.faults), total(|it| it.crashes));
     let (reassignments, cancels) = (total(|it| it.reassignments), total(|it| it.cancels));
     println!(
-        "{} seeds: {turns} passes, {faults} faults, {crashes} crashes, {reassignments} reassignments, {cancels} cancels",
+        "{} seeds: {passes} passes, {faults} faults, {crashes} crashes, {reassignments} reassignments, {cancels} cancels",
         outcomes.len()
     );
     assert!(reassignments > outcomes.len() as u64, "the seeds make the engine do too little");

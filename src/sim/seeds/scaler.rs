@@ -89,18 +89,18 @@ impl Stage {
 
     /// Follows each pass, unless the operator dies before it has written anything.
     fn take_step(&mut self) {
-        let Some(turn) = self.sim.last_passes[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
+        let Some(pass) = self.sim.last_passes[0].take().filter(|_| self.sim.world().dice.chance(0.9)) else { return };
         let settings = self.sim.world().processes[0].orders.settings.clone();
         let members = (0..self.size as i32).rev().map(|id| Member { broker: BrokerId(id), pod: None }).collect();
         let workload = Workload { replicas: self.size, members, ..Workload::default() };
         let fits = |going: &Brokers| {
             let rules = Rules { drain: &settings.rules.drain | going, ..settings.rules.clone() };
-            let plan = planner::plan(&turn.snapshot, &rules, &PlanRequest::new(Kind::Drain, &settings.execution));
+            let plan = planner::plan(&pass.snapshot, &rules, &PlanRequest::new(Kind::Drain, &settings.execution));
             plan.map(drop).map_err(|why| why.to_string())
         };
         let step = self.scaler.step(
             &workload,
-            &PassView { snapshot: &turn.snapshot, status: &turn.status, settings: &settings },
+            &PassView { snapshot: &pass.snapshot, status: &pass.status, settings: &settings },
             fits,
         );
         if let Some(size) = step.resize {
