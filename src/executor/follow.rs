@@ -6,6 +6,7 @@ use super::{
     context::{Context, ExecutorReport},
     dirs,
     exit::{self, MoveEnd, finish},
+    remade::Orphans,
     room, split,
     watch::{Watch, Watches},
 };
@@ -28,6 +29,7 @@ pub fn follow(
     report: &mut ExecutorReport,
 ) {
     let mut earlier = std::mem::take(&mut watches.moves);
+    let orphans = Orphans::of(journal, context);
     // The others stay in the journal meanwhile, since a repair counts the room that they take.
     for _ in 0..journal.moves.len() {
         let mut active = journal.moves.remove(0);
@@ -38,13 +40,17 @@ pub fn follow(
                 split::note_log_ends(watch, &active, partition, ends, context);
                 Follower { active: &mut active, watch, topic, partition, context, journal, report }.follow()
             }
-            None => Some(MoveEnd::deleted()),
+            None => (!orphans.awaits(&active)).then(MoveEnd::deleted),
         };
         if matches!(active.state, StepState::Accepted | StepState::Cancelling) {
             charge(&mut active, journal, context);
         }
         match end {
-            Some(end) => finish(active, end, journal, context, report),
+            Some(end) => {
+                let repair = orphans.repair(&active, journal, context);
+                finish(active, end, journal, context, report);
+                journal.moves.extend(repair);
+            }
             None => journal.moves.push(active),
         }
     }

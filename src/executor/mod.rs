@@ -18,6 +18,7 @@ pub mod follow;
 pub mod outbox;
 pub mod progress;
 pub mod rates;
+mod remade;
 mod repair;
 pub mod rollback;
 mod room;

@@ -86,7 +86,8 @@ pub fn second_half(
     let behind = |replicas: &[BrokerId]| -> Vec<BrokerId> {
         replicas.iter().copied().filter(|&broker| !context.is_in_sync(partition, broker)).collect()
     };
-    let old: &[BrokerId] = &active.from.iter().copied().filter(|&id| Some(id) != active.newcomer).collect::<Vec<_>>();
+    let old = active.from.iter().copied().filter(|&id| Some(id) != active.newcomer);
+    let old: &[BrokerId] = &old.take(active.most_replicas).collect::<Vec<_>>();
     let is_repair = active.intent == MoveIntent::Repair;
     if is_repair && behind(old).is_empty() {
         return Ok(old.to_vec());

@@ -8,8 +8,13 @@ use crate::{
 impl World {
     /// What it began with, what the policy asks for, and whatever someone else has given it since.
     fn factors(&self, id: &PartitionId) -> impl Iterator<Item = usize> {
-        let topic = self.kafka.head().topics[&id.topic].id.clone();
-        let theirs = self.judge.their_factors.get(&(topic, id.partition)).into_iter().flatten().copied();
+        let topic = &self.kafka.head().topics[&id.topic];
+        let key = |number| (topic.id.clone(), number);
+        let theirs = self.judge.their_factors.get(&key(id.partition)).into_iter().flatten().copied();
+        // Where a move for the topic's predecessor has reached every partition, none is left to tell the factor.
+        let is_hit = |number| self.judge.inherited.contains_key(&key(number));
+        let inherited = self.judge.inherited.get(&key(id.partition)).copied();
+        let theirs = theirs.chain(inherited.filter(|_| (0..topic.partitions.len() as i32).all(is_hit)));
         let asked = first_match(&self.policies[0].settings.rules.replication_factor, &id.topic);
         theirs.chain(asked.map(|&factor| factor as usize)).chain([self.kafka.data(id).first_factor])
     }

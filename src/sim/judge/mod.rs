@@ -156,8 +156,10 @@ pub struct Judge {
     pub journal_was_lost: bool,
     /// Partitions that someone else has reassigned.
     meddled: BTreeSet<PartitionId>,
-    /// The lengths of those reassignments, and of ours that reached a topic that was made again unseen.
+    /// The lengths of those reassignments.
     their_factors: BTreeMap<(TopicId, i32), BTreeSet<usize>>,
+    /// The lengths of ours that reached a topic that was made again unseen.
+    inherited: BTreeMap<(TopicId, i32), usize>,
     min_isr_raised_at: BTreeMap<TopicName, Duration>,
     ours: BTreeMap<PartitionId, Ours>,
     sent: BTreeMap<PartitionId, Sent>,
@@ -191,18 +193,16 @@ impl Judge {
             self.charges.iter_mut().filter(|it| it.partition == *partition).for_each(|it| it.budgeted = false);
         }
         match write {
-            Write::Reassign { partition, replicas, .. } => self.allow_factor(kafka, partition, replicas.len()),
+            Write::Reassign { partition, replicas, .. } => {
+                let topic = kafka.head().topics[&partition.topic].id.clone();
+                self.their_factors.entry((topic, partition.partition)).or_default().insert(replicas.len());
+            }
             Write::MinIsr { topic, .. } if kafka.head().min_isr(topic) > self.ledger.least_min_isr(kafka, topic) => {
                 self.min_isr_raised_at.insert(topic.clone(), kafka.now);
             }
             _ => {}
         }
         self.ledger.note_theirs(kafka, write);
-    }
-
-    fn allow_factor(&mut self, kafka: &Kafka, id: &PartitionId, factor: usize) {
-        let topic = kafka.head().topics[&id.topic].id.clone();
-        self.their_factors.entry((topic, id.partition)).or_default().insert(factor);
     }
 }
 
@@ -341,7 +341,8 @@ impl World {
         self.judge.ever_sent.insert(id.clone());
         if meant.is_some_and(|meant| meant != topic) {
             // The engine cannot know this move for its own. A real topic that is so new has nothing to copy.
-            return self.judge.allow_factor(&self.kafka, id, target.len());
+            self.judge.inherited.insert((topic, id.partition), target.len());
+            return;
         }
         let only_order = target.len() == replicas_before.len() && without(target, &replicas_before).is_empty();
         if !(only_order && self.judge.sent.get(id).is_some_and(|sent| sent.only_added)) {

@@ -62,6 +62,12 @@ impl Case<'_> {
         if partition.replicas == target || (only_order && self.world.judge.cancelled.contains(id)) {
             return Vec::new();
         }
+        // No plan asks for the repair of what a move for the topic's predecessor has done.
+        let was_hit =
+            topic.id.clone().is_some_and(|topic| self.world.judge.inherited.contains_key(&(topic, id.partition)));
+        if was_hit && self.plan_of(id).is_some_and(|(_, planned)| planned.topic_id != topic.id) {
+            return vec![(Rule::ThrottleFirst, self.not_read_back(id, target))];
+        }
         let Some((stored, planned)) = self.plan_of(id) else {
             let unplanned =
                 (!self.world.judge.journal_deleted).then(|| format!("{id} is reassigned, and is in no plan"));

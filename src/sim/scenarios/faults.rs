@@ -93,6 +93,23 @@ fn the_moves_of_a_topic_that_is_deleted_or_made_again_are_dropped() {
     }
 }
 
+#[test]
+fn a_topic_that_is_made_again_and_gets_its_predecessors_move_keeps_its_replication_factor() {
+    for factor in [1, 2, 3, 5] {
+        let mut kafka = cluster(5);
+        kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("orders", 1, 3, 200 * MIB, &[2, 1, 0]) });
+        let mut sim = start(kafka, draining(&[2]));
+        sim.world().delays_once = Some((|write| matches!(write, Write::Reassign { .. }), SECOND));
+        sim.until("the move is sent", |sim| !sim.world().late_writes.is_empty());
+        sim.change(|settings| settings.rules.drain.clear());
+        sim.world().kafka.delete_topic(&"orders".into());
+        sim.world().kafka.create_topic(dealt("orders", 2, factor, MIB, &[0, 1, 2, 3, 4]));
+        sim.until("it lands", |sim| sim.state(&orders(0)).target().len() == 4);
+        sim.settles();
+        assert_eq!((sim.state(&orders(0)).replicas.len(), sim.state(&orders(0)).isr.len()), (factor, factor));
+    }
+}
+
 fn restart_each_broker(sim: &mut Sim) {
     for broker in ids(&[0, 1, 2, 3]) {
         sim.world().kafka.stop(broker);

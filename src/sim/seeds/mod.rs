@@ -8,6 +8,7 @@ mod sweep;
 
 use std::time::Duration;
 
+pub use self::faults::Fault;
 use self::{
     cluster::{GATE, GATE_LIMIT, Shape},
     faults::Storm,
@@ -34,7 +35,8 @@ pub struct Outcome {
     brokers_let_go: u64,
 }
 
-pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
+/// With `only`, the storm has just those faults, and no call goes wrong.
+pub fn run(seed: u64, sabotage: Sabotage, only: Option<&[Fault]>, tracing: bool) -> Outcome {
     let mut dice = Dice::new(seed);
     let shape = Shape::draw(&mut dice);
     let (kafka, settings) = (shape.cluster(&mut dice), cluster::settings(&shape, &mut dice));
@@ -51,7 +53,9 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
     let mut rate = |most| if world.dice.chance(0.5) { world.dice.between(0.0, most) } else { 0.0 };
     let (crash, lost_reply, lost_request) = (rate(0.03), rate(0.1), rate(0.1));
     let (slow_call, freeze, late_write) = (rate(0.15), rate(0.02), rate(0.03));
-    world.mishaps = Mishaps { crash, lost_reply, lost_request, slow_call, freeze, late_write };
+    if only.is_none() {
+        world.mishaps = Mishaps { crash, lost_reply, lost_request, slow_call, freeze, late_write };
+    }
 
     let rival = world.dice.number(0..=9);
     let mut sim = Sim::new(world, settings.clone());
@@ -62,7 +66,7 @@ pub fn run(seed: u64, sabotage: Sabotage, tracing: bool) -> Outcome {
     }
     // Each seed has its own few kinds of fault, since a storm of all kinds would keep the engine from ever starting.
     let count = sim.world().dice.number(1..=7) as usize;
-    let kinds = sim.world().dice.some(&faults::ALL, count);
+    let kinds = only.map_or_else(|| sim.world().dice.some(&faults::ALL, count), <[Fault]>::to_vec);
     let mut storm = Storm { shape, kinds, sequels: Vec::new() };
     let faults = rage(&mut sim, &mut storm);
     if sim.world().judge.violations.is_empty() {
@@ -123,7 +127,7 @@ fn approve_waiting_plans(sim: &Sim, readiness: f64) -> bool {
 
 #[test]
 fn every_seed_keeps_the_rules_and_converges() {
-    let Some(outcomes) = sweep(1, "--seed", |seed, tracing| run(seed, Sabotage::None, tracing)) else { return };
+    let Some(outcomes) = sweep(1, "--seed", |seed, tracing| run(seed, Sabotage::None, None, tracing)) else { return };
     let total = |of: fn(&Outcome) -> u64| outcomes.iter().map(of).sum::<u64>();
     let (passes, faults, crashes) = (total(|it| it.passes), total(|it| it.faults), total(|it| it.crashes));
     let (reassignments, cancels) = (total(|it| it.reassignments), total(|it| it.cancels));
