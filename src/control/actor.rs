@@ -43,7 +43,9 @@ impl Tenure {
         now: Timestamp,
     ) -> Stance {
         let unfinished_by = stored.filter(|journal| !journal.is_settled(snapshot)).map(|journal| &*journal.actor);
-        let is_ours = unfinished_by == Some(actor);
+        // Only the holder can tell when a lowered min ISR may be restored.
+        let has_lowered = stored.is_some_and(|journal| journal.actor == actor && !journal.changes.min_isr.is_empty());
+        let is_ours = unfinished_by == Some(actor) || has_lowered;
         let acts = run_mode == RunMode::RunApproved || run_mode == RunMode::Operate && settings.mode != Mode::Observe;
         let predecessor = unfinished_by.filter(|_| acts && !is_ours);
         self.giving_head_start_since = predecessor.map(|_| self.giving_head_start_since.unwrap_or(now));

@@ -7,7 +7,7 @@ use crate::{
     load::{Assessment, GoalLoad},
     model::{
         ids::{BrokerId, PartitionId, brokers_are, some_of},
-        journal::Memory,
+        journal::{Journal, Memory},
         kinds::rules_of,
         plan::Kind,
         rules::Goal,
@@ -33,7 +33,13 @@ fn work(kind: Kind, trigger: String, brokers: BTreeSet<BrokerId>) -> Work {
 }
 
 /// `being_drained` are the brokers of drains that have been approved.
-pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, memory: &mut Memory) -> Vec<Work> {
+pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal: &mut Journal) -> Vec<Work> {
+    let is_repairing = journal
+        .runs()
+        .map(|run| run.kind)
+        .chain(journal.moves.iter().map(|it| it.kind))
+        .any(|kind| kind == Kind::Repair);
+    let memory = &mut journal.memory;
     let Situation { settings, now, facts, .. } = *situation;
     let mut due: Vec<Work> = [
         repair(situation, being_drained),
@@ -46,7 +52,7 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, memory:
     .into_iter()
     .flatten()
     .collect();
-    retry_set_aside(situation, &due, memory);
+    retry_set_aside(situation, &due, is_repairing, memory);
     // The figures that a restart has yet to read again say nothing either way.
     if !situation.awaits_traffic() {
         let wants_traffic = settings.rules.goals.keys().any(|goal| goal.needs_metrics());
@@ -67,12 +73,14 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, memory:
 }
 
 /// A partition that was set aside gets another try when one of its brokers is newly to be repaired or drained.
-fn retry_set_aside(situation: &Situation, due: &[Work], memory: &mut Memory) {
+fn retry_set_aside(situation: &Situation, due: &[Work], is_repairing: bool, memory: &mut Memory) {
     let retrying = due.iter().filter(|work| rules_of(work.kind).retries_set_aside);
     let requested = retrying.flat_map(|work| work.brokers.iter().map(|&broker| (work.kind, broker)));
     let requested =
         requested.chain(full_disks(&situation.facts.lasting).map(|broker| (Kind::Repair, broker))).collect();
     let earlier = std::mem::replace(&mut memory.requested, requested);
+    // A disk looks freed for as long as a copy off it is in flight, whether that will end or not.
+    memory.requested.extend(earlier.iter().filter(|(kind, _)| is_repairing && *kind == Kind::Repair));
     for (_, broker) in memory.requested.difference(&earlier) {
         let is_elsewhere =
             |id: &PartitionId| situation.snapshot.find(id).is_some_and(|(_, it)| !it.replicas.contains(broker));

@@ -66,19 +66,16 @@ pub fn first_in(signals: &[Signal], state: SignalState) -> Option<&Signal> {
 
 pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) -> ClientGates {
     let Situation { settings, samples, now, .. } = *situation;
-    // A policy that gives up its Prometheus has not lost its gates' data.
-    let is_on = |name: &String| {
-        settings
-            .gates
-            .clients
-            .iter()
-            .any(|gate| gate.name == *name && (settings.metrics.is_some() || gate.source.reads_groups()))
-    };
-    journal.memory.gates.retain(|name, _| is_on(name));
-    levels.gates.retain(|name, _| is_on(name));
+    // A policy that gives up its Prometheus has not lost its gates' data, and a new query has no history.
+    journal.memory.gates.retain(|name, memory| {
+        let is_on = |gate: &&Gate| gate.name == *name && (settings.metrics.is_some() || gate.source.reads_groups());
+        let source = settings.gates.clients.iter().find(is_on).map(|gate| gate.source.digest());
+        source.is_some_and(|source| *memory.source.get_or_insert(source.clone()) == source)
+    });
+    levels.gates.retain(|name, _| journal.memory.gates.contains_key(name));
     let window = settings.metrics.map(|metrics| metrics.window).unwrap_or_default();
     let is_quiet = journal.moves.is_empty() && journal.memory.last_moved_at.is_none_or(|at| elapsed(at, now) >= window);
-    let is_working = !is_quiet || journal.runs().next().is_some();
+    let most_urgent = journal.runs().map(|run| run.kind).min();
 
     let mut judged = ClientGates::default();
     for gate in &settings.gates.clients {
@@ -89,7 +86,10 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         let unread = Reading::Missing("it has yet to be read".into());
         let reading = sample.map_or(&unread, |sample| &sample.value);
         if !matches!(reading, Reading::Missing(_)) && !journal.memory.gates.contains_key(&gate.name) {
-            journal.memory.gates.insert(gate.name.clone(), GateMemory::default());
+            journal
+                .memory
+                .gates
+                .insert(gate.name.clone(), GateMemory { source: Some(gate.source.digest()), ..GateMemory::default() });
         }
         let Some(memory) = journal.memory.gates.get_mut(&gate.name) else {
             let signal = signal(gate, reading, None, gate.limit.max, false);
@@ -101,6 +101,8 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         if let (Reading::Value { value, .. }, Some(sample), true) = (reading, sample, is_quiet) {
             level.take(*value, sample.at, gate.limit, memory);
         }
+        // Balancing that is merely held goes by the normal level, and must not fix the one for a later drain.
+        let is_working = !is_quiet || most_urgent.is_some_and(|kind| !kind.is_routine() || gate.limit.max.is_none());
         let before = memory.before.filter(|_| is_working).or(median(&level.recent)).or(memory.normal);
         let before = before.or(reading.value().filter(|_| gate.limit.max.is_none()));
         memory.before = before.filter(|_| is_working);

@@ -18,21 +18,21 @@ use crate::model::{
     units::{elapsed, span},
 };
 
-/// `plan` is the one whose moves are to be judged. For one that `has_started`, a lower throttle is tried before a
+/// `plan` is the one whose moves are to be judged. While copies run, a lower throttle is tried before a
 /// breach holds it.
 pub fn decide(
     situation: &Situation,
     journal: &Journal,
     gates: &ClientGates,
     plan: Option<&Plan>,
-    has_started: bool,
+    is_copying: bool,
 ) -> GateDecision {
     let Situation { settings, now, .. } = *situation;
     let stop = stop(situation);
     let everything = stop.clone().or_else(|| suspended(settings));
     let fault = fault(situation, journal);
     let lasted = |since| elapsed(since, now) >= settings.gates.hold_after;
-    let is_due = !has_started || journal.memory.backoff.breached_since.is_none_or(lasted);
+    let is_due = !is_copying || journal.memory.backoff.breached_since.is_none_or(lasted);
     let breach = |signals: &[Signal]| {
         let breached = first_in(signals, SignalState::Breached).filter(|_| is_due)?;
         Some(Activity::new(Reason::GateBreached, format!("no batch starts while {}", breached.message)))

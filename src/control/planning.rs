@@ -9,7 +9,7 @@ use super::{
     agenda::{self, Work},
     effect::Effect,
     holds,
-    review::{self, needs_no_approval, rules_digest},
+    review::{self, is_approved_by_person, is_unattended, needs_no_approval, rules_digest},
     samples::evidence,
     search::{Blockers, EmptySearch, Found, Question, Search, leaving_alone},
     situation::Situation,
@@ -102,8 +102,14 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
 /// Whether a pending plan does this work already. Metrics never replace a waiting plan.
 fn is_covered(work: &Work, state: &State, situation: &Situation) -> bool {
     let needs_approval = !needs_no_approval(work.kind, situation.settings);
+    let may_run = |record: &PlanRecord| {
+        is_approved_by_person(record, situation.settings)
+            || state.plan(&record.name).is_some_and(|plan| is_unattended(&plan, situation.settings))
+    };
     pending(state).any(|record| match (record.kind, work.kind) {
-        (Kind::Repair, Kind::Drain) => work.brokers.is_subset(&record.origin.brokers),
+        (Kind::Repair, Kind::Drain) => {
+            work.brokers.is_subset(&record.origin.brokers) && (needs_approval || may_run(record))
+        }
         // These hold all that is due, so a second plan would only ask for a second approval.
         (Kind::Fill, Kind::Balance) | (Kind::Fill | Kind::Balance, Kind::Leadership) => needs_approval,
         (pending, due) => pending == due,
@@ -121,7 +127,7 @@ fn may_plan(kind: Kind, state: &State, situation: &Situation) -> bool {
         RunState::Idle => true,
         RunState::Verifying(..) => takes_over,
         RunState::Closing(..) => false,
-        RunState::Moving(run) | RunState::RollingBack(run) if state.is_blocked(run, situation) => kind != run.kind,
+        RunState::Moving(run) | RunState::RollingBack(run) if state.is_blocked(run, situation) => true,
         RunState::Moving(run) | RunState::RollingBack(run) | RunState::RemovingThrottles(run) => {
             takes_over && kind < run.kind && is_unattended
         }

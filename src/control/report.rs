@@ -46,7 +46,15 @@ pub fn status(state: &mut State, situation: &Situation, running: Option<Activity
     let repairs = state.journal.moves.iter().any(|it| it.intent == MoveIntent::Repair || it.is_short_of_replicas());
     let due = state.pass.agenda.iter().map(|work| work.kind).chain(repairs.then_some(Kind::Repair));
     let work = due.chain(status.plan.as_ref().map(|plan| plan.kind)).min();
-    Status { work, blocked_drains: state.pass.blockers.blocked_drains.clone(), needs_finalizer, ..status }
+    let mut kinds = state.pass.agenda.iter().map(|work| work.kind).chain(state.journal.runs().map(|run| run.kind));
+    let empties_brokers = kinds.any(|kind| matches!(kind, Kind::Drain | Kind::Demote));
+    Status {
+        work,
+        empties_brokers,
+        blocked_drains: state.pass.blockers.blocked_drains.clone(),
+        needs_finalizer,
+        ..status
+    }
 }
 
 /// The plan to show, with what it does: the one that runs, unless that is held and a more urgent one needs approval.
@@ -130,6 +138,7 @@ fn describe(state: &State, situation: &Situation, activity: Activity, plan: Opti
         next_pass: next_pass(state, situation, activity.reason),
         activity,
         work: None,
+        empties_brokers: false,
         plan: shown.or_else(|| state.waiting().next_back()).map(|record| CurrentPlan {
             name: record.name.clone(),
             kind: record.kind,

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
 
 use super::{agenda::Work, situation::Situation};
 use crate::model::{
-    ids::{PlanName, named},
+    ids::{PlanName, digest, named},
     plan::{Kind, Move, Plan},
     progress::{Phase, PlanRecord},
     rules::Rules,
@@ -21,8 +20,7 @@ const KEPT: [(&[Phase], usize); 3] =
     [(&[Phase::Replaced], 2), (&[Phase::Completed, Phase::Stopped], 5), (&[Phase::Failed, Phase::RolledBack], 10)];
 
 pub fn rules_digest(rules: &Rules) -> String {
-    let digest = Sha256::digest(serde_json::to_vec(rules).unwrap_or_default());
-    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    digest(rules)
 }
 
 pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {

@@ -4,7 +4,7 @@ use super::{
     effect::Effect,
     gates::first_in,
     records::{close_plan, withdraw_rollback},
-    running::{give_way, new_run},
+    running::{give_way, new_run, stop},
     situation::Situation,
     state::State,
     verdict,
@@ -60,6 +60,10 @@ pub fn begin_if_due(state: &mut State, situation: &Situation, effects: &mut Vec<
     let (name, now) = (&record.name, situation.now);
     state.journal.memory.halt = Some(verdict::halt_after_rollback(name));
     let forward = state.journal.remove_run(name);
+    let paused = state.journal.paused.iter().filter(|run| run.kind.is_routine() && run.direction == Direction::Forward);
+    for other in paused.map(|run| run.plan.clone()).collect::<Vec<_>>() {
+        stop(state, &other, format!("plan {name} is rolled back"));
+    }
     if record.status.phase == Phase::Waiting && forward.is_none() {
         state.save(effects);
         return close_plan(

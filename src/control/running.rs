@@ -14,7 +14,7 @@ use super::{
     verdict,
 };
 use crate::{
-    executor::progress,
+    executor::{progress, rollback},
     model::{
         ids::{BrokerId, PlanName, counted, named},
         journal::{Direction, Run, RunState, Stopping},
@@ -252,6 +252,7 @@ fn publish(
     state.save(effects);
     let signals = state.pass.signals.clone();
     let is_current = state.journal.run.current().is_some_and(|current| current.plan == run.plan);
+    let changes = phase.has_ended().then(|| rollback::changes_so_far(run, &state.journal));
     let plan = state.plan(&run.plan).filter(|_| phase.has_ended() && run.direction == Direction::Forward);
     update(state, &run.plan, effects, |status| {
         status.started_at = status.started_at.or(Some(run.started_at));
@@ -261,9 +262,7 @@ fn publish(
         if is_current {
             status.signals = signals;
         }
-        if phase.has_ended() {
-            status.changes = Some(run.changes.clone());
-        }
+        status.changes = changes.or(status.changes.take());
         if let Some(plan) = plan {
             status.results = verdict::results(&plan, situation.load_for(run.kind));
         }

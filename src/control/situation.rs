@@ -78,7 +78,7 @@ impl<'a> Situation<'a> {
         }
     }
 
-    pub fn context(&self, gates: &'a GateDecision) -> Context<'a> {
+    pub fn context(&self, gates: &'a GateDecision, caps_min_isr: bool) -> Context<'a> {
         let Self { now, snapshot, settings, facts, .. } = *self;
         Context {
             now,
@@ -88,6 +88,7 @@ impl<'a> Situation<'a> {
             rules: &settings.rules,
             gates,
             lost: &facts.losses.brokers,
+            caps_min_isr,
         }
     }
 }

@@ -122,7 +122,7 @@ fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     let drains =
         runs.filter_map(|run| state.record(&run.plan)).chain(approved).filter(|record| record.kind == Kind::Drain);
     let being_drained: BTreeSet<BrokerId> = drains.flat_map(|record| &record.origin.brokers).copied().collect();
-    state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal.memory);
+    state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal);
 
     let lost = state.pass.views.take().map(|views| leftovers::after_losing_the_journal(&views));
     state.notices.extend(lost.clone().map(|message| Notice::warning("JournalLost", message)));
@@ -150,7 +150,7 @@ fn judge_signals(state: &mut State, situation: &Situation) {
 
 fn back_off(state: &mut State, situation: &Situation) {
     let (journal, signals, now) = (&mut state.journal, &state.pass.signals, situation.now);
-    if journal.run.current().is_none() && journal.moves.is_empty() {
+    if journal.runs().next().is_none() && journal.moves.is_empty() {
         return journal.memory.backoff = Backoff::default();
     }
     let throttle = windows::throttle(&situation.settings.execution, now);
@@ -201,12 +201,16 @@ fn advance(
     }
     let plan = run.as_ref().and_then(|(name, _)| state.plan(name));
     let moves = run.as_ref().and_then(|(name, direction)| state.moves_of(name, *direction));
-    let decision = holds::decide(situation, &state.journal, &state.pass.gates, plan.as_deref(), true);
+    let decision =
+        holds::decide(situation, &state.journal, &state.pass.gates, plan.as_deref(), !state.journal.moves.is_empty());
     // Whoever rolls a drain back from the command line passes the policy that asked for it.
     let rules = &situation.settings.rules;
     let undrained = (situation.run_mode == RunMode::RunApproved && matches!(run, Some((_, Direction::Back))))
         .then(|| Rules { drain: BTreeSet::new(), demote: BTreeSet::new(), ..rules.clone() });
-    let context = Context { rules: undrained.as_ref().unwrap_or(rules), ..situation.context(&decision) };
+    let context = Context {
+        rules: undrained.as_ref().unwrap_or(rules),
+        ..situation.context(&decision, state.caches.others_lists.caps_min_isr)
+    };
     let State { journal, caches, pass, .. } = state;
     follow(journal, &mut caches.watches, &pass.log_ends, &context, &mut pass.report);
     pass.rates =

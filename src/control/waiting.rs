@@ -70,7 +70,11 @@ pub fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect
     let is_idle = state.journal.run == RunState::Idle;
     let able = free.iter().find(|it| is_idle && free.len() == 1 || could_start(it, state, situation));
     // One that cannot start must run too, if only to be given up in time.
-    let chosen = able.or(free.first().filter(|_| is_idle)).map(|candidate| candidate.run.plan.clone());
+    let outranks = |it: &&&Candidate| {
+        state.journal.run.moving().is_some_and(|run| it.run.kind < run.kind && state.is_blocked(run, situation))
+    };
+    let chosen = able.or(free.first().filter(|it| is_idle || outranks(it))).map(|candidate| candidate.run.plan.clone());
+    let is_able = able.is_some();
 
     for Candidate { run, plan, record, wait } in candidates {
         let starts = chosen.as_ref() == Some(&run.plan);
@@ -94,7 +98,7 @@ pub fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect
         });
         match wait {
             Some(wait) => _ = state.pass.awaiting.get_or_insert((record.name, wait)),
-            None => start(&record, &plan, by_person, state, situation),
+            None => start(&record, &plan, by_person, is_able, state, situation),
         }
     }
 }
@@ -128,7 +132,7 @@ fn wait(record: &PlanRecord, run: &Run, plan: &Plan, state: &State, situation: &
     if record.kind.is_routine() {
         return holds::of_kind(&decision, record.kind).or(state.journal.memory.halt.as_ref()).cloned();
     }
-    let context = situation.context(&decision);
+    let context = situation.context(&decision, state.caches.others_lists.caps_min_isr);
     let holds: Option<Vec<_>> =
         plan.moves.iter().map(|it| Urgency::of_planned(run, it, &context).hold(&context)).collect();
     holds?.first().copied().cloned()
@@ -150,7 +154,12 @@ fn may_take_over(kind: Kind, state: &State, situation: &Situation) -> bool {
 fn could_start(candidate: &Candidate, state: &mut State, situation: &Situation) -> bool {
     let Some(moves) = state.moves_of(&candidate.run.plan, candidate.run.direction) else { return false };
     let decision = holds::decide(situation, &state.journal, &state.pass.gates, Some(&candidate.plan), false);
-    can_start(&candidate.run, &moves, &state.journal, &situation.context(&decision))
+    can_start(
+        &candidate.run,
+        &moves,
+        &state.journal,
+        &situation.context(&decision, state.caches.others_lists.caps_min_isr),
+    )
 }
 
 fn resume(mut run: Run, state: &mut State, situation: &Situation) {
@@ -161,8 +170,8 @@ fn resume(mut run: Run, state: &mut State, situation: &Situation) {
     state.journal.run = RunState::begin(run);
 }
 
-fn start(record: &PlanRecord, plan: &Plan, by_person: bool, state: &mut State, situation: &Situation) {
-    let stops = state.journal.run.current().is_some_and(|current| stops(record.kind, current));
+fn start(record: &PlanRecord, plan: &Plan, by_person: bool, is_able: bool, state: &mut State, situation: &Situation) {
+    let stops = is_able && state.journal.run.current().is_some_and(|current| stops(record.kind, current));
     let what = if stops { "more urgent work takes over" } else { "other work can go on meanwhile" };
     give_way(state, stops, format!("{what}: {}", record.origin.trigger), situation);
     let decision = if by_person { "approved" } else { "the policy needs no approval for this work" };

@@ -1,6 +1,6 @@
 //! Keeps the configs of running copies in force while a slow read of Kafka holds up the next pass.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::{
     journal::{EngineError, JournalHandle},
@@ -59,14 +59,13 @@ impl ThrottleGuard {
         changes::reconcile(&mut journal, &self.needs, &views, &self.outline, clock.now(), &mut report);
         notices.append(&mut report.notices);
         let mut outbox = Outbox::new(std::mem::take(&mut report.writes), clock.now());
-        loop {
-            if handle.saved.as_deref() != Some(&journal) {
-                handle.save(store, Arc::new(journal.clone())).await?;
-            }
-            let Some(call) = outbox.next_call(&mut journal, clock.now(), &mut report) else { return Ok(true) };
+        handle.save_if_changed(store, &journal).await?;
+        while let Some(call) = outbox.next_call(&mut journal, clock.now(), &mut report) {
             for (write, answer) in handle.write(store, cluster, call).await? {
                 outbox.take_answer(&write, answer, &mut journal, clock.now(), &mut report);
             }
         }
+        handle.save_if_changed(store, &journal).await?;
+        Ok(true)
     }
 }

@@ -30,6 +30,10 @@ impl JournalHandle {
         Ok(())
     }
 
+    pub async fn save_if_changed(&mut self, store: &impl Store, journal: &Journal) -> Result<(), StoreError> {
+        if self.saved.as_deref() == Some(journal) { Ok(()) } else { self.save(store, Arc::new(journal.clone())).await }
+    }
+
     pub async fn ensure_claim(&self, store: &impl Store) -> Result<(), StoreError> {
         match store.claim(&self.cluster).await? {
             Claim::Held => Ok(()),

@@ -179,12 +179,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             snapshot: Arc::new(snapshot),
             status,
         };
-        self.sampler.schedule(
-            &pass.snapshot,
-            settings,
-            pass.status.next_pass + read_took,
-            self.state.journal.run.moving().is_some(),
-        );
+        self.sampler.schedule(&pass.snapshot, settings, pass.status.next_pass + read_took, !pass.status.settled);
         Ok(pass)
     }
 }

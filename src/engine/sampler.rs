@@ -9,7 +9,7 @@ use super::ports::{Clock, Cluster, Metrics};
 use crate::{
     control::samples::{Dated, Figures, Samples},
     model::{
-        settings::{Gate, GateSource, MetricsSettings, Settings},
+        settings::{MetricsSettings, Settings},
         signals::{MetricsError, MetricsQuality, Reading},
         snapshot::Snapshot,
         units::{after, elapsed},
@@ -84,16 +84,6 @@ pub struct Sampler<C, M, K> {
     gates: BTreeMap<String, (String, Job<Reading>)>,
 }
 
-/// Tells a gate from another that has been given its name.
-fn identity(gate: &Gate) -> String {
-    match &gate.source {
-        GateSource::ConsumerLag(groups) | GateSource::RebalancingGroups(groups) => {
-            serde_json::to_string(groups).unwrap_or_default()
-        }
-        source => format!("{source:?}"),
-    }
-}
-
 impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
     pub fn new(cluster: Arc<C>, metrics: Option<M>, clock: K) -> Self {
         let metrics = metrics.map(Arc::new);
@@ -123,7 +113,8 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         }
         self.samples.asked_at = self.traffic.task.as_ref().map(|&(starts_at, _)| starts_at);
         let clients = &settings.gates.clients;
-        self.gates.retain(|name, (read, _)| clients.iter().any(|gate| gate.name == *name && identity(gate) == *read));
+        self.gates
+            .retain(|name, (read, _)| clients.iter().any(|gate| gate.name == *name && gate.source.digest() == *read));
         self.samples.gates.retain(|name, _| self.gates.contains_key(name));
         for gate in clients {
             let sample = match ranges.is_some() || gate.source.reads_groups() {
@@ -149,7 +140,8 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
             });
         }
         for gate in settings.gates.clients.iter().filter(|gate| prometheus.is_some() || gate.source.reads_groups()) {
-            let (_, job) = self.gates.entry(gate.name.clone()).or_insert_with(|| (identity(gate), Job::default()));
+            let (_, job) =
+                self.gates.entry(gate.name.clone()).or_insert_with(|| (gate.source.digest(), Job::default()));
             let (source, prometheus) =
                 (gate.source.clone(), prometheus.clone().filter(|_| !gate.source.reads_groups()));
             let (cluster, snapshot, clock) = (self.cluster.clone(), snapshot.clone(), self.clock.clone());

@@ -7,6 +7,7 @@ use super::{
     context::{Context, ExecutorReport},
     exit::{MoveEnd, finish, record},
     rates::Rates,
+    repair,
     start::{Urgency, as_active, start_move},
     watch::{Watch, Watches},
 };
@@ -212,10 +213,6 @@ fn out_of_patience(
     if !is_short && !active.has_too_many_replicas() {
         return Stop::End(MoveEnd::Stopped);
     }
-    let wanted = if is_short { active.least_replicas } else { active.most_replicas };
-    let message = format!("{} has {} of {wanted} replicas: {}", active.partition, active.from.len(), stuck.message);
-    if active.blocked.replace(message.clone()).is_none() {
-        notices.push(Notice::warning(if is_short { "ReplicaMissing" } else { "MoveStalled" }, message));
-    }
+    repair::block(active, &stuck.message, notices);
     Stop::Stuck(stuck)
 }

@@ -11,11 +11,13 @@ use super::{
     route::next_step,
     split,
     start::Urgency,
+    throttle::min_isr,
     watch::METADATA_LAG,
 };
 use crate::{
     load::copy::{copy_need, outruns},
     model::{
+        admin::MIN_ISR,
         ids::BrokerId,
         journal::{ActiveMove, Direction, Journal, MoveIntent, StepState},
         snapshot::{Partition, Storage, Topic},
@@ -24,7 +26,7 @@ use crate::{
     },
 };
 
-/// A repair waits this long before it tries a destination again with which it has failed.
+/// A repair waits this long before it tries again what has failed.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// Why a step does not start.
@@ -114,6 +116,9 @@ impl<'a> Admission<'a> {
         if let Some(stop) = &context.gates.stop {
             return Err(Stop::Held(stop.clone()));
         }
+        if active.blocked.is_some() && elapsed(active.since, context.now) < RETRY_AFTER {
+            return Err(Stop::Queued);
+        }
         active.to = split::second_half(active, partition, is_caught_up, context).map_err(|why| {
             if elapsed(active.since, context.now) < METADATA_LAG { Stop::Queued } else { stuck(active, &why) }
         })?;
@@ -154,6 +159,7 @@ impl<'a> Admission<'a> {
         self.check_own_brokers(active, partition, journal, is_urgent)?;
         match active.receiver() {
             Some(receiver) => {
+                check_min_isr(active, topic, partition, journal, context)?;
                 let is_scheduled = urgency.is_scheduled() && !is_urgent;
                 self.check_copy(active, partition, receiver, journal, is_scheduled, per_broker)?;
             }
@@ -182,7 +188,8 @@ impl<'a> Admission<'a> {
             }
             None => Err(Stop::End(MoveEnd::Stopped)),
             Some(broker) if active.avoid.contains(broker) && elapsed(active.since, context.now) < RETRY_AFTER => {
-                Err(stuck(active, &format!("the copy to broker {broker} has failed, and is tried again")))
+                let why = format!("the copy to broker {broker} has failed, and is tried again");
+                Err(Stop::Stuck(Activity::new(Reason::ReplicaMissing, why)))
             }
             Some(_) => Ok(goal),
         }
@@ -263,6 +270,22 @@ impl<'a> Admission<'a> {
 
 fn stuck(active: &ActiveMove, why: &str) -> Stop {
     Stop::Stuck(Activity::new(Reason::ClusterUnhealthy, format!("{} waits: {why}", active.partition)))
+}
+
+/// A step that needs its topic's min ISR lowered takes no slot while that is not safe.
+fn check_min_isr(
+    active: &ActiveMove,
+    topic: &Topic,
+    partition: &Partition,
+    journal: &Journal,
+    context: &Context,
+) -> Result<(), Stop> {
+    let Some(value) = topic.min_isr.filter(|_| context.caps_min_isr && active.dirs.is_none()) else { return Ok(()) };
+    let at_risk =
+        split::lowered_to(active, partition, value).and_then(|_| min_isr::at_risk(topic, value, &journal.moves));
+    at_risk.map_or(Ok(()), |sibling| {
+        Err(stuck(active, &format!("its topic's {MIN_ISR} is not lowered while {sibling} is offline or under it")))
+    })
 }
 
 /// A copy that cannot outrun its partition's writes would never end.

@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub gates: &'a GateDecision,
     /// Brokers that are not waited for: a copy that needs one is cancelled at once.
     pub lost: &'a BTreeSet<BrokerId>,
+    /// Whether Kafka has been seen to be 3.7 or later.
+    pub caps_min_isr: bool,
 }
 
 impl Context<'_> {

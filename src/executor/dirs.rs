@@ -10,7 +10,7 @@ use crate::model::{
     admin::Write,
     journal::{ActiveMove, Journal, MoveIntent, StepState},
     plan::DirMove,
-    snapshot::Partition,
+    snapshot::{LogDir, Partition},
 };
 
 /// Returns how it has ended, if it has.
@@ -26,6 +26,11 @@ pub fn follow(
     let now = context.now;
     if !partition.replicas.contains(&dirs.broker) {
         return Some(MoveEnd::taken_over());
+    }
+    let has_failed = |dir: &LogDir| dir.failed && dir.path == dirs.from;
+    let source_failed = context.snapshot.broker(dirs.broker).is_some_and(|it| it.log_dirs.iter().any(has_failed));
+    if source_failed && partition.log_on(dirs.broker).is_none() {
+        return Some(MoveEnd::Failed(format!("{} on broker {} has failed", dirs.from, dirs.broker)));
     }
     let building = partition.logs.iter().any(|log| log.broker == dirs.broker && log.future);
     let cancelling = active.state == StepState::Cancelling;
@@ -53,8 +58,9 @@ pub fn follow(
         None => {
             watch.unexplained_since = None;
             match watch.stall(active, partition, context) {
-                // With its broker gone for good there is nothing to cancel.
-                Some(_) if cancelling && !context.snapshot.is_up(dirs.broker) => return Some(MoveEnd::Stopped),
+                // With its broker or its log gone there is nothing to cancel.
+                Some(_) if cancelling && !building => return Some(MoveEnd::Stopped),
+                None if !cancelling && active.intent == MoveIntent::Abort => active.enter(StepState::Cancelling, now),
                 Some(failure) if !cancelling => {
                     record(active, &failure, journal, now, &mut report.notices);
                     active.intent = MoveIntent::Abort;

@@ -87,7 +87,8 @@ pub fn finish(
         record(&active, &end, journal, now, &mut report.notices);
     }
     note_changes(&active, is_news && end == MoveEnd::Done, journal);
-    if let Some(destination) = active.adding().filter(|it| end.why().is_some() && !active.avoid.contains(it)) {
+    if let Some(destination) = active.adding().filter(|_| end.why().is_some()) {
+        active.avoid.retain(|&broker| broker != destination);
         active.avoid.push(destination);
     }
     match exit {
@@ -117,7 +118,11 @@ pub fn finish(
             if active.state != StepState::Resting {
                 active.since = now;
             }
+            let has_tried = active.state != StepState::Resting && active.intent == MoveIntent::Repair;
             active.forget_step();
+            if let Some(why) = end.why().filter(|_| has_tried) {
+                repair::block(&mut active, why, &mut report.notices);
+            }
             active.intent = MoveIntent::Repair;
         }
     }

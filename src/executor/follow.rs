@@ -20,6 +20,8 @@ use crate::model::{
 
 /// Past this, a leader that has not been elected is left to later `Leadership` work.
 const ELECTION_DEADLINE: Duration = Duration::from_secs(60);
+/// Where believing metadata too soon could cost a partition a replica.
+const LONGEST_METADATA_LAG: Duration = Duration::from_secs(60);
 
 pub fn follow(
     journal: &mut Journal,
@@ -91,6 +93,7 @@ impl Follower<'_> {
                 dirs::follow(self.active, &dirs, self.partition, self.watch, self.journal, self.context, self.report)
             }
             _ if self.active.is_listed(self.partition) => self.listed(),
+            _ if self.may_be_a_stale_list() => None,
             _ if self.partition.moving.is_none() && self.partition.replicas == self.active.to => self.complete_step(),
             _ => self.neither_listed_nor_complete(),
         }
@@ -98,6 +101,23 @@ impl Follower<'_> {
 
     fn in_state_for(&self) -> Duration {
         elapsed(self.active.since, self.context.now)
+    }
+
+    /// Metadata can go on showing the old and the new replicas together after the controller has stopped listing the
+    /// step. That says nothing of how it ended, even where it is the very list that a step which only adds would leave.
+    fn may_be_a_stale_list(&mut self) -> bool {
+        let (active, partition) = (&*self.active, self.partition);
+        let is_long_list = partition.moving.is_none()
+            && active.storage != Storage::Shared
+            && active.from.iter().chain(&active.to).all(|broker| partition.replicas.contains(broker))
+            && partition.replicas.iter().all(|broker| active.from.contains(broker) || active.to.contains(broker));
+        let Some(new) = active.adding().filter(|_| is_long_list) else { return false };
+        let looks_complete = partition.replicas == active.to && partition.isr().contains(&new);
+        match (looks_complete, active.state) {
+            (true, StepState::Cancelling) => !self.watch.is_unexplained_for_long(self.context.now),
+            (true, _) => false,
+            (false, _) => self.watch.unexplained_for(self.context.now) < LONGEST_METADATA_LAG,
+        }
     }
 
     /// A target that was sent over our own has either been taken, or the earlier one stands.

@@ -7,6 +7,7 @@ use crate::model::{
     ids::BrokerId,
     journal::{ActiveMove, Journal},
     snapshot::{Broker, Partition, Topic},
+    status::Notice,
 };
 
 /// The replicas that stay, and a new one for each that is missing, as far as brokers can take them. A replica that is
@@ -57,4 +58,14 @@ pub fn destination(
         (failed_lately, in_its_rack(broker), Reverse(active.goal.contains(&broker.id)), room.logs_on(broker.id))
     });
     best.map(|broker| broker.id)
+}
+
+/// A repair that cannot go on is named, and is tried again for as long as it takes.
+pub fn block(active: &mut ActiveMove, why: &str, notices: &mut Vec<Notice>) {
+    let is_short = active.is_short_of_replicas();
+    let wanted = if is_short { active.least_replicas } else { active.most_replicas };
+    let message = format!("{} has {} of {wanted} replicas: {why}", active.partition, active.from.len());
+    if active.blocked.replace(message.clone()).is_none() {
+        notices.push(Notice::warning(if is_short { "ReplicaMissing" } else { "MoveStalled" }, message));
+    }
 }

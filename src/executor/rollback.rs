@@ -2,8 +2,9 @@
 
 use super::room::dir_of;
 use crate::model::{
-    journal::{Journal, MoveIntent, Run, RunState},
+    journal::{Direction, Journal, MoveIntent, Run, RunState},
     plan::{DirMove, Move},
+    progress::Changes,
     snapshot::Snapshot,
 };
 
@@ -18,6 +19,17 @@ pub fn reverse(moves: &[Move]) -> Vec<Move> {
         ..planned.clone()
     };
     moves.iter().rev().map(undo).collect()
+}
+
+/// What a run that ends has changed. A move that is blocked may still get to where it was meant to.
+pub fn changes_so_far(run: &Run, journal: &Journal) -> Changes {
+    let mut changes = run.changes.clone();
+    let unended = journal.moves.iter().filter(|it| it.plan == run.plan && it.direction == Direction::Forward);
+    for (active, position) in unended.filter_map(|active| Some((active, active.position?))) {
+        changes.moves.iter_mut().for_each(|changed| changed.insert(position));
+        changes.note_partial(&active.partition, None);
+    }
+    changes
 }
 
 /// Makes `run`, whose moves are `reversed`, the journal's run: cancels what the plan has in flight, and passes over what

@@ -11,19 +11,19 @@ use super::{context::Context, watch::Watch};
 use crate::model::{
     admin::{LogEndQuery, LogEnds, ThrottleViews},
     ids::{BrokerId, named},
-    journal::{ActiveMove, Journal, MoveIntent, StepState},
-    snapshot::{Partition, Snapshot},
+    journal::{ActiveMove, Journal, MoveIntent},
+    snapshot::{Broker, Partition, Snapshot},
     units::elapsed,
 };
 
 /// A replica that has reached where the leader was this lately is as close as a follower gets under steady writes.
 const RECENT_END: Duration = Duration::from_secs(10);
 
-/// Decides for each step that is about to add a replica, from what its brokers show now.
+/// Decides for each step that adds a replica, from what its brokers show now. One that Kafka already has can no longer
+/// be split, but a high watermark that moves again makes its new replica catch up.
 pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews) {
     let Journal { moves, changes, .. } = journal;
-    for active in moves.iter_mut().filter(|it| it.state == StepState::Cleared && it.dirs.is_none() && it.then.is_none())
-    {
+    for active in moves.iter_mut().filter(|active| active.dirs.is_none()) {
         let (Some(new), Some((topic, partition))) = (active.receiver(), snapshot.find(&active.partition)) else {
             continue;
         };
@@ -31,24 +31,37 @@ pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews
         let shown = holders.filter(|view| view.caps_min_isr).filter_map(|view| view.min_isr.get(&topic.name));
         let Some(in_force) = shown.map(|min_isr| min_isr.in_force).max() else { continue };
         let lowered = changes.min_isr.iter().find(|change| change.topic == topic.name);
-        let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force)) as usize;
-
-        // One that refuses writes already, or that is only short of replicas, gets no weaker promise than it had.
-        let (replicas, in_sync) = (active.from.len(), partition.isr().len());
-        let needs_less = replicas < min_isr && !active.is_short_of_replicas() && in_sync >= replicas;
-        active.min_isr = needs_less.then_some(replicas as u32);
-
-        let takes_leader =
-            active.to.first() == Some(&new) || partition.leader().is_some_and(|id| !active.to.contains(&id));
-        if min_isr > 1 && (takes_leader || in_sync <= min_isr) {
-            let stays = |broker: &BrokerId| {
-                active.to.contains(broker) || partition.isr().contains(broker) && snapshot.is_up(*broker)
-            };
-            let first: Vec<_> = active.from.iter().copied().filter(stays).chain([new]).collect();
-            if first.len() > active.to.len() || takes_leader && first != active.to {
-                (active.then, active.newcomer) = (Some(std::mem::replace(&mut active.to, first)), Some(new));
+        let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force));
+        if active.is_submitted() {
+            active.min_isr = active.min_isr.or(lowered_to(active, partition, min_isr));
+        } else if active.then.is_none() {
+            active.min_isr = lowered_to(active, partition, min_isr);
+            if min_isr > 1 {
+                split(active, new, partition, min_isr, snapshot);
             }
         }
+    }
+}
+
+/// A partition that refuses writes already, or that is only short of replicas, gets no weaker promise than it had.
+pub fn lowered_to(active: &ActiveMove, partition: &Partition, min_isr: u32) -> Option<u32> {
+    let takes_writes = active.from.iter().all(|broker| partition.isr().contains(broker));
+    Some(active.from.len() as u32)
+        .filter(|&replicas| replicas < min_isr && takes_writes && !active.is_short_of_replicas())
+}
+
+fn split(active: &mut ActiveMove, new: BrokerId, partition: &Partition, min_isr: u32, snapshot: &Snapshot) {
+    let takes_leader = active.to.first() == Some(&new) || partition.leader().is_some_and(|id| !active.to.contains(&id));
+    // Kafka may refuse any target that names a broker whose log dirs are all cordoned.
+    let can_stay = |&id: &BrokerId| {
+        let is_open = |broker: &Broker| broker.log_dirs.is_empty() || broker.log_dirs.iter().any(|dir| !dir.cordoned);
+        partition.isr().contains(&id) && snapshot.broker(id).is_some_and(|broker| !broker.down && is_open(broker))
+    };
+    let first: Vec<_> =
+        active.from.iter().copied().filter(|id| active.to.contains(id) || can_stay(id)).chain([new]).collect();
+    let keeps_one_back = first.len() > active.to.len() && partition.isr().len() <= min_isr as usize;
+    if keeps_one_back || takes_leader && first != active.to {
+        (active.then, active.newcomer) = (Some(std::mem::replace(&mut active.to, first)), Some(new));
     }
 }
 

@@ -14,6 +14,8 @@ use crate::model::{
 
 /// How long metadata may disagree with the controller before we believe it.
 pub const METADATA_LAG: Duration = Duration::from_secs(15);
+/// A restart of each of three brokers. With more, and no progress, they are in a crash loop.
+const MOST_CHANGES: u32 = 6;
 
 #[derive(Debug, Default)]
 pub struct Watches {
@@ -29,6 +31,8 @@ pub struct Watch {
     closest: Option<(Bytes, Timestamp)>,
     /// The brokers that were down at the last read, and whether the copy lacked a source.
     absent: (Vec<BrokerId>, bool),
+    /// The smallest gap ever, when it was reached, and how often brokers have gone or returned since.
+    record: Option<(Bytes, Timestamp, u32)>,
     /// Whether the gap narrowed at the last read.
     pub has_gained: bool,
     pub unexplained_since: Option<Timestamp>,
@@ -44,7 +48,11 @@ pub struct Watch {
 
 impl Watch {
     pub fn is_unexplained_for_long(&mut self, now: Timestamp) -> bool {
-        elapsed(*self.unexplained_since.get_or_insert(now), now) >= METADATA_LAG
+        self.unexplained_for(now) >= METADATA_LAG
+    }
+
+    pub fn unexplained_for(&mut self, now: Timestamp) -> Duration {
+        elapsed(*self.unexplained_since.get_or_insert(now), now)
     }
 
     /// Why the copy is given up, if it is.
@@ -62,13 +70,22 @@ impl Watch {
         let any_down = !down.is_empty() || !has_source;
         // A broker that goes has the whole deadline to return. The gap grows meanwhile, so the copy is then judged afresh.
         let absent = (down.clone(), !has_source);
-        if self.absent != absent {
+        let has_changed = self.absent != absent;
+        if has_changed {
             (self.absent, self.closest) = (absent, None);
         }
         let gap = partition.size_bytes.unwrap_or_default() - copied(active, partition);
         let (closest, at) = self.closest.get_or_insert((gap, now));
         if gap < *closest && !any_down {
             (*closest, *at, self.has_gained) = (gap, now, true);
+        }
+        let (smallest, reached_at, changes) = self.record.get_or_insert((gap, now, 0));
+        *changes += u32::from(has_changed);
+        if gap < *smallest && !any_down {
+            (*smallest, *reached_at, *changes) = (gap, now, 0);
+        }
+        if *changes > MOST_CHANGES && any_down && elapsed(*reached_at, now) >= deadline * 2 {
+            return Some(MoveEnd::Failed(format!("its brokers have kept restarting for {}", span(deadline * 2))));
         }
         if elapsed(*at, now) < deadline {
             return None;

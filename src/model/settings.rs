@@ -8,7 +8,7 @@ use jiff::{
 };
 
 use super::{
-    ids::{BrokerId, PlanName},
+    ids::{BrokerId, PlanName, digest},
     plan::Kind,
     rules::{Patterns, Rules},
     units::{Bytes, MIB, Rate},
@@ -210,6 +210,14 @@ pub enum GateSource {
 }
 
 impl GateSource {
+    /// Tells a gate from another that has been given its name.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::ConsumerLag(groups) | Self::RebalancingGroups(groups) => digest(groups),
+            source => digest(&format!("{source:?}")),
+        }
+    }
+
     /// From Kafka, and not from Prometheus.
     pub fn reads_groups(&self) -> bool {
         matches!(self, Self::ConsumerLag(_) | Self::RebalancingGroups(_))

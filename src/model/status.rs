@@ -126,6 +126,8 @@ pub struct Status {
     pub activity: Activity,
     /// The most urgent work that is due or running.
     pub work: Option<Kind>,
+    /// A drain or a demotion is due or running, whatever the kind of its plan.
+    pub empties_brokers: bool,
     /// The plan that runs, or else the one that waits.
     pub plan: Option<CurrentPlan>,
     pub in_flight: Vec<MoveInFlight>,

@@ -116,7 +116,7 @@ fn apply_gives_up_on_an_absent_kafka_and_stop_cleans_up(lab: &Lab) -> Result<()>
     topic_on_three_brokers(&kafka, &Traffic::start(&kafka)?, TOPIC, &[4 * MIB; 4])?;
     let mut first = start_slow_apply(lab, &kafka, &["--give-up-after", "3s"])?;
     (0..4).try_for_each(|broker| kafka.kill(broker))?;
-    ensure!(first.wait()?.code() == Some(1) && first.log().contains("Kafka has been away"), "{}", first.log());
+    ensure!(first.wait()?.code() == Some(1) && first.log().contains("Kafka has been unreachable"), "{}", first.log());
     kafka.start_all(&[0, 1, 2, 3])?;
     run(&mut apply(lab, &["--policy", "fast.json", "--stop"])?)?.success()?;
     wait_until("nothing of the plan is left", || {

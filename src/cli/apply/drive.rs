@@ -12,7 +12,13 @@ use crate::{
     cli::{Failure, source::Live},
     engine::{Engine, EngineError, RunMode, ports::SystemClock},
     kafka::KafkaCluster,
-    model::{admin::ClusterError, settings::Settings, snapshot::Snapshot, units::span},
+    model::{
+        admin::{ClusterError, MIN_ISR},
+        ids::some_of,
+        settings::Settings,
+        snapshot::Snapshot,
+        units::span,
+    },
     telemetry::Prometheus,
 };
 
@@ -71,7 +77,17 @@ impl Driver {
                     let is_due =
                         run_mode == RunMode::RunApproved && self.store().latest().as_ref().is_some_and(is_unfinished);
                     if status.settled && !is_due {
-                        return Ok(pass.snapshot);
+                        let lowered =
+                            some_of(self.store().topics_with_lowered_min_isr().map_err(|error| error.to_string())?);
+                        if lowered.is_empty() {
+                            return Ok(pass.snapshot);
+                        }
+                        let waiting =
+                            format!("{MIN_ISR} is restored once no partition is under it, on topics: {lowered}");
+                        if !status.needs_finalizer {
+                            return Err(waiting);
+                        }
+                        meter.warn_once(waiting);
                     }
                     // Moves in flight are looked after to their end, whatever else is wrong.
                     if status.activity.reason.needs_person() && !status.is_busy {
@@ -81,7 +97,7 @@ impl Driver {
                 }
                 Err(EngineError::Cluster(ClusterError::Unreachable(cause) | ClusterError::NotNow(cause))) => {
                     if last_answer.elapsed() >= self.give_up_after {
-                        return Err(format!("Kafka has been away for {}: {cause}", span(last_answer.elapsed())));
+                        return Err(format!("Kafka has been unreachable for {}: {cause}", span(last_answer.elapsed())));
                     }
                     meter.warn_once(format!("{cause}; trying again for up to {}", span(self.give_up_after)));
                     LONGEST_PAUSE

@@ -22,7 +22,7 @@ use crate::{
     },
     lock::locked,
     model::{
-        ids::{BrokerId, ClusterId, PlanName},
+        ids::{BrokerId, ClusterId, PlanName, TopicName},
         journal::Journal,
         plan::Plan,
         progress::{Asked, Origin, Phase, PlanRecord, PlanStatus},
@@ -156,6 +156,10 @@ impl StateFile {
 
     pub fn has_journal(&self) -> bool {
         self.state().journal.is_some()
+    }
+
+    pub fn topics_with_lowered_min_isr(&self) -> Result<Vec<TopicName>, StoreError> {
+        Ok(self.state().journal()?.into_iter().flat_map(|it| it.changes.min_isr).map(|change| change.topic).collect())
     }
 
     /// The brokers that earlier runs have seen, some of which may have been removed since.

@@ -65,6 +65,7 @@ impl World {
             warnings: Vec::new(),
             notices: Vec::new(),
             settled: true,
+            empties_brokers: false,
             is_busy: false,
             needs_finalizer: false,
             next_pass: Duration::ZERO,

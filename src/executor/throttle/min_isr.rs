@@ -65,8 +65,11 @@ pub fn is_ready(
 }
 
 /// A write of this key clears the topic's eligible leader replicas, which a partition under min ISR may depend on.
-fn at_risk(topic: &Topic, min_isr: u32, moves: &[ActiveMove]) -> Option<PartitionId> {
+pub fn at_risk(topic: &Topic, min_isr: u32, moves: &[ActiveMove]) -> Option<PartitionId> {
     topic.partitions.iter().find_map(|partition| {
+        if partition.leader().is_some() && partition.isr().len() == partition.replicas.len() {
+            return None;
+        }
         let own =
             moves.iter().find(|it| it.partition.topic == topic.name && it.partition.partition == partition.partition);
         let replicas = own

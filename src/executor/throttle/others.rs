@@ -26,6 +26,8 @@ pub struct OthersLists {
     read_at: Option<Timestamp>,
     /// So that a broker which does not answer is not the only one asked.
     failed_reads: usize,
+    /// What the broker that was asked has said of its version.
+    pub caps_min_isr: bool,
     /// No entries stands for `*`.
     lists: BTreeMap<(TopicName, ListKey), BTreeSet<(i32, BrokerId)>>,
 }
@@ -45,7 +47,7 @@ impl OthersLists {
 
     pub fn take(&mut self, views: &ThrottleViews, ours: &ConfigChanges, now: Timestamp) {
         let Some(view) = views.values().next() else { return self.failed_reads += 1 };
-        self.read_at = Some(now);
+        (self.read_at, self.caps_min_isr) = (Some(now), view.caps_min_isr);
         self.lists.clear();
         for (topic, key, text) in
             view.lists.iter().flat_map(|(topic, lists)| lists.iter().map(move |(&key, text)| (topic, key, text)))

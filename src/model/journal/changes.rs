@@ -50,16 +50,16 @@ impl Unanswered {
     }
 
     pub fn note_sent(&mut self, now: Timestamp) {
-        *self = Self { latest: Some(now), earlier: self.latest.or(self.earlier) };
+        self.earlier = self.earlier.max(self.latest.replace(now).filter(|&sent_at| sent_at != now));
     }
 
-    /// The latest write has been answered, or has been given up just now.
+    /// One of the latest writes has been answered, or has been given up just now.
     pub fn note_answer(&mut self, is_answered: bool, now: Timestamp) {
-        self.latest = (!is_answered).then_some(now);
+        *self = Self { latest: None, earlier: if is_answered { self.earlier } else { Some(now) } };
     }
 
     pub fn may_land(&self, now: Timestamp) -> bool {
-        self.latest.or(self.earlier).is_some_and(|sent_at| elapsed(sent_at, now) < LANDS_WITHIN)
+        self.latest.max(self.earlier).is_some_and(|sent_at| elapsed(sent_at, now) < LANDS_WITHIN)
     }
 }
 

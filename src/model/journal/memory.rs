@@ -68,6 +68,8 @@ pub enum Stability {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GateMemory {
+    /// A digest of what it reads.
+    pub source: Option<String>,
     /// Its usual level with no copy of ours. Balancing is judged against this.
     pub normal: Option<f64>,
     /// Its level just before our copies began. A drain is judged against this, since it may be the very cure.

@@ -185,7 +185,7 @@ fn changes(ChangesV1 { rates, mut lists }: ChangesV1) -> ConfigChanges {
 fn memory(old: MemoryV1, run: Option<&RunV1>) -> Memory {
     let gate = |name: String| {
         let before = run.and_then(|run| run.baselines.get(&name).copied());
-        (name, GateMemory { before, normal: before, breach: None })
+        (name, GateMemory { before, normal: before, ..GateMemory::default() })
     };
     let freeing = |FreeingV1 { broker, bytes, until }| Freeing { broker, volume: 0, bytes, until };
     Memory {

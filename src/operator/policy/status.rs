@@ -11,7 +11,6 @@ use crate::{
     load::{GoalLoad, Skip},
     model::{
         ids::some_of,
-        plan::Kind,
         rules::Goal,
         settings::{Mode, Settings},
         signals::{Signal, SignalKind, SignalState},
@@ -33,10 +32,10 @@ pub fn report_of(turn: &Pass, spec_asks: bool) -> Report {
     let Activity { reason, message } = &turn.status.activity;
     let is_paused =
         matches!(reason, Reason::AwaitingApproval | Reason::Suspended | Reason::Advising | Reason::OtherActor);
-    let standing = match turn.status.work {
-        _ if reason.needs_person() => Standing::Stalled,
-        Some(Kind::Drain | Kind::Demote) if spec_asks && !is_paused => Standing::Working,
-        _ => Standing::Ready,
+    let standing = match () {
+        () if reason.needs_person() => Standing::Stalled,
+        () if turn.status.empties_brokers && spec_asks && !is_paused => Standing::Working,
+        () => Standing::Ready,
     };
     match &turn.metrics_error {
         Some(error) if matches!(reason, Reason::Balanced | Reason::WaitingForMetrics) => {

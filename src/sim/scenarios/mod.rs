@@ -4,6 +4,7 @@ mod clients;
 mod control;
 mod crashes;
 mod default_gates;
+mod endings;
 mod execution;
 mod faults;
 mod leftovers;

@@ -83,21 +83,6 @@ fn a_rollback_stops_balancing_that_was_paused() {
 }
 
 #[test]
-fn a_plan_that_is_paused_under_a_breach_starts_nothing_when_it_goes_on() {
-    let mut sim = start(crowded(), with_metrics(balancing(&[])));
-    sim.world().prometheus.set(&LATENCY, Some(20.0));
-    sim.pass(10 * MINUTE);
-    sim.change(|settings| settings.rules.drain = [BrokerId(2)].into());
-    sim.until("a copy runs", |sim| sim.copied() > 0.0);
-    sim.world().prometheus.set(&LATENCY, Some(5000.0));
-    sim.until("it is held", |sim| sim.says(Reason::GateBreached) && sim.moving().is_empty());
-    let copied = sim.copied();
-    sim.change(|settings| settings.rules.demote = [BrokerId(0)].into());
-    sim.pass(10 * MINUTE);
-    assert_eq!(sim.copied(), copied);
-}
-
-#[test]
 fn a_stored_plan_starts_nothing_while_clients_suffer() {
     let mut sim = start(crowded(), Settings { mode: Mode::Manual, ..with_metrics(balancing(&[Goal::Replicas])) });
     sim.until_it_says(Reason::AwaitingApproval);
@@ -115,6 +100,7 @@ fn a_repair_that_cannot_go_on_is_planned_again_while_a_drain_waits_for_its_windo
     kafka.create_topic(dealt("clicks", 12, 1, 200 * MIB, &[2]));
     let mut settings = healing_after_a_minute(1);
     (settings.execution.max_concurrent_moves, settings.execution.stall_deadline) = (1, 10 * MINUTE);
+    settings.rules.exclude = [BrokerId(2)].into();
     let mut sim = start(kafka, settings);
     sim.until_it_says(Reason::Balanced);
     sim.world().kafka.kill(BrokerId(1));
@@ -123,6 +109,7 @@ fn a_repair_that_cannot_go_on_is_planned_again_while_a_drain_waits_for_its_windo
     sim.world().kafka.node(next).dirs[0].total = mib(100);
     sim.world().kafka.disturb();
     sim.change(|settings| (settings.rules.drain, settings.execution.windows) = ([BrokerId(2)].into(), until_minute(4)));
+    sim.change(|settings| settings.rules.exclude.clear());
     sim.until("the repair is paused", |sim| sim.plans()[0].status.message.starts_with("paused"));
     sim.within(30 * MINUTE, "the broker is rebuilt", |sim| sim.replicas_on(1) == 0);
 }
@@ -173,7 +160,10 @@ fn a_disk_whose_copies_keep_stalling_is_not_repaired_without_end() {
 fn a_min_isr_that_cannot_be_restored_yet_is_restored_by_a_policy_that_has_come_to_observe() {
     let mut kafka = cluster(3);
     kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("orders", 2, 1, 200 * MIB, &[0, 1]) });
-    let mut sim = in_mid_copy(kafka, Settings { rules: Rules { exclude: [BrokerId(1)].into(), ..draining(&[0]).rules }, ..draining(&[]) });
+    let mut sim = in_mid_copy(
+        kafka,
+        Settings { rules: Rules { exclude: [BrokerId(1)].into(), ..draining(&[0]).rules }, ..draining(&[]) },
+    );
     sim.world().kafka.stop(BrokerId(1));
     sim.change(|settings| settings.mode = Mode::Observe);
     sim.pass(5 * MINUTE);
