@@ -53,7 +53,10 @@ impl Member {
             known => known * f64::from(percent) / 100.0,
         };
         let mut limits = [f64::INFINITY; MEASURES.len()];
-        limits[DISK] = limit(DISK, rules.limits.disk_percent);
+        // The load still counts the replicas of a failed dir, and the capacity does not. Its other volumes bound it.
+        if !dirs.iter().any(|dir| dir.failed) {
+            limits[DISK] = limit(DISK, rules.limits.disk_percent);
+        }
         limits[NETWORK_IN] = limit(NETWORK_IN, rules.limits.network_percent);
         limits[NETWORK_OUT] = limit(NETWORK_OUT, rules.limits.network_percent);
         limits[REPLICAS] = rules.limits.replicas.map_or(f64::INFINITY, f64::from);

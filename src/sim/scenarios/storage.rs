@@ -168,3 +168,14 @@ fn shared_storage_is_drained_at_its_pace_and_rolled_back_with_no_throttle_or_ele
     assert_eq!(sim.layout(), before);
     assert!(sim.world().writes.iter().all(|(_, write)| matches!(write, Write::Reassign { .. })));
 }
+
+#[test]
+fn a_failed_dir_does_not_make_its_broker_look_full() {
+    let mut kafka = with_dirs(&[4 * GIB, GIB]);
+    place(&mut kafka, dealt("orders", 4, 2, 400 * MIB, &[3, 0]), 0);
+    place(&mut kafka, dealt("clicks", 1, 2, 100 * MIB, &[3, 0]), 1);
+    let mut sim = start(kafka, balancing(&[]));
+    sim.until_it_says(Reason::Balanced);
+    sim.world().kafka.set_dir_failed(BrokerId(3), 0, true);
+    sim.holds_for(5 * MINUTE);
+}
