@@ -56,9 +56,10 @@ fn a_plan_that_takes_over_does_not_take_the_harm_of_earlier_copies_for_normal() 
     sim.change(|settings| settings.rules.drain = [BrokerId(0)].into());
     sim.pass(MINUTE);
     assert!(!sim.moving().is_empty(), "the earlier copies still run");
-    let before = sim.replicas_on(0);
-    sim.pass(5 * MINUTE);
-    assert!(sim.says(Reason::GateBreached) && sim.replicas_on(0) + 2 >= before, "{:?}", sim.status().activity);
+    let submitted = sim.submitted();
+    sim.until("they end", |sim| sim.moving().is_empty());
+    sim.pass(MINUTE / 2);
+    assert!(sim.says(Reason::GateBreached) && sim.submitted() == submitted, "{:?}", sim.status().activity);
 }
 
 fn in_a_gated_drain() -> Sim {
