@@ -1,5 +1,6 @@
 //! Runs scenarios one at a time on one shared [`Lab`].
 
+use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use clap::Parser;
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::lab::Lab;
+use crate::paths;
 
 /// A [`Scenario`] named after its module and its function, which is a `fn(&Lab) -> Result<()>`.
 #[macro_export]
@@ -56,9 +58,13 @@ impl Scenario {
         let outcome =
             catch_unwind(AssertUnwindSafe(|| (self.body)(lab))).unwrap_or_else(|_| Err(anyhow!("it panicked")));
         print!("{:.0} s ... ", start.elapsed().as_secs_f64());
-        let outcome = outcome.map_err(|error| format!("{error:?}\n\n{}", lab.diagnosis()).into());
+        let outcome = outcome.map_err(|error| format!("{error:?}\n\n{}", lab.diagnosis()));
+        // The harness prints it only after the last scenario.
+        if let (Err(report), Ok(logs)) = (&outcome, paths::logs()) {
+            let _ = fs::write(logs.join(format!("{}.failure", self.name.replace("::", "."))), report);
+        }
         lab.end_scenario();
-        outcome
+        outcome.map_err(Failed::from)
     }
 }
 

@@ -11,10 +11,18 @@ use evenkeel_e2e::witness::{Witness, copies};
 use crate::rebalance::{A_FEW_STEPS, APPLY, CRAWL, FULL_SPEED, TOPIC, drain_at, throttle, write_policy};
 
 pub fn scenarios() -> Vec<Scenario> {
+    let on = |version: &'static str, quorum| {
+        let spec = KafkaSpec::new(2).version(version).quorum(quorum).exporter(Exporter::Off);
+        let name = format!("a_move_loses_no_record_on_{version}_{quorum:?}").to_lowercase();
+        Scenario::new(module_path!(), &name, move |lab| move_under_acks_one(lab, &*lab.own_kafka(spec)?)).slow()
+    };
     vec![
         scenario!(a_single_replica_takes_writes_through_a_rollback_a_crash_and_a_move),
         scenario!(a_single_replica_takes_writes_while_it_gains_a_second),
         scenario!(a_move_loses_no_record_that_only_the_leader_acknowledged),
+        on("3.9.1", Quorum::ZooKeeper),
+        on("3.9.1", Quorum::Combined),
+        on("3.3.2", Quorum::Combined),
     ]
 }
 
@@ -125,13 +133,16 @@ fn a_single_replica_takes_writes_while_it_gains_a_second(lab: &Lab) -> Result<()
 }
 
 fn a_move_loses_no_record_that_only_the_leader_acknowledged(lab: &Lab) -> Result<()> {
-    let kafka = lab.kafka(4)?;
-    let (admin, traffic) = (kafka.admin(), Traffic::start_with_acks(&kafka, "1")?);
+    move_under_acks_one(lab, &*lab.kafka(4)?)
+}
+
+fn move_under_acks_one(lab: &Lab, kafka: &Kafka) -> Result<()> {
+    let (admin, traffic) = (kafka.admin(), Traffic::start_with_acks(kafka, "1")?);
     admin.create_topic(TOPIC, &[vec![0]], &[(MIN_ISR, "2")])?;
     traffic.fill(TOPIC, [24 * MIB])?;
     traffic.set_rates(TOPIC, [64 * KIB]);
     let witness = Witness::start(admin);
-    write_policy(lab, &kafka, drain_at(0, 3 * MIB))?;
+    write_policy(lab, kafka, drain_at(0, 3 * MIB))?;
 
     let mut apply = lab.start_cli(&APPLY)?;
     wait_until("the copy has data", || {

@@ -2,14 +2,15 @@
 
 use evenkeel_e2e::admin::Throttles;
 use evenkeel_e2e::prelude::*;
-use evenkeel_e2e::stage::check_at_rest;
+use evenkeel_e2e::stage::{check_at_rest, wait_until_drained};
 use evenkeel_e2e::witness::{Witness, copies};
 
-use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, FULL_SPEED, TOPIC, throttle};
+use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, FULL_SPEED, Rebalance, TOPIC, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(a_partition_regains_three_replicas_after_its_second_destination_dies),
+        scenario!(a_leader_is_drained_though_a_follower_stops_in_mid_copy).slow(),
         scenario!(a_full_disk_is_freed_by_one_plan).slow(),
     ]
 }
@@ -59,6 +60,27 @@ fn a_partition_regains_three_replicas_after_its_second_destination_dies(lab: &La
     })?;
     witness.check()?;
     traffic.verify().map(drop)
+}
+
+/// Kafka lets no reassignment that only removes a replica end while one that stays is out of sync.
+fn a_leader_is_drained_though_a_follower_stops_in_mid_copy(lab: &Lab) -> Result<()> {
+    let rebalance = Rebalance::prepare(lab, &[8 * MIB])?;
+    let (stage, admin) = (&rebalance.stage, rebalance.admin());
+    let _operator = stage.operator()?;
+    rebalance.crawl(1, json!({"brokers": {"drain": [0]}}))?;
+
+    stage.kafka.stop(2)?;
+    rebalance.speed_up()?;
+    wait_until("the new replica is in sync", || {
+        ensure!(admin.metadata()?.partitions.values().all(|partition| partition.isr.contains(&3)), "it is not");
+        stage.policy()?.check_says(r"\bbrokers? 2\b")
+    })?;
+    stage.kafka.start(2)?;
+    wait_until_drained(admin, 0)?;
+    let layout = admin.layout()?;
+    ensure!(layout.values().all(|replicas| replicas.len() == 3), "the replicas are {layout:?}");
+    rebalance.witness.check_none_begun_twice()?;
+    rebalance.verify()
 }
 
 fn a_full_disk_is_freed_by_one_plan(lab: &Lab) -> Result<()> {
