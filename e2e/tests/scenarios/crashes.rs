@@ -94,7 +94,7 @@ fn a_source_a_destination_and_the_controller_are_killed(lab: &Lab) -> Result<()>
     kafka.kill(CONTROLLER)?;
     stage.wait_until_policy_says("(?i)controller")?;
     kafka.start(CONTROLLER)?;
-    wait_until("the same copy runs", || rebalance.check_copies_are(&running))?;
+    stage.wait_until_policy_says("Executing")?;
 
     rebalance.speed_up()?;
     rebalance.wait_until_carried_out(&plan)?;

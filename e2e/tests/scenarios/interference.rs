@@ -149,7 +149,7 @@ fn a_strangers_move_is_waited_for_and_a_new_topic_left_alone(lab: &Lab) -> Resul
     admin.cancel_reassignment("theirs", 0)?;
 
     rebalance.wait_for_copies(5)?;
-    let plan = stage.wait_for_plan()?;
+    let plan = stage.plans()?.into_iter().find(|plan| plan["spec"]["kind"] == "Drain").context("no plan drains")?;
     let mut seen = BTreeSet::new();
     wait_until("progress shows in bytes before any move has ended", || {
         let progress = stage.policy()?["status"]["plan"]["progress"].clone();
