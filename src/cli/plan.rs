@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         }
         None => block_on(async {
             let live = options.source.live().await?;
-            let snapshot = live.look().await?.snapshot;
+            let snapshot = live.observe().await?.snapshot;
             Ok((live.settings, snapshot))
         })?,
     };

@@ -29,7 +29,7 @@ fn broker(text: &str) -> Result<Broker, String> {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let snapshot = match &options.from[..] {
-        [] => block_on(async { options.source.live().await?.look().await })?.snapshot,
+        [] => block_on(async { options.source.live().await?.observe().await })?.snapshot,
         files => stock::read(files, &options.broker)?,
     };
     snapshot.warnings.iter().for_each(terminal::warn);

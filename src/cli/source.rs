@@ -48,11 +48,13 @@ pub struct Live {
 }
 
 impl Live {
-    pub async fn look(&self) -> Result<Observation, Failure> {
-        let mut look = engine::observe(&self.cluster, self.metrics.as_ref(), &self.settings, Timestamp::now()).await?;
-        let unknown = look.metrics_error.as_ref().map(ToString::to_string).or_else(|| look.quality.clone()?.unknown);
-        look.snapshot.warnings.extend(unknown.map(|cause| format!("traffic is unknown: {cause}")));
-        Ok(look)
+    pub async fn observe(&self) -> Result<Observation, Failure> {
+        let mut observed =
+            engine::observe(&self.cluster, self.metrics.as_ref(), &self.settings, Timestamp::now()).await?;
+        let unknown =
+            observed.metrics_error.as_ref().map(ToString::to_string).or_else(|| observed.quality.clone()?.unknown);
+        observed.snapshot.warnings.extend(unknown.map(|cause| format!("traffic is unknown: {cause}")));
+        Ok(observed)
     }
 }
 

@@ -113,5 +113,5 @@ pub fn halts(memory: &mut Memory, snapshot: &Snapshot, settings: &Settings, now:
     memory.set_aside.clear();
     memory.failed_once.clear();
     memory.unhelpful_plans = 0;
-    was_waiting.then(|| Notice::normal("Resumed", "routine work goes on, and no partition is set aside".into()))
+    was_waiting.then(|| Notice::normal("Resumed", "balancing goes on, and no partition is set aside".into()))
 }

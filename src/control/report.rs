@@ -108,7 +108,7 @@ fn at_rest(state: &State, situation: &Situation) -> Activity {
         holds::suspended(settings),
         snapshot.advise_only.as_ref().filter(|_| acts).map(|why| Activity::new(Reason::AdviseOnly, why)),
         hard,
-        // It would halt routine work again, so it is too soon to ask a person to resume.
+        // It would halt balancing again, so it is too soon to ask a person to resume.
         rollback::due(state, situation).map(|(record, _)| {
             Activity::new(Reason::Settling, format!("the rollback of plan {} comes next", record.name))
         }),

@@ -1,4 +1,4 @@
-//! Whether a plan may close, whether it helped, and when routine work stops for a person.
+//! Whether a plan may close, whether it helped, and when balancing stops for a person.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ const MEASURABLE_GAIN: f64 = 5.0;
 const HELPFUL_SHARE: f64 = 0.25;
 /// The load that a plan must bring into band, as a part of one broker's.
 const WORTHWHILE_GAIN: f64 = 0.02;
-const HOW_TO_RESUME: &str = "routine work waits until the annotation evenkeel.dev/resume gets a new value";
+const HOW_TO_RESUME: &str = "balancing waits until the annotation evenkeel.dev/resume gets a new value";
 
 /// What a plan whose moves have ended still waits for. It closes all the same once the stall deadline has passed.
 pub fn unsettled(situation: &Situation, plan: &Plan, since: Timestamp, signals: &[Signal]) -> Option<String> {

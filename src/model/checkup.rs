@@ -16,7 +16,7 @@ pub struct Finding {
     pub check: String,
     pub verdict: Verdict,
     pub message: String,
-    /// How to mend it. Absent only on a pass.
+    /// How to fix it. Absent only on a pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cure: Option<String>,
 }

@@ -77,13 +77,13 @@ struct Figures {
 pub struct Board(Arc<Mutex<BTreeMap<PolicyKey, Figures>>>);
 
 impl Board {
-    /// `look` is the turn that the status came from, and the time that it took.
-    pub fn publish(&self, policy: &PolicyKey, status: &BalancePolicyStatus, look: Option<(&Pass, Duration)>) {
+    /// `last` is the pass that the status came from, and the time that it took.
+    pub fn publish(&self, policy: &PolicyKey, status: &BalancePolicyStatus, last: Option<(&Pass, Duration)>) {
         let mut board = locked(&self.0);
         let figures = board.entry(policy.clone()).or_default();
         figures.samples = of_status(status);
-        if let Some((turn, took)) = look {
-            figures.samples.extend(of_turn(turn));
+        if let Some((pass, took)) = last {
+            figures.samples.extend(of_pass(pass));
             figures.samples.push(plain(LOOK_DURATION, took.as_secs_f64()));
             figures.last_look = Some(Timestamp::now());
         }
@@ -130,7 +130,7 @@ fn of_status(status: &BalancePolicyStatus) -> Vec<Sample> {
     samples
 }
 
-fn of_turn(Pass { status, assessment, target, .. }: &Pass) -> Vec<Sample> {
+fn of_pass(Pass { status, assessment, target, .. }: &Pass) -> Vec<Sample> {
     let mut samples = vec![plain(IN_FLIGHT, status.in_flight.len() as f64), plain(MOVED, status.bytes_moved.0 as f64)];
     for load in &assessment.goals {
         let goal = ("goal", load.goal.to_string());

@@ -53,8 +53,8 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     let mut live = options.source.live().await?;
     // Whoever runs the command has decided. The mode is for the operator.
     live.settings.mode = Mode::Manual;
-    let look = live.look().await?;
-    let store = open_state(options, &look.snapshot)?;
+    let observed = live.observe().await?;
+    let store = open_state(options, &observed.snapshot)?;
     let latest = store.latest();
     let unfinished = latest.clone().filter(is_unfinished);
     if live.settings.suspend && !options.stop {
@@ -74,18 +74,18 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
             writeln!(out, "No move is in flight, and no live broker has a throttle that Evenkeel set.")
         });
     }
-    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), &look);
+    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), &observed);
     if let Some(record) = unfinished.filter(|record| record.asked.rollback || !options.rollback) {
         resume(options, &driver, &record, &origin)?;
     } else if options.rollback {
         ask_for_rollback(options, &driver, latest)?;
-    } else if !propose(options, &driver, &look, &origin).await? {
+    } else if !propose(options, &driver, &observed, &origin).await? {
         // An earlier run may have left a move in flight, or a throttle on a broker that was down.
         let snapshot =
-            if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { look.snapshot.into() };
+            if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { observed.snapshot.into() };
         return check_done(&driver, &snapshot);
     }
-    drop(look);
+    drop(observed);
     let snapshot = driver.run(RunMode::RunApproved).await?;
     conclude(options, &driver, &snapshot)
 }
@@ -126,15 +126,15 @@ fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Or
 }
 
 /// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
-async fn propose(options: &Options, driver: &Driver, look: &Observation, origin: &Origin) -> Result<bool, Failure> {
+async fn propose(options: &Options, driver: &Driver, observed: &Observation, origin: &Origin) -> Result<bool, Failure> {
     let (store, settings) = (driver.store(), driver.settings());
-    wanted::check_ids(&look.snapshot, &settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
-    let plan = all_that_is_due(&look.snapshot, settings)?;
+    wanted::check_ids(&observed.snapshot, &settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
+    let plan = all_that_is_due(&observed.snapshot, settings)?;
     terminal::print(|out| text::plan(out, Report { plan: &plan, record: None }, MOVES_SHOWN))?;
     if plan.moves.is_empty() {
         return Ok(false);
     }
-    if let Some(reason) = &look.snapshot.advise_only {
+    if let Some(reason) = &observed.snapshot.advise_only {
         return Err(Failure::Failed(format!("nothing may be moved on this cluster: {reason}")));
     }
     agree(options, &format!("Run {}?", counted(plan.moves.len(), "move")))?;

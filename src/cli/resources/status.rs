@@ -96,7 +96,7 @@ fn overview_of(policy: BalancePolicy) -> Overview {
         standing.push(("Brokers", format!("{up} up, {wanted} wanted")));
     }
     let plan = |PlanSummary { name, kind, phase, progress, .. }| CurrentPlan { name, kind, phase, progress };
-    let flight = |MoveStatus { topic, partition, from, to, bytes_done, bytes_total }| MoveInFlight {
+    let active = |MoveStatus { topic, partition, from, to, bytes_done, bytes_total }| MoveInFlight {
         partition: PartitionId { topic, partition },
         from,
         to,
@@ -112,7 +112,7 @@ fn overview_of(policy: BalancePolicy) -> Overview {
         title,
         standing,
         plan: status.plan.map(plan),
-        in_flight: status.in_flight.into_iter().map(flight).collect(),
+        in_flight: status.in_flight.into_iter().map(active).collect(),
         throttles: status.throttles.iter().map(|it| (it.broker, Rate(it.bytes_per_sec as f64))).collect(),
         goals: status.goals.into_iter().map(bars).collect(),
         signals: status.signals,

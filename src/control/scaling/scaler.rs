@@ -1,11 +1,11 @@
-//! A scaler's next step. Growing resizes at once; shrinking drains, looks once more, and only then resizes.
+//! A scaler's next step. Growing resizes at once; shrinking drains, checks once more, and only then resizes.
 
 use std::ops::RangeInclusive;
 
 use super::view::{Brokers, Fits, PassView, Report, Standing};
 use crate::model::ids::{BrokerId, named};
 
-/// The reason of the step between the last look that found the brokers empty and the one that lets them go.
+/// The reason of the step between the last pass that found the brokers empty and the one that lets them go.
 pub const DRAINED: &str = "Drained";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,7 +47,7 @@ pub struct Scaler {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub report: Report,
-    /// To be stored, and asked of the engine from the next turn on.
+    /// To be stored, and asked of the engine from the next pass on.
     pub draining: Brokers,
     pub resize: Option<u32>,
 }

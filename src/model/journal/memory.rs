@@ -51,7 +51,7 @@ pub struct Memory {
     pub fruitless_at: BTreeMap<Kind, Timestamp>,
     /// Routine plans in a row that did not bring what they predicted.
     pub unhelpful_plans: u32,
-    /// Why routine work waits for a person.
+    /// Why balancing waits for a person.
     pub halt: Option<Activity>,
     /// The last value of the resume annotation, and when it was first seen.
     pub resumed: Option<(String, Timestamp)>,

@@ -188,7 +188,7 @@ impl Worker {
         let status = BalancePolicyStatus {
             brokers_wanted: brokers_wanted(&pass.snapshot, &settings, self.setup.autoscaling.target_utilization()),
             holds: requests.holds.clone(),
-            ..status::of_turn(&found, &pass, &settings, &report)
+            ..status::of_pass(&found, &pass, &settings, &report)
         };
         self.context.board.publish(&self.key, &status, Some((&pass, took)));
         // First, since it has the holds: a hook may delete its request the moment that it is complete.

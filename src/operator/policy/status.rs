@@ -27,17 +27,17 @@ const MOST_BROKERS: usize = 200;
 const MOST_MOVES: usize = 20;
 const MOST_WARNINGS: usize = 20;
 
-/// Routine work, however long, leaves a policy `Ready`: a GitOps sync that waits for health must not wait for it.
-pub fn report_of(turn: &Pass, spec_asks: bool) -> Report {
-    let Activity { reason, message } = &turn.status.activity;
+/// Balancing, however long, leaves a policy `Ready`: a GitOps sync that waits for health must not wait for it.
+pub fn report_of(pass: &Pass, spec_asks: bool) -> Report {
+    let Activity { reason, message } = &pass.status.activity;
     let is_paused =
         matches!(reason, Reason::AwaitingApproval | Reason::Suspended | Reason::Advising | Reason::OtherActor);
     let standing = match () {
         () if reason.needs_person() => Standing::Stalled,
-        () if turn.status.empties_brokers && spec_asks && !is_paused => Standing::Working,
+        () if pass.status.empties_brokers && spec_asks && !is_paused => Standing::Working,
         () => Standing::Ready,
     };
-    match &turn.metrics_error {
+    match &pass.metrics_error {
         Some(error) if matches!(reason, Reason::Balanced | Reason::WaitingForMetrics) => {
             Report::new(Standing::Working, metrics_reason(error), error)
         }
@@ -52,8 +52,8 @@ fn metrics_reason(error: &MetricsError) -> &'static str {
     }
 }
 
-pub fn of_turn(found: &Found, turn: &Pass, settings: &Settings, report: &Report) -> BalancePolicyStatus {
-    let Pass { status, snapshot, assessment, target, .. } = turn;
+pub fn of_pass(found: &Found, pass: &Pass, settings: &Settings, report: &Report) -> BalancePolicyStatus {
+    let Pass { status, snapshot, assessment, target, .. } = pass;
     let is_moving = !status.in_flight.is_empty() || snapshot.partitions().any(|(_, p)| p.moving.is_some());
     let target_of = |load: &GoalLoad| target.goals.iter().find(|target| is_moving && target.goal == load.goal);
     let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);
@@ -62,7 +62,7 @@ pub fn of_turn(found: &Found, turn: &Pass, settings: &Settings, report: &Report)
         status.throttles.iter().map(|(&broker, rate)| ThrottleStatus { broker, bytes_per_sec: rate.0 as u64 });
     BalancePolicyStatus {
         observed_generation: found.metadata.generation.unwrap_or_default(),
-        conditions: with_metrics(with_balance(conditions, turn, settings), turn, settings).into_list(),
+        conditions: with_metrics(with_balance(conditions, pass, settings), pass, settings).into_list(),
         cluster_id: snapshot.cluster_id.clone(),
         brokers: Some(snapshot.live_brokers().count() as u32),
         goals: assessment.goals.iter().map(|load| goal(load, target_of(load))).collect(),
@@ -125,11 +125,11 @@ fn with_balance<'a>(
     }
 }
 
-fn with_metrics<'a>(conditions: Conditions<'a>, turn: &Pass, settings: &Settings) -> Conditions<'a> {
+fn with_metrics<'a>(conditions: Conditions<'a>, pass: &Pass, settings: &Settings) -> Conditions<'a> {
     let is_stale = |signal: &&Signal| {
         signal.kind == SignalKind::Freshness && matches!(signal.state, SignalState::Breached | SignalState::Unknown)
     };
-    let (is_available, reason, message) = match (&turn.metrics_error, turn.status.signals.iter().find(is_stale)) {
+    let (is_available, reason, message) = match (&pass.metrics_error, pass.status.signals.iter().find(is_stale)) {
         _ if settings.metrics.is_none() => {
             (false, "NotConfigured", "with no spec.prometheus, only disk and counts are balanced".into())
         }
