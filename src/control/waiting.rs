@@ -35,6 +35,7 @@ pub fn review_waiting(state: &mut State, situation: &Situation, effects: &mut Ve
             }
             None => Some("its moves can no longer be read".to_owned()),
             Some(plan) => review::outdated(record, situation, &state.pass.agenda)
+                .or_else(|| review::overtaken(record, &state.records))
                 .or_else(|| review::changed_partition(&plan, situation.snapshot).filter(|_| !is_moving)),
         };
         if let Some(why) = why {

@@ -192,3 +192,16 @@ fn a_gate_that_reads_something_else_forgets_its_old_level() {
     sim.pass(MINUTE);
     assert_eq!(limit(&sim), Some(500.0));
 }
+
+#[test]
+fn a_fill_that_was_planned_before_a_drain_does_not_run_after_it() {
+    let mut kafka = cluster(4);
+    kafka.create_topic(dealt("orders", 12, 1, 200 * MIB, &[0, 1, 2]));
+    let mut settings = Settings { mode: Mode::Manual, ..balancing(&[Goal::Replicas]) };
+    settings.rules.drain = [BrokerId(2)].into();
+    let mut sim = start(kafka, settings);
+    sim.until("both wait", |sim| sim.phases() == [(Kind::Drain, Phase::Waiting), (Kind::Fill, Phase::Waiting)]);
+    (0..2).for_each(|plan| sim.ask(plan, APPROVE));
+    sim.pass(10 * MINUTE);
+    assert_eq!(sim.phases(), [(Kind::Drain, Phase::Completed), (Kind::Fill, Phase::Replaced)]);
+}
