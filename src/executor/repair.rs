@@ -44,8 +44,10 @@ pub fn destination(
     let room = Room::new(journal, context);
     let may_take = |broker: &&Broker| {
         let id = &broker.id;
-        !(kept.contains(id) || partition.replicas.contains(id))
-            && !(rules.drain.contains(id) || rules.exclude.contains(id) || health.lagging.contains(id))
+        let has_one = kept.contains(id) || partition.replicas.contains(id);
+        let is_barred = rules.drain.contains(id) || rules.exclude.contains(id) || health.lagging.contains(id);
+        !has_one
+            && !is_barred
             && rules.allows(&topic.name, broker)
             && room.place(broker, partition.size_bytes.unwrap_or_default()).is_ok()
     };
