@@ -231,7 +231,6 @@ impl Metrics for Port {
         let shown = &mut world.processes[self.me.process].shown;
         shown.has_traffic = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
         shown.traffic_at = shown.has_traffic.then_some(world.kafka.now).or(shown.traffic_at);
-        world.sabotage.bend_traffic(snapshot);
         quality
     }
 

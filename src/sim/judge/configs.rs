@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     model::{
-        admin::{ListEdit, ListKey, RateKey, Write},
+        admin::{LANDS_WITHIN, ListEdit, ListKey, RateKey, Write},
         ids::{BrokerId, TopicId, TopicName},
     },
     sim::kafka::{Kafka, edited, entries},
@@ -34,6 +34,8 @@ struct Account {
     superseded: Vec<Value>,
     theirs_at: Option<Duration>,
     touched_by_us: bool,
+    /// Our last write of a min ISR.
+    lowered: Option<(Duration, Value)>,
 }
 
 impl Account {
@@ -100,11 +102,17 @@ impl Ledger {
                     .or_insert(Account { right: vec![value], ..Account::default() });
                 continue;
             }
+            // A value that a late write of ours could have set cannot be told from the new topic's own.
+            let account = self.account(Key::MinIsr(name.clone()));
+            let is_ambiguous =
+                account.lowered.take().is_some_and(|(at, ours)| ours == value && kafka.now < at + LANDS_WITHIN + RACE);
+            let predecessors = if is_ambiguous { account.right.clone() } else { Vec::new() };
             let lists = ListKey::ALL.map(|key| Write::List { topic: name.clone(), key, edit: ListEdit::Delete });
             for write in lists.into_iter().chain([Write::MinIsr { topic: name.clone(), value }]) {
                 self.note_theirs(kafka, &write);
                 key_of(&write).into_iter().for_each(|key| self.account(key).touched_by_us = false);
             }
+            self.account(Key::MinIsr(name.clone())).right.extend(predecessors);
         }
     }
 
@@ -137,6 +145,9 @@ impl Ledger {
         let Some(key) = key_of(write) else { return };
         let account = self.account(key);
         account.touched_by_us = true;
+        if let Write::MinIsr { value, .. } = write {
+            account.lowered = Some((kafka.now, value.clone()));
+        }
         // Appending and subtracting lose nothing of another's, whatever we had read.
         let blind = !matches!(write, Write::List { edit: ListEdit::Append(_) | ListEdit::Subtract(_), .. });
         if account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {

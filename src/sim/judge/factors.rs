@@ -23,7 +23,12 @@ impl World {
         self.factors(id).min().unwrap_or_default()
     }
 
-    pub(super) fn is_short(&self, id: &PartitionId) -> bool {
+    /// It is short of a replica, or its move was cancelled under min ISR so that another broker could take it.
+    pub(super) fn needs_repair(&self, id: &PartitionId) -> bool {
+        self.is_short(id) || (self.judge.cancelled.contains(id) && self.intent_for(id).is_some_and(|it| it.repairs))
+    }
+
+    fn is_short(&self, id: &PartitionId) -> bool {
         self.kafka.head().assignment(id).is_some_and(|state| state.target().len() < self.least_factor(id))
     }
 

@@ -6,7 +6,7 @@ use crate::{
     model::{
         admin::Write,
         ids::{BrokerId, PartitionId, PlanName},
-        journal::Direction,
+        journal::{Direction, MoveIntent},
     },
     sim::world::World,
 };
@@ -18,6 +18,8 @@ pub(super) struct Intent<'a> {
     pub to: &'a [BrokerId],
     /// Kafka may be working on that step.
     pub submitted: bool,
+    /// It has left its plan, and looks for any broker that can take a replica.
+    pub repairs: bool,
     /// When the step entered its present state.
     pub since: Timestamp,
 }
@@ -25,7 +27,13 @@ pub(super) struct Intent<'a> {
 impl World {
     pub(super) fn intent_for(&self, id: &PartitionId) -> Option<Intent<'_>> {
         let active = self.api.journal.as_ref()?.moves.iter().find(|active| active.partition == *id)?;
-        Some(Intent { plan: &active.plan, to: &active.to, submitted: active.is_submitted(), since: active.since })
+        Some(Intent {
+            plan: &active.plan,
+            to: &active.to,
+            submitted: active.is_submitted(),
+            repairs: active.intent == MoveIntent::Repair,
+            since: active.since,
+        })
     }
 
     pub(super) fn rolls_back(&self, plan: &PlanName) -> bool {

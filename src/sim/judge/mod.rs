@@ -128,6 +128,7 @@ struct Sent {
     at: Duration,
     plan: Option<PlanName>,
     topic: TopicId,
+    target: Vec<BrokerId>,
     replicas_before: usize,
     /// It added a replica and removed none, so that the rest of its step is yet to be sent.
     only_added: bool,
@@ -347,7 +348,15 @@ impl World {
         let only_order = target.len() == replicas_before.len() && without(target, &replicas_before).is_empty();
         if !(only_order && self.judge.sent.get(id).is_some_and(|sent| sent.only_added)) {
             let only_added = target.len() > replicas_before.len() && without(&replicas_before, target).is_empty();
-            let sent = Sent { at: now, plan, topic, replicas_before: replicas_before.len(), only_added, scheduled };
+            let sent = Sent {
+                at: now,
+                plan,
+                topic,
+                target: target.to_vec(),
+                replicas_before: replicas_before.len(),
+                only_added,
+                scheduled,
+            };
             self.judge.sent.insert(id.clone(), sent);
         }
         if self.kafka.head().assignment(id).is_some_and(|state| state.is_moving()) {

@@ -82,7 +82,7 @@ impl Case<'_> {
         }
         let mut findings = vec![(Rule::OneReplicaAtATime, self.knowable(|it| self.weakened(it, planned, target)))];
         // Nothing holds the rest of a step that has begun, or the return of a replica that we have taken away.
-        if !self.ends_a_step(id, partition, target) && !self.world.is_short(id) {
+        if !self.ends_a_step(id, partition, target) && !self.world.needs_repair(id) {
             findings.push((Rule::FaultsHoldBatches, self.knowable(|it| self.held(it, stored, planned, target))));
             findings.extend(self.too_soon(stored, planned, target));
         }

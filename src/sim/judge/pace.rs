@@ -34,7 +34,7 @@ impl Case<'_> {
             Kind::Fill | Kind::Balance => true,
             Kind::Repair | Kind::Demote | Kind::Leadership => false,
         };
-        timed && !self.is_going_back(stored) && !self.world.is_short(&planned.id())
+        timed && !self.is_going_back(stored) && !self.world.needs_repair(&planned.id())
     }
 
     pub(super) fn too_soon(&self, stored: &StoredPlan, planned: &Move, target: &[BrokerId]) -> Findings {

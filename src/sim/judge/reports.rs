@@ -85,6 +85,7 @@ impl World {
         let (head, id) = (self.kafka.head(), planned.id());
         let is_its = self.judge.sent.get(&id).is_some_and(|sent| {
             sent.plan.as_ref() == Some(&stored.record.name)
+                && sent.target == planned.to
                 && head.topics.get(&id.topic).is_some_and(|topic| topic.id == sent.topic)
         });
         let is_named = stored.record.status.dropped.iter().any(|dropped| dropped.partition == id);

@@ -12,11 +12,11 @@ use crate::model::{
     admin::{ListEdit, MinIsr, ThrottleQuery, ThrottleViews, Write},
     ids::{PartitionId, TopicName},
     progress::{Phase, PlanStatus},
-    settings::{GateSource, Settings},
+    settings::{GateSource, Settings, Throttle},
     signals::Reading,
-    snapshot::{Broker, Partition, Snapshot, Traffic},
+    snapshot::{Broker, Partition, Snapshot},
     status::{Reason, Status},
-    units::{Bytes, Rate},
+    units::{Bytes, KIB, Rate},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub enum Sabotage {
     /// Shows a broker that only we cannot reach as out of sync.
     LoseUnreachableBrokers,
     QuadrupleThrottle,
-    HideTraffic,
+    StarveThrottle,
     CalmDefaultGates,
     CalmBlindGates,
     IgnoreBudget,
@@ -57,6 +57,10 @@ pub enum Sabotage {
     FreezeProgress,
     CallCompleted,
     CallRolledBack,
+}
+
+fn inherits(kafka: &Kafka, topic: &TopicName) -> bool {
+    kafka.head().topics.get(topic).is_some_and(|topic| topic.first_min_isr.is_none())
 }
 
 impl Sabotage {
@@ -106,15 +110,6 @@ impl Sabotage {
         }
     }
 
-    pub fn bend_traffic(self, snapshot: &mut Snapshot) {
-        if self == Self::HideTraffic {
-            for partition in snapshot.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
-                partition.bytes_in_per_sec = partition.bytes_in_per_sec.map(|_| Rate(0.0));
-                partition.recent = partition.recent.map(|_| Traffic::default());
-            }
-        }
-    }
-
     pub fn bend_throttles(self, kafka: &Kafka, query: &ThrottleQuery, views: &mut ThrottleViews) {
         for (broker, view) in views {
             match self {
@@ -125,7 +120,10 @@ impl Sabotage {
             for (topic, min_isr) in &mut view.min_isr {
                 if self.hides_min_isr(kafka, topic) {
                     *min_isr = MinIsr { own: None, in_force: 1 };
-                } else if self == Self::PinMinIsr && Some(min_isr.in_force) == kafka.head().default_min_isr {
+                } else if self == Self::PinMinIsr
+                    && inherits(kafka, topic)
+                    && Some(min_isr.in_force) == kafka.head().default_min_isr
+                {
                     min_isr.own = None;
                 }
             }
@@ -149,6 +147,9 @@ impl Sabotage {
         let mut bent = settings.clone();
         match self {
             Self::QuadrupleThrottle => Arc::make_mut(&mut bent).execution.throttle.max.0 *= 4.0,
+            Self::StarveThrottle => {
+                Arc::make_mut(&mut bent).execution.throttle = Throttle::up_to(Rate((300 * KIB) as f64))
+            }
             Self::IgnoreBudget => Arc::make_mut(&mut bent).execution.max_bytes_per_day = None,
             Self::IgnoreStallDeadline => Arc::make_mut(&mut bent).execution.stall_deadline = Duration::from_secs(3600),
             Self::IgnoreAutoApprove => Arc::make_mut(&mut bent).auto_approve.clear(),

@@ -45,7 +45,7 @@ caught! {
     a_min_isr_lowered_too_far: LowerMinIsrToOne, [] => NoWeakerPromise,
     a_partition_that_ends_a_replica_short: ForgetDeadReplicas, [StuckReplica, Demote] => ReplicationFactor,
     a_rate_above_the_maximum: QuadrupleThrottle, [] => ThrottleValue,
-    a_rate_that_starves_a_copy: HideTraffic, [Drain] => ThrottleValue,
+    a_rate_that_starves_a_copy: StarveThrottle, [] => ThrottleValue,
     a_batch_started_past_a_default_gate: CalmDefaultGates, [BreachGate] => ClientGates,
     a_batch_started_past_a_blind_gate: CalmBlindGates, [LosePrometheus] => ClientGates,
     a_copy_past_the_days_budget: IgnoreBudget, [] => Budget,

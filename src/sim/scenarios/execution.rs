@@ -42,6 +42,13 @@ fn a_config_that_someone_changes_in_mid_copy_keeps_their_value() {
     assert_eq!(sim.world().kafka.head().topics["orders"].lists, [(ListKey::Follower, "0:9".to_owned())].into());
 }
 
+#[test]
+fn throttles_are_gone_soon_after_the_last_of_several_batches() {
+    let mut sim = start(lopsided(), draining(&[2]));
+    sim.until("the drain ends", |sim| sim.replicas_on(2) == 0);
+    sim.within(20 * SECOND, "it settles", |sim| sim.status().settled);
+}
+
 /// One partition of 2 GiB and eight of 20 MiB, all bound for broker 3.
 fn one_huge_partition() -> Sim {
     let mut kafka = cluster(4);

@@ -62,6 +62,17 @@ fn min_isr_returns_after_a_cancel() {
 }
 
 #[test]
+fn a_cancelled_addition_that_metadata_still_shows_is_not_taken_for_complete() {
+    let mut kafka = single(true, Acks::All);
+    kafka.live().into_iter().for_each(|broker| kafka.set_lag(broker, 3 * SECOND));
+    let mut sim = in_mid_copy(kafka, draining(&[0]));
+    sim.change(|settings| settings.rules.drain.clear());
+    sim.ask(0, ROLL_BACK);
+    sim.settles();
+    assert_eq!((sim.submitted().len(), sim.status().bytes_moved), (1, Bytes(0)));
+}
+
+#[test]
 fn raising_the_replication_factor_from_one_refuses_no_write() {
     let mut settings = balancing(&[]);
     settings.rules.replication_factor.push(ForTopics { topics: patterns("orders"), value: 3 });

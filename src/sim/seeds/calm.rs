@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(1200);
 pub fn converge(sim: &mut Sim, mut storm: Storm) {
     sim.world().trace(format_args!("the faults stop"));
     sim.world().mishaps = Mishaps::default();
+    // The engine then reads Kafka half as often, which halves the cost of its long waits.
+    sim.world().look_time = Duration::from_millis(500);
     storm.sequels.sort_by_key(|(at, _)| *at);
     for (_, sequel) in std::mem::take(&mut storm.sequels) {
         storm.follow_up(sim, sequel);
