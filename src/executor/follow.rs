@@ -209,8 +209,10 @@ impl Follower<'_> {
 
     fn complete_step(&mut self) -> Option<MoveEnd> {
         let now = self.context.now;
+        // The next read may come from a broker that has yet to see it.
         if self.active.state == StepState::Sent {
-            self.active.unanswered = None;
+            (self.active.unanswered, self.watch.unexplained_since) = (None, None);
+            self.active.enter(StepState::Accepted, now);
         }
         // A cancel that arrives late would hit the next step.
         if self.active.state == StepState::Cancelling && self.active.may_land_late(now) {

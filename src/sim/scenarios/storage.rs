@@ -150,6 +150,22 @@ fn moves_to_even_out(goals: &[Goal]) -> usize {
 }
 
 #[test]
+fn a_late_move_on_shared_storage_is_not_forgotten_when_the_next_read_is_from_a_broker_that_lags() {
+    let mut kafka = cluster(3);
+    kafka.create_topic(NewTopic { storage: Storage::Shared, ..dealt("orders", 1, 1, GIB, &[0]) });
+    kafka.set_lag(BrokerId(2), 3 * SECOND);
+    let mut sim = start(kafka, draining(&[0]));
+    sim.world().processes[0].source = Some(BrokerId(1));
+    sim.world().delays_once = Some((|write| matches!(write, Write::Reassign { .. }), 30 * SECOND));
+    sim.until("it lands", |sim| !sim.submitted().is_empty());
+    sim.wake();
+    sim.pass(SECOND / 10);
+    sim.world().processes[0].source = Some(BrokerId(2));
+    sim.settles();
+    assert_eq!((sim.submitted().len(), sim.phases()), (1, vec![(Kind::Drain, Phase::Completed)]));
+}
+
+#[test]
 fn shared_storage_is_drained_at_its_pace_and_rolled_back_with_no_throttle_or_election() {
     let mut settings = draining(&[2]);
     (settings.execution.max_concurrent_moves, settings.execution.max_concurrent_leader_changes) = (10, 10);
