@@ -38,3 +38,9 @@ pub enum Reply {
     Loaded(PlanName, Option<Arc<Plan>>),
     Created(Box<PlanRecord>, Arc<Plan>),
 }
+
+impl Effect {
+    pub fn writes_a_plan(&self) -> bool {
+        matches!(self, Self::CreatePlan(..) | Self::SetPlanStatus(..) | Self::WithdrawRollback(_) | Self::DeletePlan(_))
+    }
+}

@@ -162,6 +162,10 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             let observed =
                 Observed { now: self.clock.now(), situation: &situation, replies: std::mem::take(&mut replies) };
             for effect in step(&mut self.state, observed) {
+                // A process that has hung past its Lease must not overwrite what its successor has said of a plan.
+                if effect.writes_a_plan() && self.state.is_held() {
+                    handle.ensure_claim(&self.store).await?;
+                }
                 if let Some(status) =
                     carry_out(effect, &*self.cluster, &self.store, handle, &snapshot, &mut replies).await?
                 {

@@ -153,7 +153,7 @@ impl Follower<'_> {
         }
         let is_unwanted = match active.intent {
             MoveIntent::Abort => true,
-            MoveIntent::Finish => !active.is_between_halves(),
+            MoveIntent::Finish => !active.is_between_halves() && !active.is_short_of_replicas(),
             MoveIntent::Planned | MoveIntent::Restore | MoveIntent::Repair => false,
         };
         is_unwanted.then_some(MoveEnd::Stopped)
@@ -273,7 +273,12 @@ impl Follower<'_> {
                 "its replicas are in place, but broker {preferred} could not be elected"
             )));
         }
-        if self.partition.replicas == self.active.goal && self.context.is_in_sync(self.partition, preferred) {
+        if !self.context.is_in_sync(self.partition, preferred) {
+            // It comes back into the ISR at the high watermark, so it must first be seen to reach the leader's log end.
+            self.active.newcomer = Some(preferred);
+        } else if self.partition.replicas == self.active.goal
+            && (self.active.newcomer.is_none() || self.watch.is_caught_up)
+        {
             self.report.writes.push(Write::Elect { partition: self.active.partition.clone() });
         }
         None

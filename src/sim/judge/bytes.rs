@@ -56,7 +56,7 @@ impl World {
             charge.budgeted && charge.day == today && exists
         };
         let spent: f64 = self.judge.charges.iter().filter(counts).map(|charge| charge.copied).sum();
-        (self.judge.sent.get(id)?.scheduled && spent > 0.0 && spent + log.behind > budget.0 as f64 + 1.0)
+        (!log.future && self.judge.sent.get(id)?.scheduled && spent > 0.0 && spent + log.behind > budget.0 as f64 + 1.0)
             .then(|| format!("{id} is copied with {} of the day's {budget} spent", Bytes(spent as u64)))
     }
 

@@ -165,7 +165,7 @@ pub struct Judge {
     ours: BTreeMap<PartitionId, Ours>,
     sent: BTreeMap<PartitionId, Sent>,
     ever_sent: BTreeSet<PartitionId>,
-    /// Partitions whose move we have cancelled, which leaves their order to be put back.
+    /// Partitions on which a move of ours was cancelled, which leaves their order to be put back.
     cancelled: BTreeSet<PartitionId>,
     /// When each broker first went down. A return that no pass has saved does not end the wait for it.
     first_down: BTreeMap<BrokerId, Duration>,
@@ -187,7 +187,9 @@ impl Judge {
 
     pub fn note_meddling(&mut self, kafka: &Kafka, write: &Write) {
         if let Write::Reassign { partition, .. } | Write::Cancel { partition } = write {
-            self.ours.remove(partition);
+            if self.ours.remove(partition).is_some() && matches!(write, Write::Cancel { .. }) {
+                self.cancelled.insert(partition.clone());
+            }
             self.sent.remove(partition);
             self.meddled.insert(partition.clone());
             // The copy may have ended before the engine could see that Kafka had taken it.

@@ -153,13 +153,21 @@ impl Case<'_> {
                 let is_own = topic.name == id.topic && other.partition == id.partition;
                 !is_own && !ignored.matches(&topic.name) && !self.is_stranded(other)
             });
-            others.find_map(|(topic, partition)| fault(snapshot, topic, partition, &[]))
+            others
+                .find_map(|(topic, other)| fault(snapshot, topic, other, self.may_be_arriving(topic, other).as_slice()))
         };
         let cause = theirs
             .or(down.map(|broker| format!("its destination {broker} is down")))
             .or_else(own)
             .or_else(|| anywhere().filter(|_| kind.is_routine() && !self.is_going_back(stored)))?;
         Some(format!("{id} starts for {kind} while {cause}"))
+    }
+
+    /// Metadata of an addition that is still under way looks the same as that of one whose replica has since fallen behind.
+    fn may_be_arriving(&self, topic: &Topic, partition: &Partition) -> Option<BrokerId> {
+        let id = PartitionId::new(&topic.name, partition.partition);
+        let sent = self.world.judge.sent.get(&id).filter(|sent| sent.only_added)?;
+        self.world.intent_for(&id).filter(|intent| intent.submitted).and(sent.target.last().copied())
     }
 
     /// Its only replica is on a broker that has been waited for as long as the policy says.
@@ -230,6 +238,12 @@ impl Case<'_> {
         let ((stored, _), ours) = (self.plan_of(id)?, self.world.judge.ours.get(id)?);
         let lost = settings.healing.is_some() && ours.target.iter().any(|&broker| !kafka.is_alive(broker));
         let deadline = settings.execution.stall_deadline;
+        // A broker that keeps dying does not get the whole deadline each time.
+        let flaps = |broker: &BrokerId| {
+            !kafka.is_alive(*broker)
+                && self.world.judge.first_down.get(broker).is_some_and(|&at| at + deadline <= kafka.now)
+        };
+        let lost = lost || ours.target.iter().any(flaps);
         let early = self.looked_at() + BETWEEN_LOOKS < ours.closest.1 + deadline;
         // A cancel that was decided on may reach Kafka much later, when its cause has passed.
         let intent = self.world.intent_for(id)?;

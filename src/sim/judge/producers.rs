@@ -23,7 +23,9 @@ impl World {
             return None;
         }
         let (min_isr, in_sync) = (head.min_isr(&id.topic), state.isr.len());
-        let under = in_sync < min_isr.min(state.replicas.len()) && in_sync >= min_isr.min(sent.replicas_before);
+        // One that is short of a replica takes writes only because its list is shorter than its owner meant.
+        let at_rest = sent.replicas_before.max(self.least_factor(id));
+        let under = in_sync < min_isr.min(state.replicas.len()) && in_sync >= min_isr.min(at_rest);
         (under && self.kafka.data(id).acks == Acks::All)
             .then(|| format!("{id} refuses writes on {:?}, with a min ISR of {min_isr}", state.replicas))
     }

@@ -7,6 +7,7 @@ use crate::{
     model::{
         plan::{Kind, Move},
         progress::{Phase, Progress},
+        snapshot::Storage,
         status::{Reason, Status},
     },
     sim::{kafka::MAX_LAG, store::StoredPlan, world::World},
@@ -100,7 +101,11 @@ impl World {
         let landed = moves.iter().filter(|planned| self.has_landed(stored, planned)).count() as u64;
         let is_untouched = |planned: &&Move| {
             let id = planned.id();
-            planned.from != planned.to && !self.judge.ever_sent.contains(&id) && !self.judge.meddled.contains(&id)
+            // On shared storage the controller itself moves the partitions of a broker that stops.
+            planned.storage != Storage::Shared
+                && planned.from != planned.to
+                && !self.judge.ever_sent.contains(&id)
+                && !self.judge.meddled.contains(&id)
         };
         let most = (moves.len() - moves.iter().filter(is_untouched).count()) as u64;
         // A policy cannot follow its plan's moves once another has taken the cluster over.

@@ -33,6 +33,22 @@ fn a_second_replica_takes_over_from_one_that_has_lost_the_api_server() {
 }
 
 #[test]
+fn a_replica_that_wakes_up_without_its_lease_leaves_the_plans_record_alone() {
+    for seed in 0..40 {
+        let mut kafka = cluster(4);
+        kafka.create_topic(dealt("orders", 3, 3, MIB, &[0, 1, 2]));
+        let mut sim = Sim::new(World { tracing: false, ..World::new(kafka, Dice::new(seed)) }, draining(&[2]));
+        sim.add_replica(0);
+        sim.world().mishaps.freeze = 0.2;
+        sim.run(MINUTE, |sim| sim.world().processes[0].cut_off_until > Duration::ZERO);
+        sim.world().mishaps.freeze = 0.0;
+        sim.pass(3 * MINUTE);
+        let ran: Vec<_> = sim.phases().into_iter().filter(|(_, phase)| *phase != Phase::Replaced).collect();
+        assert_eq!(ran, [(Kind::Drain, Phase::Completed)], "seed {seed}");
+    }
+}
+
+#[test]
 fn of_two_policies_for_one_cluster_one_acts_and_the_other_says_who() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
     sim.add_policy(draining(&[1]));

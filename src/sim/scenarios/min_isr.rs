@@ -127,6 +127,22 @@ fn no_acknowledged_record_is_lost_though_min_isr_is_put_back_while_the_operator_
     assert_eq!(sim.world().kafka.losses, []);
 }
 
+#[test]
+fn a_replica_that_has_just_rejoined_the_isr_is_not_elected_before_it_has_every_record() {
+    let mut kafka = cluster(2);
+    kafka.line_rate = mib(4);
+    kafka.create_topic(NewTopic { min_isr: Some(2), acks: Acks::One, ..dealt("orders", 1, 2, GIB, &[0, 1]) });
+    let mut settings = balancing(&[]);
+    settings.rules.demote.insert(BrokerId(0));
+    let mut sim = start(written_at(kafka, mib(1)), settings);
+    sim.until("the order is changed", |sim| !sim.submitted().is_empty());
+    sim.world().kafka.stop(BrokerId(1));
+    sim.pass(20 * SECOND);
+    sim.world().kafka.start(BrokerId(1));
+    sim.within(30 * SECOND, "it leads", |sim| sim.leads(1) == 1);
+    assert_eq!(sim.world().kafka.losses, []);
+}
+
 /// The model's own behaviour, so that the tests above can fail.
 #[test]
 fn a_plain_reassignment_refuses_writes_or_loses_records() {

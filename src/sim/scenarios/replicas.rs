@@ -121,6 +121,14 @@ fn a_missing_replica_that_no_broker_can_take_is_named_until_one_returns() {
     assert_eq!(sim.state(&orders(0)).replicas.len(), 3);
 }
 
+#[test]
+fn a_repair_that_is_stopped_between_its_steps_ends_its_move_and_counts_it() {
+    let (mut sim, _) = rebuilding_two_replicas(5, false);
+    ids(&[1, 2]).into_iter().for_each(|broker| sim.world().kafka.start(broker));
+    sim.settles();
+    assert_eq!((sim.state(&orders(0)).isr.len(), sim.plans()[0].status.progress.moves_done), (3, 1));
+}
+
 /// `orders-0` is being moved off broker 2 when its destination and both its followers die.
 fn with_a_move_that_cannot_be_cancelled(mut kafka: Kafka) -> Sim {
     kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("orders", 1, 3, GIB, &[0, 1, 2]) });

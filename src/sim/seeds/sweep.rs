@@ -1,4 +1,5 @@
-//! Runs many seeds on every core. `SIM_SEEDS` sets how many, and `SIM_SEED` replays one with a trace.
+//! Runs many seeds on every core. `SIM_SEEDS` sets how many and `SIM_FIRST_SEED` from where on, and
+//! `SIM_SEED` replays one with a trace.
 
 use std::{
     env,
@@ -20,7 +21,8 @@ fn number_from_environment(name: &str) -> Option<u64> {
 pub fn sweep(share: u64, replay_flag: &str, run: fn(u64, bool) -> Outcome) -> Option<Vec<Outcome>> {
     let replay = number_from_environment("SIM_SEED");
     let count = number_from_environment("SIM_SEEDS").unwrap_or(1000).div_ceil(share);
-    let seeds = replay.map_or(0..count, |seed| seed..seed + 1);
+    let first = number_from_environment("SIM_FIRST_SEED").unwrap_or(0) / share;
+    let seeds = replay.map_or(first..first + count, |seed| seed..seed + 1);
     let (next, passed, failed) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     let try_seed = |seed| {
         let failure = match catch_unwind(|| run(seed, replay.is_some())) {
