@@ -55,9 +55,13 @@ fn a_description_saved_by_powershell_plans_through_a_pipe(lab: &Lab) -> Result<(
 
 fn a_snapshot_needs_no_secret_and_an_unknown_broker_is_named(lab: &Lab) -> Result<()> {
     lab.file("snapshot.json", skewed_snapshot("orders", 4, 30).to_string())?;
-    lab.file("policy.json", policy(json!({"drain": [0, 77]}), json!({})))?;
-    let plan = lab.cli(&["plan", "--snapshot", "snapshot.json", "--policy", "policy.json", "-o", "json"])?.json()?;
-    ensure!(plan["warnings"].to_string().contains("broker 77"), "{}", plan["warnings"]);
+    let plan_to_drain = |brokers: &[BrokerId]| {
+        lab.file("policy.json", policy(json!({"drain": brokers}), json!({})))?;
+        lab.cli(&["plan", "--snapshot", "snapshot.json", "--policy", "policy.json", "-o", "json"])
+    };
+    let refusal = plan_to_drain(&[0, 77])?.exits_with(2)?.stderr;
+    ensure!(refusal.contains("broker 77"), "{refusal}");
+    let plan = plan_to_drain(&[0])?.json()?;
     let drained = plan["moves"].as_array().into_iter().flatten().filter(|step| step["serves"] == "drain");
     ensure!(drained.count() == 20, "{plan}");
     Ok(())
@@ -81,7 +85,7 @@ fn exit_codes_tell_bad_input_from_failure(lab: &Lab) -> Result<()> {
         ("plan --snapshot good.json --policy regex.json", 2, "spec.topics.exclude[0]"),
         ("validate impossible.json regex.json", 2, "regex.json, line"),
         ("validate deep.yaml", 2, "cannot be read as YAML"),
-        ("validate aliases.yaml", 2, "cannot be read as YAML"),
+        ("validate aliases.yaml", 2, "too many values"),
         ("plan --snapshot good.json --policy impossible.json", 1, "orders"),
         ("plan --policy impossible.json", 1, "Secret login"),
     ] {
