@@ -170,9 +170,12 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     }
     // A routine plan holds all that is due, and must neither do nor undo what waits for its own approval or its hour.
     let mut left_out = BTreeSet::<BrokerId>::new();
-    for record in
-        pending(state).filter(|it| work.kind.is_routine() && rules_of(it.kind).takes_over && it.kind < work.kind)
-    {
+    let goes_first = |record: &&PlanRecord| {
+        // The dropped moves of a plan that a person has approved would need another approval.
+        let was_approved = state.journal.run_of(&record.name).is_some() && !needs_no_approval(record.kind, settings);
+        was_approved && work.kind == Kind::Leadership || rules_of(record.kind).takes_over && record.kind < work.kind
+    };
+    for record in pending(state).filter(|_| work.kind.is_routine()).filter(goes_first) {
         match record.kind {
             Kind::Repair => (request.lost, request.lost_dirs) = Default::default(),
             _ if work.kind == Kind::Leadership => {}

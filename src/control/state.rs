@@ -99,6 +99,8 @@ pub struct PassState {
     pub agenda: Vec<Work>,
     pub gates: ClientGates,
     pub signals: Vec<Signal>,
+    /// A run that the last pass found held, and that can go on now.
+    pub released: Option<PlanName>,
     /// How much of the agenda has been dealt with, and what the search for the next has found.
     pub planned: usize,
     pub found: Option<Found>,
@@ -178,6 +180,8 @@ impl State {
 
     /// Whether it is held, and has no move that is on its way.
     pub fn is_blocked(&self, run: &Run, situation: &Situation) -> bool {
-        run.held_by.is_some() && !self.journal.moves_of(&run.plan).any(|it| it.is_progressing(situation.snapshot))
+        run.held_by.is_some()
+            && self.pass.released.as_ref() != Some(&run.plan)
+            && !self.journal.moves_of(&run.plan).any(|it| it.is_progressing(situation.snapshot))
     }
 }

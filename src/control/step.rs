@@ -130,6 +130,7 @@ fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     running::review_runs(state, situation, lost, effects);
     judge_signals(state, situation);
     back_off(state, situation);
+    waiting::note_release(state, situation);
     rollback::begin_if_due(state, situation, effects);
     if situation.run_mode != RunMode::Operate {
         return Stage::Choose;

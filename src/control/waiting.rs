@@ -44,6 +44,18 @@ pub fn review_waiting(state: &mut State, situation: &Situation, effects: &mut Ve
     }
 }
 
+/// Keeps other work from taking the place of the journal's run on the very pass on which its hold ends.
+pub fn note_release(state: &mut State, situation: &Situation) {
+    let held = state
+        .journal
+        .run
+        .moving()
+        .filter(|run| run.held_by.is_some() && state.journal.moves_of(&run.plan).next().is_none());
+    let held = held
+        .and_then(|run| Some(Candidate { run: run.clone(), plan: state.plan(&run.plan)?, record: None, wait: None }));
+    state.pass.released = held.filter(|candidate| could_start(candidate, state, situation)).map(|it| it.run.plan);
+}
+
 /// A plan that could be the journal's run.
 struct Candidate {
     run: Run,

@@ -205,3 +205,20 @@ fn a_fill_that_was_planned_before_a_drain_does_not_run_after_it() {
     sim.pass(10 * MINUTE);
     assert_eq!(sim.phases(), [(Kind::Drain, Phase::Completed), (Kind::Fill, Phase::Replaced)]);
 }
+
+#[test]
+fn a_plan_whose_hold_ends_goes_on_before_work_that_was_held_with_it() {
+    let mut sim = start(crowded(), with_metrics(balancing(&[Goal::Replicas])));
+    sim.world().prometheus.set(&LATENCY, Some(20.0));
+    sim.change(|settings| settings.execution.max_concurrent_moves = 1);
+    sim.until("a copy runs", |sim| sim.copied() > 0.0);
+    sim.world().prometheus.set(&LATENCY, Some(5000.0));
+    sim.world().kafka.stop(BrokerId(1));
+    sim.pass(10 * SECOND);
+    sim.world().kafka.start(BrokerId(1));
+    sim.pass(15 * MINUTE);
+    assert!(sim.says(Reason::GateBreached) && sim.moving().is_empty());
+    sim.world().prometheus.set(&LATENCY, Some(20.0));
+    sim.until("a copy runs again", |sim| !sim.moving().is_empty());
+    assert_eq!(sim.phases(), [(Kind::Balance, Phase::Running)]);
+}
