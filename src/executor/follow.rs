@@ -230,7 +230,7 @@ impl Follower<'_> {
             active.then = None;
         }
         for &(broker, volume) in active.leaving.iter().filter(|(broker, _)| !active.to.contains(broker)) {
-            room::note_freed(memory, broker, volume, size, now);
+            room::note_freed(memory, broker, volume, active.leaving_bytes.unwrap_or_default().max(size), now);
         }
         memory.last_moved_at = Some(now);
         active.from.clone_from(&active.to);

@@ -49,6 +49,7 @@ pub fn submit(
             .iter()
             .filter(|&id| !kept.contains(id) || active.dirs.as_ref().is_some_and(|it| it.broker == *id));
         active.leaving = leavers.filter_map(|&broker| room::volume_of(snapshot, state, broker)).collect();
+        active.leaving_bytes = active.leaving.iter().filter_map(|&(id, _)| Some(state.log_on(id)?.size_bytes)).max();
         if let Some(dirs) = &active.dirs {
             report.writes.push(Write::PlaceInDir { partition, broker: dirs.broker, dir: dirs.to.clone() });
             active.enter(StepState::Sent, now);

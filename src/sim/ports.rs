@@ -228,9 +228,8 @@ impl Metrics for Port {
         self.wait(delay).await;
         let world = &mut *self.world();
         let quality = world.prometheus.measure(&world.kafka, snapshot, settings);
-        let shown = &mut world.processes[self.me.process].shown;
-        shown.has_traffic = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
-        shown.traffic_at = shown.has_traffic.then_some(world.kafka.now).or(shown.traffic_at);
+        let is_known = quality.as_ref().is_ok_and(|it| it.unknown.is_none());
+        world.processes[self.me.process].shown.note_traffic(world.kafka.now, is_known);
         quality
     }
 

@@ -100,6 +100,9 @@ pub struct ActiveMove {
     /// The volume of each log that the step gives up.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leaving: Vec<(BrokerId, u32)>,
+    /// The largest of those logs. With tiered storage it can be larger than the next leader's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving_bytes: Option<Bytes>,
     /// Destinations with which it has failed. They are tried last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub avoid: Vec<BrokerId>,
@@ -138,6 +141,7 @@ impl ActiveMove {
             refusal: None,
             uncharged: None,
             leaving: Vec::new(),
+            leaving_bytes: None,
             avoid: Vec::new(),
             blocked: None,
         }
@@ -152,7 +156,7 @@ impl ActiveMove {
         self.to.clone_from(&self.from);
         (self.state, self.dir, self.uncharged, self.unanswered) = (StepState::Resting, None, None, None);
         (self.refusal, self.replaced) = (None, None);
-        self.leaving.clear();
+        (self.leaving, self.leaving_bytes) = (Vec::new(), None);
         if !self.is_between_halves() {
             (self.then, self.newcomer, self.min_isr) = (None, None, None);
         }

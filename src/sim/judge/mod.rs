@@ -92,14 +92,26 @@ impl fmt::Display for Violation {
 pub struct Shown {
     snapshot: Option<(Duration, Snapshot)>,
     throttles: ThrottleViews,
-    pub has_traffic: bool,
+    /// Since when its reads of traffic have found none.
+    blind_since: Option<Duration>,
     /// When it last got traffic figures.
-    pub traffic_at: Option<Duration>,
+    traffic_at: Option<Duration>,
 }
 
 impl Shown {
     pub fn note_snapshot(&mut self, now: Duration, snapshot: &Snapshot) {
         self.snapshot = Some((now, snapshot.clone()));
+    }
+
+    pub fn note_traffic(&mut self, now: Duration, is_known: bool) {
+        self.traffic_at = is_known.then_some(now).or(self.traffic_at);
+        self.blind_since = (!is_known).then(|| self.blind_since.unwrap_or(now));
+    }
+
+    /// Traffic is read beside the loop, so a pass goes by what had been read when it began.
+    fn had_traffic(&self) -> bool {
+        let began = self.snapshot.as_ref().map(|(at, _)| *at);
+        self.traffic_at.is_some() && (self.blind_since.is_none() || self.blind_since >= began)
     }
 
     pub fn note_throttles(&mut self, views: &ThrottleViews) {
@@ -130,6 +142,7 @@ struct Sent {
     topic: TopicId,
     target: Vec<BrokerId>,
     replicas_before: usize,
+    added: Option<BrokerId>,
     /// It added a replica and removed none, so that the rest of its step is yet to be sent.
     only_added: bool,
     /// It had to obey windows and the day's budget.
@@ -355,6 +368,7 @@ impl World {
                 plan,
                 topic,
                 target: target.to_vec(),
+                added: without(target, &replicas_before).first().copied(),
                 replicas_before: replicas_before.len(),
                 only_added,
                 scheduled,
@@ -401,7 +415,7 @@ impl World {
 
     pub fn judge_plan(&mut self, who: Identity, plan: &Plan) {
         let for_traffic = plan.moves.iter().find(|it| matches!(it.serves, Purpose::Goal(goal) if goal.needs_metrics()));
-        let blind = for_traffic.filter(|_| !self.processes[who.process].shown.has_traffic);
+        let blind = for_traffic.filter(|_| !self.processes[who.process].shown.had_traffic());
         self.flag(Rule::UnknownIsNotZero, blind.map(|it| format!("{} is moved for traffic that is unknown", it.id())));
         if plan.kind == Kind::Repair {
             self.flag(Rule::OnlyWhatIsNeeded, Case::new(self, who.process).needless(plan));

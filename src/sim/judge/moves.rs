@@ -163,11 +163,11 @@ impl Case<'_> {
         Some(format!("{id} starts for {kind} while {cause}"))
     }
 
-    /// Metadata of an addition that is still under way looks the same as that of one whose replica has since fallen behind.
+    /// Metadata of a step that is still under way looks the same as that of one whose replica has since fallen behind.
     fn may_be_arriving(&self, topic: &Topic, partition: &Partition) -> Option<BrokerId> {
         let id = PartitionId::new(&topic.name, partition.partition);
-        let sent = self.world.judge.sent.get(&id).filter(|sent| sent.only_added)?;
-        self.world.intent_for(&id).filter(|intent| intent.submitted).and(sent.target.last().copied())
+        let sent = self.world.judge.sent.get(&id)?;
+        self.world.intent_for(&id).filter(|intent| intent.submitted).and(sent.added)
     }
 
     /// Its only replica is on a broker that has been waited for as long as the policy says.

@@ -94,6 +94,16 @@ fn the_replicas_of_a_failed_dir_are_rebuilt_after_the_grace() {
 }
 
 #[test]
+fn a_disk_is_relieved_once_though_the_new_leaders_of_its_tiered_partitions_hold_less() {
+    let mut kafka = with_dirs(&[GIB]);
+    kafka.tiered_share = 0.15;
+    kafka.create_topic(NewTopic { storage: Storage::Tiered, ..dealt("orders", 10, 1, 100 * MIB, &[3]) });
+    let mut sim = start(kafka, healing_after_a_minute(1));
+    sim.pass(10 * MINUTE);
+    assert_eq!((sim.phases(), sim.replicas_on(3)), (vec![(Kind::Repair, Phase::Completed)], 8));
+}
+
+#[test]
 fn progress_on_tiered_storage_reaches_its_end_though_less_is_copied() {
     let mut kafka = cluster(4);
     kafka.tiered_share = 0.15;
