@@ -56,8 +56,8 @@ impl Tenure {
 
 /// `last_saved` stands in for a journal that has been deleted while it held unfinished work.
 pub fn hold(state: &mut State, actor: &str, stored: Option<Journal>, last_saved: Option<&Journal>) {
-    let restored = last_saved.filter(|journal| stored.is_none() && !journal.is_empty());
-    if restored.is_some() {
+    let restored = last_saved.filter(|_| stored.is_none());
+    if restored.is_some_and(|journal| !journal.is_empty()) {
         let message = "the journal was deleted while work was unfinished, and is written again".to_owned();
         state.notices.push(Notice::warning("JournalRestored", message));
     }

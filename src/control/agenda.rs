@@ -39,13 +39,14 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal
         .map(|run| run.kind)
         .chain(journal.moves.iter().map(|it| it.kind))
         .any(|kind| kind == Kind::Repair);
+    let is_balancing = journal.run.moving().into_iter().chain(&journal.paused).any(|run| run.kind == Kind::Balance);
     let memory = &mut journal.memory;
     let Situation { settings, now, facts, .. } = *situation;
     let mut due: Vec<Work> = [
         repair(situation, being_drained),
         demote(situation),
         drain(situation),
-        fill(situation, &facts.lasting, memory),
+        fill(situation, &facts.lasting, is_balancing, memory),
         leadership(situation, &facts.recent),
         balance(&facts.lasting),
     ]
@@ -124,14 +125,15 @@ fn drain(situation: &Situation) -> Option<Work> {
     (!holding.is_empty()).then(|| work(Kind::Drain, format!("{} to be drained", brokers_are(&holding)), holding))
 }
 
-/// An empty broker counts as new whatever its id, since ids are reused.
-fn fill(situation: &Situation, lasting: &Assessment, memory: &mut Memory) -> Option<Work> {
+/// An empty broker counts as new whatever its id, since ids are reused; but not while balancing, which may empty one
+/// before it gives it other replicas.
+fn fill(situation: &Situation, lasting: &Assessment, is_balancing: bool, memory: &mut Memory) -> Option<Work> {
     let is_light = |id: &BrokerId| {
         let mut loads = lasting.goals.iter().flat_map(|goal| &goal.brokers);
         loads.any(|load| load.broker == *id && load.load < load.low)
     };
     memory.newcomers.retain(|id| is_light(id) || !situation.snapshot.is_up(*id));
-    let empty = memory.live.difference(&situation.facts.holders);
+    let empty = memory.live.difference(&situation.facts.holders).filter(|_| !is_balancing);
     let new: BTreeSet<_> = memory.newcomers.iter().chain(empty).copied().filter(is_light).collect();
     (!new.is_empty()).then(|| work(Kind::Fill, format!("{} new", brokers_are(&new)), new))
 }

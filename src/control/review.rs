@@ -12,7 +12,7 @@ use crate::model::{
     rules::Rules,
     settings::{Mode, Settings},
     snapshot::Snapshot,
-    units::{Bytes, elapsed, span},
+    units::{elapsed, span},
 };
 
 /// How many plans are kept for each way of ending.
@@ -58,18 +58,21 @@ pub fn outdated(record: &PlanRecord, situation: &Situation, agenda: &[Work]) -> 
     }
 }
 
-/// Balancing answers the load that it was planned on, which another plan's copies change.
+/// Balancing answers the load that it was planned on, which another plan's moves change. A demotion's do not last.
 pub fn overtaken(record: &PlanRecord, records: &[PlanRecord]) -> Option<String> {
-    let has_copied_since = |other: &&PlanRecord| {
+    let has_moved_since = |other: &&PlanRecord| {
         let PlanStatus { phase, ended_at, progress, timeline, .. } = &other.status;
         // The wait for the signals to settle does not count.
         let is_after_moves = |entry: &&TimelineEntry| entry.stage != Stage::Close || *phase == Phase::Stopped;
         let last_move_at = timeline.iter().rfind(is_after_moves).map(|entry| entry.at);
         let has_ended_its_moves = *phase == Phase::Verifying || ended_at.is_some();
-        progress.bytes_done > Bytes(0) && has_ended_its_moves && last_move_at > Some(record.created_at)
+        progress.moves_done > 0
+            && other.kind != Kind::Demote
+            && has_ended_its_moves
+            && last_move_at > Some(record.created_at)
     };
-    let other = records.iter().find(has_copied_since).filter(|_| record.kind.is_routine())?;
-    Some(format!("plan {} has moved data since it was made", other.name))
+    let other = records.iter().find(has_moved_since).filter(|_| record.kind.is_routine())?;
+    Some(format!("plan {} has moved load since it was made", other.name))
 }
 
 pub fn changed_partition(plan: &Plan, snapshot: &Snapshot) -> Option<String> {

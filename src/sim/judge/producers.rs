@@ -37,10 +37,21 @@ impl World {
         self.flag(Rule::NoWriteRefused, refusal.filter(|_| self.was_undisturbed(process)));
     }
 
+    /// A write of min ISR clears the topic's eligible leader replicas, which a partition that is under it may need.
+    fn may_lower_min_isr(&self, topic: &TopicName) -> bool {
+        let head = self.kafka.head();
+        head.topics[topic].partitions.iter().zip(0..).all(|(state, number)| {
+            let needed = head.min_isr(topic).min(self.least_factor(&PartitionId::new(topic, number)));
+            state.leader.is_some() && state.isr.len() >= needed
+        })
+    }
+
     /// Someone else can put a topic's min ISR back, and we get as long to mend that as for a throttle.
     pub(super) fn watch_refusals(&mut self) {
-        let busy = self.kafka.busy().iter();
-        let Some(refusal) = busy.filter_map(|id| self.refuses_writes_for_us(id)).next() else {
+        let mut busy = self.kafka.busy().iter();
+        let Some(refusal) =
+            busy.find_map(|id| self.refuses_writes_for_us(id).filter(|_| self.may_lower_min_isr(&id.topic)))
+        else {
             self.judge.refusing_since = None;
             return;
         };

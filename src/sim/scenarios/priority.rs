@@ -222,3 +222,14 @@ fn a_plan_whose_hold_ends_goes_on_before_work_that_was_held_with_it() {
     sim.until("a copy runs again", |sim| !sim.moving().is_empty());
     assert_eq!(sim.phases(), [(Kind::Balance, Phase::Running)]);
 }
+
+#[test]
+fn a_balance_that_was_planned_before_leaders_moved_does_not_run_after_that() {
+    let mut kafka = cluster(4);
+    kafka.create_topic(NewTopic::new("orders", (0..12).map(|number| (ids(&[0, 1 + number % 3]), 200 * MIB))));
+    let mut sim = start(kafka, Settings { mode: Mode::Manual, ..balancing(&[Goal::Replicas, Goal::Leaders]) });
+    sim.until("both wait", |sim| sim.phases() == [(Kind::Leadership, Phase::Waiting), (Kind::Balance, Phase::Waiting)]);
+    (0..2).for_each(|plan| sim.ask(plan, APPROVE));
+    sim.pass(10 * SECOND);
+    assert_eq!(sim.phases()[..2], [(Kind::Leadership, Phase::Completed), (Kind::Balance, Phase::Replaced)]);
+}

@@ -83,6 +83,18 @@ fn the_days_budget_holds_through_a_restart_and_is_new_at_local_midnight() {
 }
 
 #[test]
+fn the_days_budget_holds_though_the_journal_is_deleted_between_two_plans() {
+    let mut settings = draining(&[2]);
+    settings.execution.max_bytes_per_day = Some(Bytes(1300 * MIB));
+    let mut sim = start(lopsided(), settings);
+    sim.drains(2);
+    sim.world().delete_journal();
+    sim.change(|settings| settings.rules.drain = [BrokerId(3)].into());
+    sim.holds_for(10 * MINUTE);
+    assert!(sim.says(Reason::BudgetSpent), "{:?}", sim.status().activity);
+}
+
+#[test]
 fn a_copy_that_kafka_never_took_is_not_charged_to_the_budget() {
     for error in [ClusterError::Denied, ClusterError::NotNow, ClusterError::Unreachable] {
         let mut settings = draining(&[2]);
