@@ -97,6 +97,9 @@ pub fn start_move(run: &Run, moves: &[Move], position: usize, context: &Context)
             Direction::Back => "its replicas have changed since the plan moved it".into(),
         }));
     }
+    if is_out_of_date(topic, partition, context) {
+        return Err(MoveEnd::Dropped("its metadata still shows a replica that has been removed".into()));
+    }
     check_dir(planned, partition, context)?;
     if let Some(why) = broken_rule(run, topic, planned, present, context) {
         return Err(MoveEnd::LeftAlone(why));
@@ -113,6 +116,15 @@ pub fn start_move(run: &Run, moves: &[Move], position: usize, context: &Context)
         to: present.clone(),
         ..as_active(run, position, planned, context)
     })
+}
+
+/// Just after someone's reassignment, metadata can show its long list of replicas, and a move would make that last.
+fn is_out_of_date(topic: &Topic, partition: &Partition, context: &Context) -> bool {
+    let has_read_dirs = |id| context.snapshot.broker(id).is_some_and(|broker| !broker.log_dirs.is_empty());
+    topic.storage != Storage::Shared
+        && !partition.logs.is_empty()
+        && partition.isr().iter().any(|&broker| has_read_dirs(broker) && partition.log_on(broker).is_none())
+        && topic.partitions.iter().any(|sibling| sibling.target().count() < partition.replicas.len())
 }
 
 fn check_dir(planned: &Move, partition: &Partition, context: &Context) -> Result<(), MoveEnd> {

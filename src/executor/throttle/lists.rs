@@ -215,8 +215,11 @@ impl List<'_> {
             let first_time = !matches!(entry.state, ChangeState::Returning { .. });
             let absence_is_proof = release(&mut entry.state, unanswered, self.now);
             let Some(own) = self.copies.at(entry.broker, self.snapshot) else { return true };
+            // Once they have removed it, it can only come back by a late write of ours.
+            let may_land = unanswered.may_land(self.now);
+            entry.theirs &= !may_land || names(own, entry);
             if entry.theirs {
-                return false;
+                return may_land;
             }
             let still_shown = self.copies.all().any(|shown| names(shown, entry));
             if covers(own, entry) {

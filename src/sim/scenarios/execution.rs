@@ -149,6 +149,21 @@ fn a_reassignment_that_is_not_ours_is_named_and_waited_for() {
 }
 
 #[test]
+fn the_long_list_of_someones_move_that_has_just_ended_is_not_made_to_last() {
+    let mut kafka = lopsided();
+    kafka.live().into_iter().for_each(|broker| kafka.set_lag(broker, 3 * SECOND));
+    kafka.line_rate = mib(50);
+    let mut sim = start(kafka, balancing(&[]));
+    sim.until_it_says(Reason::Balanced);
+    sim.world().meddle(reassignment(&orders(0), ids(&[0, 1, 3])));
+    sim.pass(5 * SECOND);
+    sim.change(|settings| settings.rules.demote = [BrokerId(0)].into());
+    sim.until("it leads nothing", |sim| sim.leads(0) == 0);
+    sim.settles();
+    assert_eq!(sim.state(&orders(0)).replicas.len(), 3);
+}
+
+#[test]
 fn progress_over_five_huge_partitions_is_in_bytes_and_moves_all_the_time() {
     let mut kafka = cluster(4);
     kafka.create_topic(dealt("orders", 5, 3, GIB, &[0, 1, 2]));

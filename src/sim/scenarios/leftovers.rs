@@ -60,6 +60,20 @@ fn a_config_that_lands_a_minute_late_is_not_left_behind() {
 }
 
 #[test]
+fn an_entry_that_its_owner_has_removed_does_not_come_back_by_a_late_write_of_ours() {
+    let list = |edit| Write::List { topic: "orders".into(), key: ListKey::Leader, edit };
+    let mut kafka = one_partition();
+    kafka.apply(&list(ListEdit::Set("0:0".into()))).unwrap();
+    let mut sim = start(kafka, draining(&[2]));
+    sim.world().delays_once = Some((|write| matches!(write, Write::List { key: ListKey::Leader, .. }), LATEST_LANDING));
+    sim.until("the drain ends", |sim| sim.replicas_on(2) == 0);
+    sim.pass(10 * SECOND);
+    sim.world().meddle(list(ListEdit::Delete));
+    sim.settles();
+    assert_eq!(sim.world().kafka.head().topics["orders"].lists, BTreeMap::new());
+}
+
+#[test]
 fn a_deleted_journal_is_written_again_and_the_plan_goes_on() {
     let mut sim = in_mid_copy(lopsided(), draining(&[2]));
     sim.world().delete_journal();
