@@ -20,7 +20,7 @@ use crate::{
         context::Context,
         follow::follow,
         outbox::Outbox,
-        split,
+        recover, split,
         submit::submit,
         throttle::{changes, needs::Needs},
     },
@@ -97,7 +97,8 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
         effects.push(Effect::Report(Box::new(report::stand_by(state, situation, &actor, is_ours))));
         return Stage::Load;
     }
-    let runs = state.journal.runs().filter_map(|run| state.record(&run.plan));
+    let runs =
+        state.records.iter().filter(|it| it.status.phase.is_active() || state.journal.run_of(&it.name).is_some());
     let wanted: BTreeSet<PlanName> =
         runs.chain(state.waiting()).chain(rollback::asked(state)).map(|it| it.name.clone()).collect();
     state.caches.plans.retain(|name, plan| wanted.contains(name) && plan.is_some());
@@ -125,6 +126,15 @@ fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal);
 
     let lost = state.pass.views.take().map(|views| leftovers::after_losing_the_journal(&views));
+    for record in state.records.iter().filter(|record| lost.is_some() && record.status.phase.is_active()) {
+        let half_done = state
+            .plan(&record.name)
+            .map(|plan| recover::half_done(record, &plan.moves, situation.snapshot, situation.now));
+        state.journal.moves.extend(half_done.into_iter().flatten());
+    }
+    if lost.is_some() {
+        state.save(effects);
+    }
     state.notices.extend(lost.clone().map(|message| Notice::warning("JournalLost", message)));
     let lost = lost.as_deref().unwrap_or("another actor took over the cluster while it ran");
     running::review_runs(state, situation, lost, effects);

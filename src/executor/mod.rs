@@ -18,6 +18,7 @@ pub mod follow;
 pub mod outbox;
 pub mod progress;
 pub mod rates;
+pub mod recover;
 mod remade;
 mod repair;
 pub mod rollback;

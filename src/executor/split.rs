@@ -3,7 +3,7 @@
 //! There a partition under its min ISR refuses `acks=all`, and its high watermark stands still while `acks=1` writes go
 //! on. A new replica joins the ISR at the high watermark, so it may lack them. And a move makes the list of replicas
 //! longer at once, which puts a partition with fewer replicas than its min ISR under it. So min ISR is lowered for such
-//! a step, and wherever the new replica could end up alone with the data, the old one goes in a second reassignment.
+//! a step, and the old replica goes in a second reassignment, once the new one has all that it has.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews
         } else if active.then.is_none() {
             active.min_isr = lowered_to(active, partition, min_isr);
             if min_isr > 1 {
-                split(active, new, partition, min_isr, snapshot);
+                split(active, new, partition, snapshot);
             }
         }
     }
@@ -50,7 +50,7 @@ pub fn lowered_to(active: &ActiveMove, partition: &Partition, min_isr: u32) -> O
         .filter(|&replicas| replicas < min_isr && takes_writes && !active.is_short_of_replicas())
 }
 
-fn split(active: &mut ActiveMove, new: BrokerId, partition: &Partition, min_isr: u32, snapshot: &Snapshot) {
+fn split(active: &mut ActiveMove, new: BrokerId, partition: &Partition, snapshot: &Snapshot) {
     let takes_leader = active.to.first() == Some(&new) || partition.leader().is_some_and(|id| !active.to.contains(&id));
     // Kafka may refuse any target that names a broker whose log dirs are all cordoned.
     let can_stay = |&id: &BrokerId| {
@@ -59,8 +59,8 @@ fn split(active: &mut ActiveMove, new: BrokerId, partition: &Partition, min_isr:
     };
     let first: Vec<_> =
         active.from.iter().copied().filter(|id| active.to.contains(id) || can_stay(id)).chain([new]).collect();
-    let keeps_one_back = first.len() > active.to.len() && partition.isr().len() <= min_isr as usize;
-    if keeps_one_back || takes_leader && first != active.to {
+    // Any old replica can come to lead during the copy.
+    if first.len() > active.to.len() || takes_leader && first != active.to {
         (active.then, active.newcomer) = (Some(std::mem::replace(&mut active.to, first)), Some(new));
     }
 }
@@ -114,7 +114,10 @@ pub fn second_half(
         return is_caught_up.then(|| then.to_vec()).ok_or_else(waiting);
     }
     let all_behind = behind(&active.from);
-    let can_go = |broker: &BrokerId| context.is_given_up(*broker) || !old.contains(broker) || !then.contains(broker);
+    let can_go = |&broker: &BrokerId| {
+        let is_truly_behind = !partition.isr().contains(&broker) || context.is_down(broker);
+        is_truly_behind && (context.is_given_up(broker) || !old.contains(&broker) || !then.contains(&broker))
+    };
     if is_repair && all_behind.len() < active.from.len() && all_behind.iter().all(can_go) {
         return Ok(active.from.iter().copied().filter(|broker| !all_behind.contains(broker)).collect());
     }

@@ -145,6 +145,8 @@ struct Sent {
     added: Option<BrokerId>,
     /// It added a replica and removed none, so that the rest of its step is yet to be sent.
     only_added: bool,
+    /// It removes replicas that were out of sync when we last read, and no other.
+    only_removed_stragglers: bool,
     /// It had to obey windows and the day's budget.
     scheduled: bool,
 }
@@ -156,6 +158,7 @@ pub struct Sending {
     /// The topic that the engine took the name to mean.
     topic: Option<TopicId>,
     replicas_before: Vec<BrokerId>,
+    shown_in_sync: Vec<BrokerId>,
     scheduled: bool,
 }
 
@@ -302,6 +305,8 @@ impl World {
             Write::Reassign { partition, replicas, .. } => {
                 let shown = self.processes[who.process].shown.snapshot.as_ref();
                 sending.topic = shown.and_then(|(_, shown)| shown.topic(&partition.topic)?.id.clone());
+                let in_sync = shown.and_then(|(_, shown)| Some(moves::in_sync(shown, shown.find(partition)?.1)));
+                sending.shown_in_sync = in_sync.unwrap_or_default();
                 sending.plan = self.intent_for(partition).map(|intent| intent.plan.clone());
                 let before = self.kafka.head().assignment(partition).map(|it| without(&it.replicas, &it.adding));
                 sending.replicas_before = before.unwrap_or_default();
@@ -352,7 +357,7 @@ impl World {
     }
 
     fn note_reassignment(&mut self, id: &PartitionId, target: &[BrokerId], sending: Sending) {
-        let Sending { plan, topic: meant, replicas_before, scheduled } = sending;
+        let Sending { plan, topic: meant, replicas_before, shown_in_sync, scheduled } = sending;
         let (topic, now) = (self.kafka.head().topics[&id.topic].id.clone(), self.now());
         self.judge.ever_sent.insert(id.clone());
         if meant.is_some_and(|meant| meant != topic) {
@@ -363,7 +368,9 @@ impl World {
         let only_order = target.len() == replicas_before.len() && without(target, &replicas_before).is_empty();
         if !(only_order && self.judge.sent.get(id).is_some_and(|sent| sent.only_added)) {
             let only_added = target.len() > replicas_before.len() && without(&replicas_before, target).is_empty();
+            let removed = without(&replicas_before, target);
             let sent = Sent {
+                only_removed_stragglers: !removed.is_empty() && without(&removed, &shown_in_sync) == removed,
                 at: now,
                 plan,
                 topic,

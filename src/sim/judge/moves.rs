@@ -20,7 +20,7 @@ use crate::{
 pub(super) type Findings = Vec<(Rule, Option<String>)>;
 
 /// A replica on a broker that is down is not in sync, whatever the ISR still says.
-fn in_sync(snapshot: &Snapshot, partition: &Partition) -> Vec<BrokerId> {
+pub(super) fn in_sync(snapshot: &Snapshot, partition: &Partition) -> Vec<BrokerId> {
     partition.isr().iter().copied().filter(|&broker| snapshot.is_up(broker)).collect()
 }
 

@@ -68,7 +68,9 @@ impl World {
             // A move that is under way cannot allow for a min ISR that is raised afterwards.
             let began = self.judge.sent.get(id).map_or(Duration::ZERO, |sent| sent.at);
             let raised = self.judge.min_isr_raised_at.get(&id.topic).is_some_and(|&at| began < at + 2 * MAX_LAG);
-            loss.needless && !raised && (written == Some(id) || self.judge.ours.contains_key(id))
+            // Such a replica must go in the same reassignment, and nobody can keep it from returning and leading.
+            let unavoidable = self.judge.sent.get(id).is_some_and(|sent| sent.only_removed_stragglers);
+            loss.needless && !raised && (written == Some(id) || self.judge.ours.contains_key(id) && !unavoidable)
         };
         let lost =
             |loss: &Loss| format!("{} loses {} of acknowledged records", loss.partition, Bytes(loss.bytes as u64));

@@ -101,3 +101,15 @@ fn a_list_that_is_appended_to_and_subtracted_from_at_once_is_not_waited_out_as_u
     sim.until("the broker is empty", |sim| sim.replicas_on(0) == 0);
     sim.within(15 * SECOND, "the plan ends", |sim| sim.phases()[0].1 == Phase::Completed);
 }
+
+#[test]
+fn a_follower_that_is_left_alone_in_mid_copy_is_not_removed_before_its_successor_has_its_records() {
+    let mut kafka = cluster(4);
+    kafka.create_topic(NewTopic { min_isr: Some(2), acks: Acks::One, ..dealt("orders", 1, 3, 200 * MIB, &[0, 1, 2]) });
+    let mut sim = in_mid_copy(written_at(kafka, mib(1)), draining(&[2]));
+    ids(&[1, 0]).into_iter().for_each(|broker| sim.world().kafka.stop(broker));
+    sim.pass(MINUTE);
+    ids(&[1, 0]).into_iter().for_each(|broker| sim.world().kafka.start(broker));
+    sim.drains(2);
+    assert_eq!(sim.world().kafka.losses, []);
+}

@@ -158,12 +158,18 @@ impl Sim {
         self.keeps_the_rules();
     }
 
-    /// Nothing is submitted for this long.
+    /// Nothing is submitted for this long, but for the second reassignment of a step.
     #[track_caller]
     fn holds_for(&mut self, span: Duration) {
         let before = self.submitted().len();
         self.pass(span);
-        assert_eq!(self.submitted()[before..], []);
+        let submitted = self.submitted();
+        let (earlier, new) = submitted.split_at(before);
+        let is_second = |(id, target): &&(PartitionId, Vec<BrokerId>)| {
+            let first = earlier.iter().rfind(|(other, _)| other == id);
+            first.is_some_and(|(_, first)| first.len() > target.len() && target.iter().all(|it| first.contains(it)))
+        };
+        assert_eq!(new.iter().find(|it| !is_second(it)), None);
     }
 
     /// Runs until the latest plan has ended and nothing is left to restore, and checks that every config is as it was.
