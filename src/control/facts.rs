@@ -47,9 +47,16 @@ pub fn begin_pass(
 /// The logs that Kafka has yet to delete, and each min ISR as it is when we have not lowered it.
 fn overlay_journal(journal: &mut Journal, snapshot: &mut Snapshot, now: Timestamp) {
     journal.memory.freeing.retain(|freeing| freeing.until > now);
-    for freeing in &journal.memory.freeing {
-        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == freeing.broker);
-        broker.into_iter().for_each(|broker| *broker.freeing.entry(freeing.volume).or_default() += freeing.bytes);
+    let mut freeing: Vec<_> = journal.memory.freeing.iter().map(|it| (it.broker, it.volume, it.bytes)).collect();
+    // Plans are made before the moves in flight are followed, so a step that has just ended is not noted yet.
+    for active in journal.moves.iter().filter(|active| active.is_submitted()) {
+        let Some((_, partition)) = snapshot.find(&active.partition) else { continue };
+        let gone = active.leaving.iter().filter(|&&(broker, _)| partition.log_on(broker).is_none());
+        freeing.extend(gone.filter_map(|&(broker, volume)| Some((broker, volume, active.leaving_bytes?))));
+    }
+    for (id, volume, bytes) in freeing {
+        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == id);
+        broker.into_iter().for_each(|broker| *broker.freeing.entry(volume).or_default() += bytes);
     }
     for change in &journal.changes.min_isr {
         let topic = snapshot.topics.iter_mut().find(|topic| topic.name == change.topic && topic.id == change.topic_id);

@@ -286,7 +286,8 @@ fn conclude(
     let filled = state.record(&run.plan).map(|record| record.origin.brokers.clone()).unwrap_or_default();
     let memory = &mut state.journal.memory;
     match (stopped, run.direction) {
-        (Some(why), _) => message = format!("stopped with {message}: {why}"),
+        (Some(why), Direction::Forward) => message = format!("stopped with {message}: {why}"),
+        (Some(why), Direction::Back) => message = format!("its rollback stopped with {message}: {why}"),
         (None, Direction::Back) if phase == Phase::Failed => {
             message = format!("the rollback has not undone all of it, and can be asked for again: {message}");
         }

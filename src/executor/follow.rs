@@ -138,7 +138,10 @@ impl Follower<'_> {
         if let Some(why) = active.refusal.take() {
             return Some(MoveEnd::StalledOrRefused(why));
         }
-        if self.partition.moving.is_none() && self.partition.replicas == active.from {
+        // A repair may have to wait for the very reassignment whose result it repairs.
+        let is_arriving =
+            active.intent == MoveIntent::Repair && self.partition.target().eq(active.from.iter().copied());
+        if is_arriving || self.partition.moving.is_none() && self.partition.replicas == active.from {
             self.watch.unexplained_since = None;
         } else if self.partition.moving.is_some() || self.watch.is_unexplained_for_long(now) {
             return Some(MoveEnd::taken_over());
@@ -295,7 +298,9 @@ impl Follower<'_> {
             active.unanswered = None;
         }
         let is_reordered = as_before && *replicas != active.from;
-        let is_plain = self.partition.moving.is_some() || is_cancelled && is_reordered;
+        // Our own target with other replicas added may be on a topic made again, which metadata has yet to show.
+        let is_anothers = self.partition.moving.is_some() && !self.partition.target().eq(active.to.iter().copied());
+        let is_plain = is_anothers || is_cancelled && is_reordered;
         if !(is_plain || self.watch.is_unexplained_for_long(now)) || active.may_land_late(now) {
             return None;
         }

@@ -27,8 +27,13 @@ impl Orphans {
         for active in journal.moves.iter().filter(is_orphan) {
             let successor = context.snapshot.find(&active.partition).map(|(_, partition)| partition);
             let hit = successor.filter(|partition| partition.target().eq(active.to.iter().copied()));
+            // Metadata goes on showing the long list for a moment after the controller has stopped listing the move.
+            let has_just_ended = successor.is_some_and(|partition| {
+                partition.replicas.starts_with(&active.to) && !active.to.iter().all(|id| partition.isr().contains(id))
+            });
             let patience = match hit {
                 Some(partition) if partition.moving.is_some() => context.settings.execution.stall_deadline,
+                None if has_just_ended => context.settings.execution.stall_deadline + METADATA_LAG,
                 _ => METADATA_LAG,
             };
             if active.may_land_late(context.now) || elapsed(active.since, context.now) < patience {

@@ -15,8 +15,8 @@ pub fn next_step(snapshot: &Snapshot, partition: &Partition, goal: &[BrokerId]) 
         return goal.to_vec();
     }
     let leavers = || present.iter().copied().filter(|broker| !goal.contains(broker));
-    let dead: Vec<_> =
-        leavers().filter(|&broker| !(partition.isr().contains(&broker) && snapshot.is_up(broker))).collect();
+    let may_be_up = |id| snapshot.broker(id).is_some_and(|broker| !broker.down || broker.unreachable);
+    let dead: Vec<_> = leavers().filter(|&broker| !(partition.isr().contains(&broker) && may_be_up(broker))).collect();
     // Most versions of Kafka complete no move while a dead replica stays, so all of those go in the first step.
     let removals: Vec<Vec<BrokerId>> = if !dead.is_empty() {
         vec![dead]

@@ -35,7 +35,7 @@ impl World {
     pub(super) fn wrong_factor(&self) -> Option<String> {
         self.kafka.head().assignments().find_map(|(id, state)| {
             let began_with = self.kafka.data(&id).first_factor;
-            (!self.factors(&id).any(|factor| factor == state.replicas.len()))
+            (!self.factors(&id).any(|factor| factor == state.target().len()))
                 .then(|| format!("{id} is on {:?}, and began with {began_with} replicas", state.replicas))
         })
     }

@@ -23,7 +23,7 @@ use std::{
 
 use self::{bytes::Charge, configs::Ledger, gates::Watch};
 use super::{
-    kafka::{Kafka, MAX_LAG, without},
+    kafka::{Assignment, Kafka, MAX_LAG, without},
     store::{Identity, StoredPlan},
     world::World,
 };
@@ -382,7 +382,9 @@ impl World {
             };
             self.judge.sent.insert(id.clone(), sent);
         }
-        if self.kafka.head().assignment(id).is_some_and(|state| state.is_moving()) {
+        // One that has collided with someone else's, and waits for a replica that it also removes, is nobody's.
+        let can_end = |state: &Assignment| state.adding.iter().all(|broker| !state.removing.contains(broker));
+        if self.kafka.head().assignment(id).is_some_and(|state| state.is_moving() && can_end(state)) {
             let (target, closest) = (target.to_vec(), (f64::MAX, now));
             self.judge
                 .ours

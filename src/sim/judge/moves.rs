@@ -92,14 +92,16 @@ impl Case<'_> {
         findings
     }
 
-    /// It only removes or reorders, in a list that we had made longer.
+    /// It only removes or reorders, after the same plan has added a replica.
     fn ends_a_step(&self, id: &PartitionId, partition: &Partition, target: &[BrokerId]) -> bool {
-        self.world
-            .judge
-            .sent
-            .get(id)
-            .is_some_and(|sent| sent.only_added && partition.replicas.len() > sent.replicas_before)
-            && without(target, &partition.replicas).is_empty()
+        let follows = self.world.judge.sent.get(id).is_some_and(|sent| match sent.only_added {
+            true => partition.replicas.len() > sent.replicas_before,
+            false => {
+                let is_same_plan = self.world.intent_for(id).map(|intent| intent.plan) == sent.plan.as_ref();
+                sent.added.is_some() && is_same_plan && target.len() == partition.replicas.len()
+            }
+        });
+        follows && without(target, &partition.replicas).is_empty()
     }
 
     /// A move of ours whose destination is down gets another, and keeps every replica in sync that it was to keep.

@@ -64,10 +64,16 @@ impl World {
         self.judge.phases.resize(self.api.plans.len(), Phase::Waiting);
         for at in 0..self.api.plans.len() {
             let phase = self.api.plans[at].record.status.phase;
-            let before = std::mem::replace(&mut self.judge.phases[at], phase);
+            // A rollback can begin and be stopped before the plan's record has said so.
+            let rolls_back = !phase.has_ended() && self.rolls_back(&self.api.plans[at].record.name);
+            let before =
+                std::mem::replace(&mut self.judge.phases[at], if rolls_back { Phase::RollingBack } else { phase });
             if before != phase && phase.has_ended() {
                 let stored = &self.api.plans[at];
-                let went_back = before == Phase::RollingBack || before.has_ended() || phase == Phase::RolledBack;
+                let went_back = before == Phase::RollingBack
+                    || before.has_ended()
+                    || phase == Phase::RolledBack
+                    || stored.record.asked.rollback;
                 let untrue = if went_back { self.not_undone(stored) } else { self.miscounted(stored) };
                 let untrue = self.left_in_flight(stored).or(untrue);
                 self.flag(Rule::TrueRecords, untrue.map(|why| format!("{} is {phase:?}, {why}", stored.record.name)));

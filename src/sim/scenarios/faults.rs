@@ -110,6 +110,26 @@ fn a_topic_that_is_made_again_and_gets_its_predecessors_move_keeps_its_replicati
     }
 }
 
+#[test]
+fn a_predecessors_move_is_repaired_though_metadata_still_shows_the_old_topic() {
+    let mut kafka = cluster(4);
+    kafka.live().into_iter().for_each(|broker| kafka.set_lag(broker, 3 * SECOND));
+    // This version cannot refuse the move for its length, and the copy outlasts the stall deadline.
+    (kafka.version, kafka.line_rate) = (Version::Kraft39, mib(1));
+    kafka.create_topic(NewTopic::new("orders", [(ids(&[0, 2]), 200 * MIB)]));
+    let mut settings = draining(&[2]);
+    settings.rules.exclude.insert(BrokerId(1));
+    let mut sim = start(kafka, settings);
+    sim.world().delays_once = Some((|write| matches!(write, Write::Reassign { .. }), SECOND / 10));
+    sim.until("the move is sent", |sim| !sim.world().late_writes.is_empty());
+    sim.change(|settings| settings.rules.drain.clear());
+    sim.world().kafka.delete_topic(&"orders".into());
+    sim.world().kafka.create_topic(NewTopic::new("orders", vec![(ids(&[1]), 200 * MIB); 2]));
+    sim.until("it lands", |sim| sim.state(&orders(0)).target().len() == 2);
+    sim.settles();
+    assert_eq!(sim.state(&orders(0)).replicas.len(), 1);
+}
+
 fn restart_each_broker(sim: &mut Sim) {
     for broker in ids(&[0, 1, 2, 3]) {
         sim.world().kafka.stop(broker);

@@ -143,6 +143,18 @@ fn a_replica_that_has_just_rejoined_the_isr_is_not_elected_before_it_has_every_r
     assert_eq!(sim.world().kafka.losses, []);
 }
 
+#[test]
+fn replicas_in_sync_that_we_cannot_reach_are_not_dropped_between_the_halves_of_a_step() {
+    let mut kafka = cluster(3);
+    kafka.create_topic(NewTopic { min_isr: Some(2), ..dealt("orders", 1, 2, 200 * MIB, &[0, 1]) });
+    let mut sim = in_mid_copy(kafka, draining(&[0]));
+    ids(&[0, 2]).into_iter().for_each(|broker| sim.world().kafka.set_reachable(broker, false));
+    sim.pass(10 * MINUTE);
+    assert_eq!(sim.state(&orders(0)).isr.len(), 3);
+    ids(&[0, 2]).into_iter().for_each(|broker| sim.world().kafka.set_reachable(broker, true));
+    sim.drains(0);
+}
+
 /// The model's own behaviour, so that the tests above can fail.
 #[test]
 fn a_plain_reassignment_refuses_writes_or_loses_records() {
