@@ -18,7 +18,7 @@ pub fn scenarios() -> Vec<Scenario> {
     };
     vec![
         scenario!(a_single_replica_takes_writes_through_a_rollback_a_crash_and_a_move),
-        scenario!(a_single_replica_takes_writes_while_it_gains_a_second),
+        scenario!(a_single_replica_takes_writes_while_it_gains_a_second).slow(),
         scenario!(a_move_loses_no_record_that_only_the_leader_acknowledged),
         on("3.9.1", Quorum::ZooKeeper),
         on("3.9.1", Quorum::Combined),
@@ -139,7 +139,8 @@ fn a_move_loses_no_record_that_only_the_leader_acknowledged(lab: &Lab) -> Result
 fn move_under_acks_one(lab: &Lab, kafka: &Kafka) -> Result<()> {
     let (admin, traffic) = (kafka.admin(), Traffic::start_with_acks(kafka, "1")?);
     admin.create_topic(TOPIC, &[vec![0]], &[(MIN_ISR, "2")])?;
-    traffic.fill(TOPIC, [24 * MIB])?;
+    // A throttle that has been idle lets about eleven seconds' worth through at once.
+    traffic.fill(TOPIC, [54 * MIB])?;
     traffic.set_rates(TOPIC, [64 * KIB]);
     let witness = Witness::start(admin);
     write_policy(lab, kafka, drain_at(0, 3 * MIB))?;

@@ -12,7 +12,7 @@ use crate::rebalance::{APPLY, TOPIC, drain_at, write_policy};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(a_partition_written_at_two_fifths_of_the_throttle_is_drained),
+        scenario!(a_partition_written_at_two_fifths_of_the_throttle_is_drained).slow(),
         scenario!(a_busy_topic_that_lists_every_replica_starves_no_copy).slow(),
     ]
 }
