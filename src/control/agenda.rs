@@ -7,7 +7,7 @@ use crate::{
     load::{Assessment, GoalLoad},
     model::{
         ids::{BrokerId, PartitionId, brokers_are, some_of},
-        journal::{Journal, Memory},
+        journal::{ActiveMove, Journal, Memory},
         kinds::rules_of,
         plan::Kind,
         rules::Goal,
@@ -43,7 +43,7 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal
     let memory = &mut journal.memory;
     let Situation { settings, now, facts, .. } = *situation;
     let mut due: Vec<Work> = [
-        repair(situation, being_drained),
+        repair(situation, being_drained, &journal.moves),
         demote(situation),
         drain(situation),
         fill(situation, &facts.lasting, is_balancing, memory),
@@ -94,13 +94,20 @@ fn full_disks(lasting: &Assessment) -> impl Iterator<Item = BrokerId> {
     lasting.over_limit.iter().filter(|(_, goal)| *goal == Goal::Disk).map(|&(broker, _)| broker)
 }
 
-fn repair(situation: &Situation, being_drained: &BTreeSet<BrokerId>) -> Option<Work> {
+fn repair(situation: &Situation, being_drained: &BTreeSet<BrokerId>, moves: &[ActiveMove]) -> Option<Work> {
+    // Metadata can show a replica for a moment after the step that removed it has ended.
+    let has_just_left = |broker: &BrokerId| {
+        let mut leaving =
+            moves.iter().filter(|it| it.is_submitted() && it.from.contains(broker) && !it.to.contains(broker));
+        leaving.any(|active| situation.snapshot.find(&active.partition).is_some_and(|(_, it)| it.moving.is_none()))
+    };
+    let full = full_disks(&situation.facts.lasting).filter(|broker| !has_just_left(broker));
     let losses = &situation.facts.losses;
     let drained = &losses.drained - being_drained;
     let causes: Vec<_> = (losses.brokers.iter().map(|broker| format!("broker {broker} is lost")))
         .chain(drained.iter().map(|broker| format!("broker {broker} is down, and to be drained")))
         .chain(losses.dirs.iter().map(|broker| format!("a log dir of broker {broker} is lost")))
-        .chain(full_disks(&situation.facts.lasting).map(|broker| format!("broker {broker}'s disk is past its limit")))
+        .chain(full.map(|broker| format!("broker {broker}'s disk is past its limit")))
         .collect();
     (!causes.is_empty()).then(|| work(Kind::Repair, some_of(causes), &(&losses.brokers | &losses.dirs) | &drained))
 }
