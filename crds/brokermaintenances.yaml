@@ -65,6 +65,15 @@ spec:
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                 type: string
+              logDirs:
+                description: With `Drain`, only these log dirs of each broker are emptied. They are kept empty while this request exists.
+                items:
+                  maxLength: 4096
+                  minLength: 1
+                  type: string
+                maxItems: 100
+                minItems: 1
+                type: array
               policy:
                 description: The `BalancePolicy` of the cluster, in this namespace. Its mode, approval and gates apply.
                 maxLength: 253
@@ -80,7 +89,9 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: only urgent can be changed; delete the request and make another
-              rule: self.policy == oldSelf.policy && self.action == oldSelf.action && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor)
+              rule: self.policy == oldSelf.policy && self.action == oldSelf.action && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor) && has(self.logDirs) == has(oldSelf.logDirs) && (!has(self.logDirs) || self.logDirs == oldSelf.logDirs)
+            - message: logDirs needs the action Drain, and goes with neither urgent nor holdFor
+              rule: '!has(self.logDirs) || self.action == ''Drain'' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)'
           status:
             default:
               observedGeneration: -1
@@ -130,7 +141,7 @@ spec:
                 format: int64
                 type: integer
               remaining:
-                description: The replicas, or for `Demote` the leaderships, that the brokers still have.
+                description: The replicas, or for `Demote` the leaderships, that the brokers or their `logDirs` still have.
                 format: int64
                 minimum: 0.0
                 type: integer

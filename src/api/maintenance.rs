@@ -8,16 +8,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    invalid::Checked,
+    invalid::{Checked, require},
     policy::secrets::OBJECT_NAME,
     schema::check_spec,
     values::{Id, Span},
 };
-use crate::model::ids::BrokerId;
+use crate::model::ids::{BrokerDir, BrokerId};
 
 const ONLY_URGENT_CHANGES: &str = "self.policy == oldSelf.policy && self.action == oldSelf.action \
     && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) \
-    && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor)";
+    && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor) \
+    && has(self.logDirs) == has(oldSelf.logDirs) && (!has(self.logDirs) || self.logDirs == oldSelf.logDirs)";
+const PLAIN_DRAIN: &str =
+    "!has(self.logDirs) || self.action == 'Drain' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)";
+const DIRS_NEED_A_PLAIN_DRAIN: &str = "logDirs needs the action Drain, and goes with neither urgent nor holdFor";
 
 /// What is asked. Only `urgent` can be changed; delete the request to put the brokers back in service.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +46,7 @@ const ONLY_URGENT_CHANGES: &str = "self.policy == oldSelf.policy && self.action 
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": ONLY_URGENT_CHANGES, "message": "only urgent can be changed; delete the request and make another"},
+    {"rule": PLAIN_DRAIN, "message": DIRS_NEED_A_PLAIN_DRAIN},
 ]))]
 pub struct BrokerMaintenanceSpec {
     /// The `BalancePolicy` of the cluster, in this namespace. Its mode, approval and gates apply.
@@ -52,6 +57,10 @@ pub struct BrokerMaintenanceSpec {
     /// The brokers' ids.
     #[schemars(length(min = 1, max = 1000))]
     pub brokers: Vec<Id>,
+    /// With `Drain`, only these log dirs of each broker are emptied. They are kept empty while this request exists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 100), inner(length(min = 1, max = 4096)))]
+    pub log_dirs: Option<Vec<String>>,
     /// Moves off these brokers ignore windows and byte budgets. Set on a request that stands, it keeps its plan and that
     /// plan's approval.
     #[serde(default)]
@@ -80,13 +89,22 @@ pub struct BrokerMaintenanceStatus {
     pub accepted: bool,
     /// The ids that Kafka did not know when it was asked. Such a request never completes.
     pub unknown_brokers: Vec<BrokerId>,
-    /// The replicas, or for `Demote` the leaderships, that the brokers still have.
+    /// The replicas, or for `Demote` the leaderships, that the brokers or their `logDirs` still have.
     pub remaining: Option<u64>,
 }
 
 impl BrokerMaintenance {
     pub fn validate(&self) -> Checked<()> {
-        check_spec::<Self>(&self.spec)
+        check_spec::<Self>(&self.spec)?;
+        let BrokerMaintenanceSpec { action, urgent, hold_for, log_dirs, .. } = &self.spec;
+        let is_plain = *action == Action::Drain && !urgent && hold_for.is_none();
+        require(log_dirs.is_none() || is_plain, "spec.logDirs", DIRS_NEED_A_PLAIN_DRAIN)
+    }
+
+    /// Empty for a request that is about whole brokers.
+    pub fn log_dirs(&self) -> BTreeSet<BrokerDir> {
+        let paths = || self.spec.log_dirs.iter().flatten();
+        self.spec.brokers.iter().flat_map(|&id| paths().map(move |path| BrokerDir::new(id.into(), path))).collect()
     }
 
     pub fn brokers(&self) -> BTreeSet<BrokerId> {

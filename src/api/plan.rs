@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::names::{APPROVED_ANNOTATION, ROLLBACK_ANNOTATION};
 use crate::model::{
-    plan::{Cost, GoalOutcome, Kind, Move, Plan},
+    plan::{Cost, Failover, GoalOutcome, Kind, Move, Plan},
     progress::{Asked, Origin, PlanRecord, PlanStatus},
 };
 
@@ -55,6 +55,12 @@ pub struct RebalancePlanSpec {
     /// What was unknown or skipped.
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// Each way in which data is less safe afterwards. A plan that has any starts only when it is approved by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub risks: Vec<String>,
+    /// The broker and the rack whose loss is worst, with the busiest survivor, before and after.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Failover>,
     /// How many moves it has, those in `overflow` included.
     pub move_count: u64,
     /// The moves, in the order in which they start, as far as they fit into 256 KiB.
@@ -97,6 +103,8 @@ impl RebalancePlanSpec {
             goals: plan.goals.clone(),
             advice: plan.advice.clone(),
             warnings: plan.warnings.clone(),
+            risks: plan.risks.clone(),
+            failover: plan.failover.clone(),
             move_count: plan.moves.len() as u64,
             moves: Vec::new(),
             overflow: Some(Overflow { parts: u32::MAX, digest: digest(&[]) }),
@@ -125,7 +133,7 @@ impl RebalancePlanSpec {
         for line in parts.iter().flat_map(|part| part.lines()) {
             moves.push(serde_json::from_str(line).ok()?);
         }
-        let Self { kind, cost, goals, advice, warnings, .. } = self;
+        let Self { kind, cost, goals, advice, warnings, risks, failover, .. } = self;
         Some(Plan {
             kind: *kind,
             moves,
@@ -133,6 +141,8 @@ impl RebalancePlanSpec {
             goals: goals.clone(),
             advice: advice.clone(),
             warnings: warnings.clone(),
+            risks: risks.clone(),
+            failover: failover.clone(),
         })
     }
 }
@@ -183,14 +193,7 @@ mod tests {
             dirs: None,
         };
         let moves = (0..moves).map(step).collect();
-        Plan {
-            kind: Kind::Drain,
-            moves,
-            cost: Cost::default(),
-            goals: Vec::new(),
-            advice: Vec::new(),
-            warnings: Vec::new(),
-        }
+        Plan { risks: vec!["A zone is lost.".into()], ..Plan::new(Kind::Drain, moves, Cost::default()) }
     }
 
     #[test]

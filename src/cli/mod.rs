@@ -44,10 +44,10 @@ enum Command {
     /// Show what the operator is doing or waiting for
     Status(resources::status::Options),
     /// Let a waiting RebalancePlan start
-    Approve(resources::plans::Named),
+    Approve(resources::plans::ApproveOptions),
     /// Undo a running or finished RebalancePlan
     Rollback(resources::plans::Named),
-    /// Ask the operator to empty brokers, or to move leadership off them
+    /// Ask the operator to empty brokers or log dirs, or to move leadership off brokers
     Drain(resources::drain::Options),
     /// Write a page about a plan: its loads, its cost and how it went
     Report(resources::plans::ReportOptions),

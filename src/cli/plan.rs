@@ -9,11 +9,12 @@ use crate::{
     load::unmet::unmet_rules,
     model::{
         ids::{BrokerId, named},
-        plan::{Kind, Plan, PlanRequest},
+        plan::{Kind, NewDirs, Plan, PlanRequest},
         rules::Rules,
         settings::Settings,
         snapshot::Snapshot,
     },
+    planner::new_logs::dirs_of_new_replicas,
     report::{self, Report, html, json, markdown, text},
 };
 
@@ -59,9 +60,14 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     };
     wanted::check_ids(&snapshot, &settings.rules, &BTreeSet::new())?;
     let plan = all_that_is_due(&snapshot, &settings)?;
-    let unmet = unmet_rules(&snapshot, &settings.rules);
+    let mut unmet: Vec<_> = unmet_rules(&snapshot, &settings.rules).iter().map(ToString::to_string).collect();
+    unmet.extend(wanted::undrained_by(&plan, &snapshot, &settings.rules));
+    let new_dirs = match options.output {
+        Format::Reassignment => dirs_of_new_replicas(&snapshot, &settings.rules, &plan),
+        _ => NewDirs::new(),
+    };
     drop(snapshot);
-    show(Report { plan: &plan, record: None }, options.output)?;
+    show(Report { plan: &plan, record: None }, &new_dirs, options.output)?;
     wanted::fail_on(&unmet)
 }
 
@@ -85,11 +91,18 @@ fn dead_and_drained(snapshot: &Snapshot, rules: &Rules) -> BTreeSet<BrokerId> {
     rules.drain.iter().copied().filter(is_dead).collect()
 }
 
-pub fn show(report: Report, format: Format) -> Result<(), Failure> {
+/// For a command that would start a plan with nobody to ask.
+pub fn refuse_risks(risks: &[String]) -> Result<(), Failure> {
+    let refusal =
+        format!("nothing was changed, since the plan has risks; --accept-risks runs it.\n{}", risks.join("\n"));
+    if risks.is_empty() { Ok(()) } else { Err(Failure::Input(refusal)) }
+}
+
+pub fn show(report: Report, new_dirs: &NewDirs, format: Format) -> Result<(), Failure> {
     terminal::print(|out| match format {
         Format::Table => text::plan(out, report, usize::MAX),
         Format::Json => json::plan(out, report),
-        Format::Reassignment => json::reassignment(out, report.plan),
+        Format::Reassignment => json::reassignment(out, report.plan, new_dirs),
         Format::Markdown => markdown::plan(out, report),
         Format::Html => html::plan(out, report),
     })?;
@@ -102,6 +115,7 @@ pub fn show(report: Report, format: Format) -> Result<(), Failure> {
 fn say_what_the_file_cannot(plan: &Plan) {
     plan.warnings.iter().for_each(terminal::warn);
     plan.advice.iter().for_each(|advice| terminal::say(format!("advice: {advice}")));
+    plan.risks.iter().for_each(|risk| terminal::say(format!("risk: {risk}")));
     terminal::say(report::headline(plan));
     if plan.cost.leader_changes > 0 {
         terminal::say(

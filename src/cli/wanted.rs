@@ -1,12 +1,17 @@
 //! Compares a cluster with what the policy asks of it, since a script relies on the exit code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Failure;
 use crate::{
-    load::unmet::unmet_rules,
+    load::{
+        finder::located,
+        log_dirs::{drained_dir, undrained, unknown_dir},
+        unmet::unmet_rules,
+    },
     model::{
-        ids::{BrokerId, PartitionId, named, some_of},
+        ids::{BrokerId, PartitionId, counted, named, some_of},
+        plan::Plan,
         rules::{Rules, first_match},
         snapshot::{Partition, Snapshot, Storage, Topic},
     },
@@ -24,7 +29,9 @@ pub fn check_ids(snapshot: &Snapshot, rules: &Rules, once_seen: &BTreeSet<Broker
         let sets = rule.only.iter().map(|only| ("only", only)).chain([("avoid", &rule.avoid)]);
         sets.map(move |(field, set)| (format!("topics.placement[{index}].{field}"), &set.ids))
     });
-    let brokers = [("brokers.drain".to_owned(), &rules.drain), ("brokers.demote".to_owned(), &rules.demote)];
+    let with_dirs = rules.drain_log_dirs.iter().map(|dir| dir.broker).collect();
+    let brokers = [("drain", &rules.drain), ("demote", &rules.demote), ("drainLogDirs", &with_dirs)]
+        .map(|(field, ids)| (format!("brokers.{field}"), ids));
     for (field, ids) in brokers.into_iter().chain(placements) {
         let unknown = &unknown(snapshot, ids) - once_seen;
         if !unknown.is_empty() {
@@ -36,7 +43,45 @@ pub fn check_ids(snapshot: &Snapshot, rules: &Rules, once_seen: &BTreeSet<Broker
             )));
         }
     }
-    Ok(())
+    match rules.drain_log_dirs.iter().find_map(|dir| unknown_dir(snapshot, dir)) {
+        Some(why) => Err(Failure::Input(format!("spec.brokers.drainLogDirs: {why}"))),
+        None => Ok(()),
+    }
+}
+
+/// One sentence for each drained broker or log dir that the plan does not empty. Under a byte budget, a plan that
+/// copies something has done its part.
+pub fn undrained_by(plan: &Plan, snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
+    let is_a_portion = rules.max_bytes_per_plan.is_some() && plan.moves.iter().any(|step| step.copies());
+    if is_a_portion || rules.drain.is_empty() && rules.drain_log_dirs.is_empty() {
+        return Vec::new();
+    }
+    let is_drained = |partition, id| rules.drain.contains(&id) || drained_dir(snapshot, rules, partition, id).is_some();
+    let mut left = BTreeMap::<_, BTreeSet<_>>::new();
+    for (topic, partition) in snapshot.partitions() {
+        for id in partition.target().filter(|&id| is_drained(partition, id)) {
+            left.entry(id).or_default().insert((&topic.name, partition.partition));
+        }
+    }
+    for (step, (topic, _)) in located(snapshot, &plan.moves) {
+        let inside = step.dirs.iter().map(|dirs| &dirs.broker).filter(|id| !rules.drain.contains(id));
+        for id in step.from.iter().filter(|id| !step.to.contains(id)).chain(inside) {
+            left.get_mut(id).into_iter().for_each(|left| _ = left.remove(&(&topic.name, step.partition)));
+        }
+    }
+    let sentences = left.into_iter().filter(|(_, left)| !left.is_empty()).map(|(id, left)| {
+        let what = if rules.drain.contains(&id) { "" } else { "a drained log dir of " };
+        let names = some_of(left.into_iter().map(|(topic, partition)| PartitionId::new(topic, partition)));
+        format!("{what}broker {id} will not be empty: the plan leaves {names}")
+    });
+    sentences.chain(unread_dirs(snapshot, rules)).collect()
+}
+
+fn unread_dirs(snapshot: &Snapshot, rules: &Rules) -> impl Iterator<Item = String> {
+    let is_read = |id| snapshot.broker(id).is_some_and(|broker| !broker.down && !broker.log_dirs.is_empty());
+    let unread =
+        rules.drain_log_dirs.iter().filter(move |dir| !is_read(dir.broker) && !rules.drain.contains(&dir.broker));
+    unread.map(|dir| format!("{dir} is not known to be empty: the broker's log dirs could not be read"))
 }
 
 /// One sentence for each drain, demotion, placement or replication factor that the cluster does not meet now, and
@@ -63,9 +108,15 @@ pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
         let wanted = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
         wanted.is_some_and(|&wanted| partition.target().count() != wanted as usize)
     });
+    let dirs = undrained(snapshot, rules).into_iter();
+    let dirs = dirs.map(|(dir, left)| format!("{dir} is not drained: it still holds {}", counted(left, "replica")));
+    let may_hide = |id| snapshot.broker(id).is_some_and(|broker| broker.hidden_replicas > 0);
+    let hiding = rules.drain_log_dirs.iter().filter(|dir| may_hide(dir.broker));
+    let hiding = hiding.map(|dir| format!("{dir} may hold replicas of topics that Evenkeel may not describe"));
     let undrained =
         rules.drain.iter().filter_map(|&id| Some(format!("broker {id} is not drained: {}", left_on(snapshot, id)?)));
     let causes = unmet_rules(snapshot, rules).into_iter().map(|rule| rule.to_string());
+    let undrained = undrained.chain(dirs).chain(hiding).chain(unread_dirs(snapshot, rules));
     undrained.chain(still_led).chain(misplaced).chain(miscounted).chain(causes).collect()
 }
 
@@ -148,6 +199,33 @@ mod tests {
         let rules = rules(json!({"topics": {"replicationFactor": [{"topics": ["orders"], "replicas": 9}]}}));
         let failure = fail_on(&not_done(&cluster(), &rules));
         assert!(matches!(failure, Err(Failure::Failed(why)) if why.contains("cannot get a replication factor of 9")));
+    }
+
+    #[test]
+    fn a_plan_that_leaves_a_replica_on_a_drained_broker_names_it() {
+        let rules = rules(json!({"brokers": {"drain": [7]}}));
+        let settings = crate::model::settings::Settings { rules: rules.clone(), ..Default::default() };
+        let left = |snapshot| {
+            undrained_by(&crate::cli::plan::all_that_is_due(&snapshot, &settings).unwrap(), &snapshot, &rules)
+        };
+        assert_eq!(left(cluster()), [""; 0]);
+        let mut offline = cluster();
+        offline.topics[0].partitions[1].replicas = vec![BrokerId(7)];
+        assert_eq!(left(offline), ["broker 7 will not be empty: the plan leaves orders-1"]);
+    }
+
+    #[test]
+    fn a_drained_dir_must_exist_be_read_and_be_empty() {
+        let draining = |id, path| rules(json!({"brokers": {"drainLogDirs": [{"broker": id, "path": path}]}}));
+        let mut snapshot = cluster();
+        snapshot.brokers[0].log_dirs = serde_json::from_value(json!([{"path": "/a"}, {"path": "/b"}])).unwrap();
+        snapshot.topics[0].partitions[0].logs = serde_json::from_value(json!([{"broker": 0, "sizeBytes": 1}])).unwrap();
+        let refusal = check_ids(&snapshot, &draining(0, "/c"), &[].into()).unwrap_err().to_string();
+        assert!(refusal.ends_with("broker 0 has no log dir /c; it has /a, /b"), "{refusal}");
+        assert!(check_ids(&snapshot, &draining(33, "/a"), &[].into()).is_err());
+        assert_eq!(not_done(&snapshot, &draining(0, "/b/")), [""; 0]);
+        assert!(not_done(&snapshot, &draining(0, "/a"))[0].ends_with("still holds 1 replica"));
+        assert!(not_done(&snapshot, &draining(1, "/a"))[0].ends_with("could not be read"));
     }
 
     #[test]

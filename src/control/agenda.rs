@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{demotion, remember::track, situation::Situation};
 use crate::{
-    load::{Assessment, GoalLoad},
+    load::{Assessment, GoalLoad, log_dirs::undrained},
     model::{
-        ids::{BrokerId, PartitionId, brokers_are, some_of},
+        ids::{BrokerDir, BrokerId, PartitionId, brokers_are, some_of},
         journal::Memory,
         kinds::rules_of,
         plan::Kind,
@@ -24,12 +24,13 @@ pub struct Work {
     pub trigger: String,
     /// The brokers that it repairs, demotes, drains or fills.
     pub brokers: BTreeSet<BrokerId>,
+    pub log_dirs: BTreeSet<BrokerDir>,
     /// Why it is not planned yet.
     pub wait: Option<Activity>,
 }
 
 fn work(kind: Kind, trigger: String, brokers: BTreeSet<BrokerId>) -> Work {
-    Work { kind, trigger, brokers, wait: None }
+    Work { kind, trigger, brokers, log_dirs: BTreeSet::new(), wait: None }
 }
 
 /// `being_drained` are the brokers of drains that have been approved.
@@ -111,9 +112,14 @@ pub fn drains_urgently_alone(settings: &Settings, holders: &BTreeSet<BrokerId>) 
 
 fn drain(situation: &Situation) -> Option<Work> {
     let (settings, holders) = (situation.settings, &situation.facts.holders);
-    let asked = if drains_urgently_alone(settings, holders) { &settings.urgent_drain } else { &settings.rules.drain };
-    let holding = asked & holders;
-    (!holding.is_empty()).then(|| work(Kind::Drain, format!("{} to be drained", brokers_are(&holding)), holding))
+    let is_urgent = drains_urgently_alone(settings, holders);
+    let holding = if is_urgent { &settings.urgent_drain } else { &settings.rules.drain } & holders;
+    let log_dirs: BTreeSet<_> =
+        undrained(situation.snapshot, &settings.rules).into_keys().filter(|_| !is_urgent).cloned().collect();
+    let brokers = (!holding.is_empty()).then(|| format!("{} to be drained", brokers_are(&holding)));
+    let causes: Vec<_> =
+        brokers.into_iter().chain(log_dirs.iter().map(|dir| format!("{dir} is to be drained"))).collect();
+    (!causes.is_empty()).then(|| Work { log_dirs, ..work(Kind::Drain, some_of(causes), holding) })
 }
 
 /// An empty broker counts as new whatever its id, since ids are reused.
@@ -129,6 +135,9 @@ fn fill(situation: &Situation, lasting: &Assessment, memory: &mut Memory) -> Opt
 }
 
 fn skewed(load: &GoalLoad) -> String {
+    if matches!(load.goal, Goal::LogDirs | Goal::Failover) {
+        return load.describe_skew();
+    }
     let broker = load.worst.map_or(String::new(), |broker| format!(" on broker {broker}"));
     format!("{} is {:.0}% from its fair share{broker}", load.goal, load.skew_percent)
 }
@@ -136,7 +145,8 @@ fn skewed(load: &GoalLoad) -> String {
 fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     // On shared storage every move is free, so all that can be balanced is balanced here.
     let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
-    let triggered = recent.goals.iter().filter(|load| load.triggered && (moves_freely || load.goal.follows_leaders()));
+    let is_free = |goal: Goal| goal.follows_leaders() || moves_freely && goal != Goal::LogDirs;
+    let triggered = recent.goals.iter().filter(|load| load.triggered && is_free(load.goal));
     let causes: Vec<_> = triggered.map(skewed).chain(recent.describe_displaced()).collect();
     (!causes.is_empty()).then(|| work(Kind::Leadership, causes.join("; "), BTreeSet::new()))
 }

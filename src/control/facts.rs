@@ -10,7 +10,13 @@ use super::{
 };
 use crate::{
     load::assess,
-    model::{health::Health, journal::Journal, plan::Horizon, settings::Settings, snapshot::Snapshot},
+    model::{
+        health::Health,
+        journal::{Freeing, Journal},
+        plan::Horizon,
+        settings::Settings,
+        snapshot::Snapshot,
+    },
 };
 
 pub fn begin_pass(
@@ -47,12 +53,16 @@ pub fn begin_pass(
 /// The logs that Kafka has yet to delete, and each min ISR as it is when we have not lowered it.
 fn overlay_journal(journal: &mut Journal, snapshot: &mut Snapshot, now: Timestamp) {
     journal.memory.freeing.retain(|freeing| freeing.until > now);
-    for freeing in &journal.memory.freeing {
-        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == freeing.broker);
-        broker.into_iter().for_each(|broker| *broker.freeing.entry(freeing.volume).or_default() += freeing.bytes);
-    }
+    overlay_freeing(&journal.memory.freeing, snapshot, now);
     for change in &journal.changes.min_isr {
         let topic = snapshot.topics.iter_mut().find(|topic| topic.name == change.topic && topic.id == change.topic_id);
         topic.into_iter().for_each(|topic| topic.min_isr = Some(change.original));
+    }
+}
+
+pub fn overlay_freeing(freeing: &[Freeing], snapshot: &mut Snapshot, now: Timestamp) {
+    for freeing in freeing.iter().filter(|freeing| freeing.until > now) {
+        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == freeing.broker);
+        broker.into_iter().for_each(|broker| *broker.freeing.entry(freeing.volume).or_default() += freeing.bytes);
     }
 }

@@ -103,7 +103,7 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
 fn is_covered(work: &Work, state: &State, situation: &Situation) -> bool {
     let needs_approval = !needs_no_approval(work.kind, situation.settings);
     pending(state).any(|record| match (record.kind, work.kind) {
-        (Kind::Repair, Kind::Drain) => work.brokers.is_subset(&record.origin.brokers),
+        (Kind::Repair, Kind::Drain) => work.log_dirs.is_empty() && work.brokers.is_subset(&record.origin.brokers),
         // These hold all that is due, so a second plan would only ask for a second approval.
         (Kind::Fill, Kind::Balance) | (Kind::Fill | Kind::Balance, Kind::Leadership) => needs_approval,
         (pending, due) => pending == due,
@@ -190,6 +190,8 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     }
     let mut rules = leaving_alone(&settings.rules, &left_out);
     rules.max_bytes_per_plan.take_if(|_| is_urgent);
+    // For all other work they are only cordoned.
+    rules.drain_log_dirs.retain(|dir| work.log_dirs.contains(dir));
     let tries_leaders_first = work.kind == Kind::Balance && agenda::is_leader_borne(&facts.lasting);
     Search { rules, request, tries_leaders_first }
 }
@@ -272,6 +274,7 @@ fn adopt(
         evidence: evidence(situation.snapshot, situation.samples.quality(), situation.traffic_unknown()),
         rules_digest: rules_digest(&situation.settings.rules),
         brokers: work.brokers.clone(),
+        log_dirs: work.log_dirs.clone(),
     };
     effects.push(Effect::CreatePlan(plan.into(), origin));
     blockers

@@ -29,12 +29,14 @@ pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {
     settings.mode == Mode::Auto || settings.mode == Mode::Manual && settings.auto_approve.contains(&kind)
 }
 
-/// A repair that only empties drained brokers is still the drain that the policy lets run unasked.
+/// A repair that only empties drained brokers is still the drain that the policy lets run unasked. No plan with
+/// risks runs unasked.
 pub fn is_unattended(plan: &Plan, settings: &Settings) -> bool {
     let drains =
         |planned: &Move| planned.from.iter().any(|id| settings.rules.drain.contains(id) && !planned.to.contains(id));
-    needs_no_approval(plan.kind, settings)
-        || plan.kind == Kind::Repair && needs_no_approval(Kind::Drain, settings) && plan.moves.iter().all(drains)
+    let is_a_drain = plan.kind == Kind::Repair && plan.moves.iter().all(drains);
+    plan.risks.is_empty()
+        && (needs_no_approval(plan.kind, settings) || is_a_drain && needs_no_approval(Kind::Drain, settings))
 }
 
 pub fn is_approved_by_person(record: &PlanRecord, settings: &Settings) -> bool {
@@ -80,6 +82,9 @@ pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Wor
     let withdrawn = &(&record.origin.brokers - requested) & &situation.facts.holders;
     if !withdrawn.is_empty() {
         return Some(format!("{} of {} is no longer called for", record.kind, named(&withdrawn)));
+    }
+    if let Some(dir) = record.origin.log_dirs.difference(&rules.drain_log_dirs).next() {
+        return Some(format!("{} of {dir} is no longer called for", record.kind));
     }
     let mut added = &agenda.iter().find(|work| work.kind == record.kind)?.brokers - &record.origin.brokers;
     // Those have a repair of their own, or will once the urgent drain has ended.

@@ -110,14 +110,15 @@ fn plan_what_fits(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> 
         Err(PlanError::Impossible(impossible)) => impossible,
     };
     let mut found = none_because(Reason::ImpossibleRule, impossible.to_string());
-    let blocked: BTreeSet<_> = impossible.brokers.iter().copied().filter(|id| rules.drain.contains(id)).collect();
+    let is_drained = |id: &BrokerId| rules.drain.contains(id) || rules.drain_log_dirs.iter().any(|it| it.broker == *id);
+    let blocked: BTreeSet<_> = impossible.brokers.iter().copied().filter(is_drained).collect();
     if request.kind != Kind::Drain || blocked.is_empty() {
         return found;
     }
     let message = format!("{} cannot be drained: {impossible}", named(&blocked));
     found.blockers.blocked_drains = blocked.iter().map(|&broker| (broker, message.clone())).collect();
     let rest = leaving_alone(rules, &blocked);
-    if !rest.drain.is_empty() {
+    if !rest.drain.is_empty() || !rest.drain_log_dirs.is_empty() {
         let more = plan_what_fits(snapshot, &rest, request);
         found.blockers.merge(more.blockers);
         found.plan = more.plan;
@@ -127,5 +128,6 @@ fn plan_what_fits(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> 
 
 /// The rules with these brokers neither drained nor filled.
 pub fn leaving_alone(rules: &Rules, brokers: &BTreeSet<BrokerId>) -> Rules {
-    Rules { drain: &rules.drain - brokers, exclude: &rules.exclude | brokers, ..rules.clone() }
+    let drain_log_dirs = rules.drain_log_dirs.iter().filter(|dir| !brokers.contains(&dir.broker)).cloned().collect();
+    Rules { drain: &rules.drain - brokers, exclude: &rules.exclude | brokers, drain_log_dirs, ..rules.clone() }
 }

@@ -131,12 +131,16 @@ pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activi
         moves.map(|planned| (planned.id(), planned)).collect()
     }
     let undoes = |second: &Move, first: &Move| match second.gained().next() {
+        _ if second.dirs.is_some() => {
+            second.dirs.as_ref().zip(first.dirs.as_ref()).is_some_and(|(a, b)| (a.broker, &a.to) == (b.broker, &b.from))
+        }
         Some(_) => second.gained().any(|broker| first.from.contains(&broker)),
         None => second.to.first() == first.from.first() && first.from.first() != first.to.first(),
     };
     // Someone else keeps moving it back.
-    let repeats =
-        |second: &Move, first: &Move| second.copies() && (&second.from, &second.to) == (&first.from, &first.to);
+    let repeats = |second: &Move, first: &Move| {
+        second.copies() && (&second.from, &second.to, &second.dirs) == (&first.from, &first.to, &first.dirs)
+    };
     let (earlier, last, next) = (for_balance(earlier), for_balance(last), for_balance(next));
     let swinging: Vec<_> = next
         .iter()

@@ -118,7 +118,8 @@ fn wait(record: &PlanRecord, run: &Run, plan: &Plan, state: &State, situation: &
     let unattended = situation.run_mode == RunMode::Operate && is_unattended(plan, settings);
     if !by_person && !unattended && !settings.suspend && situation.snapshot.advise_only.is_none() {
         let how = "set spec.approvedPlan to its name, or annotate it with evenkeel.dev/approved=true";
-        return Some(Activity::new(Reason::AwaitingApproval, format!("{summary} waits for approval: {how}")));
+        let risks: String = plan.risks.iter().map(|risk| format!(". Risk: {}", risk.trim_end_matches('.'))).collect();
+        return Some(Activity::new(Reason::AwaitingApproval, format!("{summary} waits for approval: {how}{risks}")));
     }
     // Such a plan mixes kinds of work, and the executor holds each move by its own.
     if situation.run_mode == RunMode::RunApproved && by_person {

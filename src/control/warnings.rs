@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{demotion, situation::Situation, state::State};
 use crate::{
-    load::Skip,
+    load::{Skip, log_dirs::unknown_dir},
     model::{admin::MIN_ISR, ids::some_of, snapshot::Storage},
 };
 
@@ -15,7 +15,7 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
     let unbounded = snapshot.live_brokers().filter(|broker| copies_data && broker.capacity.disk_bytes.is_none());
     let unknown_goals = facts.lasting.skipped.iter().filter(|(_, skip)| *skip == Skip::Unknown).map(|(goal, _)| goal);
     let unknown_why = if settings.metrics.is_none() { "the policy has no Prometheus" } else { "the load is unknown" };
-    let asked = rules.drain.iter().chain(&rules.demote);
+    let asked = rules.drain.iter().chain(&rules.demote).chain(rules.drain_log_dirs.iter().map(|dir| &dir.broker));
     let absent: BTreeSet<_> =
         journal.changes.rates.iter().map(|it| it.broker).filter(|&id| !snapshot.is_up(id)).collect();
     let is_idle = journal.runs().next().is_none() && journal.moves.is_empty();
@@ -34,6 +34,7 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
             "brokers that this cluster has never had".into(),
             some_of(asked.filter(|id| !journal.memory.known.contains_key(id))),
         ),
+        ("not drained".into(), some_of(rules.drain_log_dirs.iter().filter_map(|dir| unknown_dir(snapshot, dir)))),
         ("offline with their only replica, and skipped".into(), some_of(&health.stranded)),
         ("topics whose partitions differ in their number of replicas".into(), some_of(uneven.map(|it| &it.name))),
         ("reassignments that are not ours".into(), some_of(&health.others_moves)),

@@ -147,7 +147,7 @@ impl Admitting<'_> {
         let partitions = |blocked: bool| -> BTreeSet<PartitionId> {
             journal.moves.iter().filter(|it| it.blocked.is_some() == blocked).map(|it| it.partition.clone()).collect()
         };
-        let (busy, blocked) = (partitions(false), partitions(true));
+        let (mut busy, blocked) = (partitions(false), partitions(true));
         let mut queued = false;
         for (position, planned) in moves.iter().enumerate().filter(|&(position, _)| !run.has_ended(position)) {
             let urgency = Urgency::of_planned(&run, planned, context);
@@ -178,7 +178,11 @@ impl Admitting<'_> {
                 .map_err(Stop::End)
                 .and_then(|mut active| self.admission.clear(&mut active, journal, false, per_broker).map(|()| active));
             match cleared {
-                Ok(active) => journal.moves.push(active),
+                Ok(active) => {
+                    // It may change dirs on another broker too.
+                    busy.insert(id);
+                    journal.moves.push(active);
+                }
                 Err(stop) => {
                     queued |= matches!(stop, Stop::Queued);
                     if let Some(end) = self.heed(stop) {

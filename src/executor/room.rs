@@ -91,11 +91,12 @@ impl Room {
         dir.is_some_and(|dir| size.0 as f64 <= self.spare(broker.id, dir))
     }
 
-    /// The dir with the most room, where the broker has several; or why the copy does not fit.
+    /// The dir that the copy leaves least full, where the broker has several; or why the copy does not fit.
     pub fn place(&self, broker: &Broker, size: Bytes) -> Result<Option<DirPath>, String> {
         let open = (0..).zip(&broker.log_dirs).filter(|(_, dir)| !dir.failed && !dir.cordoned);
         let best = open.max_by_key(|&(index, dir)| {
-            (self.spare(broker.id, dir) as u64, Reverse(self.in_dir.get(&(broker.id, index))))
+            let preference = self.brokers.get(&broker.id).map(|room| room.preference(dir, size.0 as f64));
+            (preference, Reverse(self.in_dir.get(&(broker.id, index))))
         });
         if best.is_none() && !broker.log_dirs.is_empty() {
             return Err(format!("every log dir of broker {} has failed or is cordoned", broker.id));

@@ -119,6 +119,9 @@ fn check_dir(planned: &Move, partition: &Partition, context: &Context) -> Result
     let Some(dirs) = &planned.dirs else { return Ok(()) };
     match room::dir_of(context.snapshot, partition, dirs.broker) {
         Some(dir) if dir.path == dirs.to => Err(MoveEnd::Done),
+        _ if context.rules.drains_dir(dirs.broker, &dirs.to) => {
+            Err(MoveEnd::LeftAlone(format!("{} on broker {} is being drained", dirs.to, dirs.broker)))
+        }
         Some(dir) if dir.path != dirs.from => Err(MoveEnd::LeftAlone(format!("its log is no longer in {}", dirs.from))),
         _ => Ok(()),
     }

@@ -135,7 +135,7 @@ impl BrokerLoads {
             Goal::Disk => self.without_size == 0,
             Goal::NetworkIn | Goal::NetworkOut => self.without_traffic == 0,
             Goal::Cpu => self.without_traffic == 0 && !self.without_cpu,
-            Goal::Replicas | Goal::Leaders | Goal::TopicSpread => true,
+            Goal::Replicas | Goal::Leaders | Goal::TopicSpread | Goal::LogDirs | Goal::Failover => true,
         }
     }
 

@@ -1,6 +1,6 @@
 //! How much more a broker's disks may take, and how much they must give up.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use crate::model::{
     rules::Limits,
@@ -12,6 +12,7 @@ use crate::model::{
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub number: u32,
+    pub total: f64,
     pub used: f64,
     /// The part of `used` that is logs which Kafka is about to delete.
     pub freeing: f64,
@@ -28,6 +29,7 @@ impl Volume {
             let Some((total, usable)) = dir.total_bytes.zip(dir.usable_bytes) else { return Vec::new() };
             let volume = volumes.entry(dir.volume).or_insert(Self {
                 number: dir.volume,
+                total: total.0 as f64,
                 used: (total - usable).0 as f64,
                 freeing: broker.freeing.get(&dir.volume).map_or(0.0, |bytes| bytes.0 as f64),
                 limit: limit(total, limits),
@@ -85,6 +87,14 @@ impl DiskRoom {
 
     pub fn in_dir(&self, dir: &LogDir) -> f64 {
         self.volumes.iter().find(|volume| volume.number == dir.volume).map_or(f64::INFINITY, Volume::room)
+    }
+
+    /// Greatest for the dir that a new log should go to: one that it fits, on the volume that it leaves least full.
+    pub fn preference(&self, dir: &LogDir, bytes: f64) -> (bool, Reverse<u64>) {
+        let volume = self.volumes.iter().find(|volume| volume.number == dir.volume);
+        let fill = volume.map_or(0.0, |volume| (volume.staying().max(0.0) + bytes) / volume.total.max(1.0));
+        // The bits of a float that is not negative sort as it does.
+        (bytes <= self.in_dir(dir), Reverse(fill.to_bits()))
     }
 
     /// For new replicas in all.

@@ -5,16 +5,21 @@ pub mod brokers;
 pub mod copy;
 pub mod demand;
 pub mod disk;
+pub mod failover;
 pub mod finder;
+mod followers;
+pub mod log_dirs;
 pub mod member;
 pub mod topics;
 pub mod unmet;
+pub mod volumes;
 
 use self::{
     bands::Bands,
     brokers::{BrokerLoads, Moment, is_offline},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
     disk::Volume,
+    failover::Succession,
     topics::{TopicRules, outside_bands},
 };
 use crate::model::{
@@ -68,6 +73,36 @@ pub struct GoalLoad {
     pub brokers: Vec<BrokerLoad>,
 }
 
+impl GoalLoad {
+    /// For a goal whose loads are themselves distances in percent.
+    fn of_percents(goal: Goal, brokers: Vec<BrokerLoad>, trigger: f64) -> Self {
+        let outside = || brokers.iter().filter(|broker| broker.load > broker.high);
+        let by_load = |a: &&BrokerLoad, b: &&BrokerLoad| a.load.total_cmp(&b.load);
+        let worst = outside().max_by(by_load).or_else(|| brokers.iter().max_by(by_load));
+        Self {
+            goal,
+            skew_percent: worst.map_or(0.0, |worst| worst.load),
+            in_band: outside().next().is_none(),
+            triggered: outside().any(|broker| broker.load > trigger),
+            worst: worst.map(|worst| worst.broker),
+            brokers,
+        }
+    }
+
+    /// What is wrong with the worst broker.
+    pub fn describe_skew(&self) -> String {
+        let broker = self.worst.map_or_else(|| "a broker".into(), |broker| format!("broker {broker}"));
+        let percent = self.skew_percent;
+        match self.goal {
+            Goal::LogDirs => format!("a volume of {broker} is {percent:.0}% from its fair share"),
+            Goal::Failover => {
+                format!("the loss of {broker} or its rack would load a survivor {percent:.0}% more than it needs to")
+            }
+            _ => format!("{broker} is {percent:.0}% from its fair share"),
+        }
+    }
+}
+
 /// A broker with no share is never out of band. For `topicSpread`, the load is the number of replicas and leaders by
 /// which the broker is outside the bands of single topics, and should be zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +122,7 @@ impl Goal {
             Self::NetworkIn | Self::NetworkOut => Rate(amount).to_string(),
             Self::Cpu => format!("{amount:.2} cores"),
             Self::Replicas | Self::Leaders | Self::TopicSpread => format!("{amount:.0}"),
+            Self::LogDirs | Self::Failover => format!("{amount:.0}%"),
         }
     }
 }
@@ -109,6 +145,10 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
             Some(skip) => assessment.skipped.push((goal, skip)),
             None => assessment.goals.push(goal_load(snapshot, rules, &cluster, &[], goal)),
         }
+    }
+    assessment.goals.extend(volumes::log_dirs_load(snapshot, rules, moment));
+    if rules.failover {
+        assessment.goals.push(Succession::new(snapshot, rules, &cluster, horizon, &[]).order_load());
     }
     for topic in &snapshot.topics {
         let topic_rules = TopicRules::new(topic, snapshot, rules, &cluster);

@@ -90,6 +90,27 @@ impl fmt::Display for PartitionId {
     }
 }
 
+/// One log dir of one broker.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct BrokerDir {
+    pub broker: BrokerId,
+    pub path: DirPath,
+}
+
+impl BrokerDir {
+    /// Kafka reports a path with no slash at its end.
+    pub fn new(broker: BrokerId, path: &str) -> Self {
+        let trimmed = path.trim_end_matches('/');
+        Self { broker, path: if trimmed.is_empty() { path } else { trimmed }.into() }
+    }
+}
+
+impl fmt::Display for BrokerDir {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on broker {}", self.path, self.broker)
+    }
+}
+
 /// "1 move", "2 moves".
 pub fn counted(number: impl fmt::Display, noun: &str) -> String {
     let number = number.to_string();

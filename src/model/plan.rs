@@ -1,12 +1,15 @@
 //! What the planner is asked and what it answers. The serialized form is `plan --output json`.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{BrokerId, DirPath, PartitionId, TopicId, TopicName},
+    ids::{BrokerId, DirPath, PartitionId, Rack, TopicId, TopicName},
     rules::Goal,
     snapshot::Storage,
     units::{Bytes, Rate},
@@ -52,6 +55,8 @@ pub struct PlanRequest {
     pub set_aside: BTreeSet<PartitionId>,
     /// Other work has them, so they get no move of any kind. They never make a plan impossible.
     pub left_alone: BTreeSet<PartitionId>,
+    /// Replicas in drained log dirs that their brokers' other dirs cannot take. The planner fills this in.
+    pub evicted: BTreeSet<(PartitionId, BrokerId)>,
     /// For the expected time.
     pub throttle: Rate,
     pub price_per_gib_across_zones: Option<f64>,
@@ -66,6 +71,7 @@ impl PlanRequest {
             lost_dirs: BTreeSet::new(),
             set_aside: BTreeSet::new(),
             left_alone: BTreeSet::new(),
+            evicted: BTreeSet::new(),
             throttle: execution.throttle.max,
             price_per_gib_across_zones: execution.price_per_gib_across_zones,
         }
@@ -76,7 +82,8 @@ impl PlanRequest {
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub kind: Kind,
-    /// In the order in which they should start. No partition is in it twice.
+    /// In the order in which they should start. A partition is in it once, or once for each broker on which it
+    /// changes log dirs.
     pub moves: Vec<Move>,
     pub cost: Cost,
     pub goals: Vec<GoalOutcome>,
@@ -84,9 +91,20 @@ pub struct Plan {
     pub advice: Vec<String>,
     /// What was unknown or skipped.
     pub warnings: Vec<String>,
+    /// One sentence for each way in which data is less safe afterwards. Such a plan needs approval by name.
+    #[serde(default)]
+    pub risks: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Failover>,
 }
 
 impl Plan {
+    /// With nothing yet said about the moves.
+    pub fn new(kind: Kind, moves: Vec<Move>, cost: Cost) -> Self {
+        let (goals, advice, warnings, risks, failover) = Default::default();
+        Self { kind, moves, cost, goals, advice, warnings, risks, failover }
+    }
+
     /// Whether figures from Prometheus went into it.
     pub fn uses_traffic(&self) -> bool {
         self.goals.iter().any(|outcome| outcome.goal.needs_metrics())
@@ -119,6 +137,9 @@ pub struct DirMove {
     pub from: DirPath,
     pub to: DirPath,
 }
+
+/// The log dir for each new replica that has a choice.
+pub type NewDirs = BTreeMap<(PartitionId, BrokerId), DirPath>;
 
 impl Move {
     pub fn id(&self) -> PartitionId {
@@ -186,4 +207,33 @@ pub struct BrokerOutcome {
     /// The band.
     pub low: f64,
     pub high: f64,
+}
+
+/// The worst that one failure would do to the survivors.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failover {
+    /// The load that is compared: `networkOut`, or `leaders` where there is no traffic to go by.
+    pub goal: Goal,
+    pub before: WorstLosses,
+    pub after: WorstLosses,
+}
+
+/// Each is absent where no such loss has a survivor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorstLosses {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub broker: Option<WorstLoss<BrokerId>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<WorstLoss<Rack>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorstLoss<T> {
+    pub lost: T,
+    /// The busiest one, for its capacity.
+    pub survivor: BrokerId,
+    pub load: f64,
+    /// Of the survivors.
+    pub percent_above_mean: f64,
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{BrokerId, PartitionId, PlanName},
+    ids::{BrokerDir, BrokerId, PartitionId, PlanName},
     marks::Marks,
     plan::Kind,
     rules::Goal,
@@ -26,6 +26,9 @@ pub struct Origin {
     pub rules_digest: String,
     /// The brokers that it repairs, demotes, drains or fills.
     pub brokers: BTreeSet<BrokerId>,
+    /// The log dirs that it drains.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub log_dirs: BTreeSet<BrokerDir>,
 }
 
 /// All that is kept about a plan except its moves and loads, which may be large.

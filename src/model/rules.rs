@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::patterns::{PatternCompiler, PatternError, Patterns};
 use super::{
-    ids::{BrokerId, Rack},
+    ids::{BrokerDir, BrokerId, Rack},
     snapshot::{Broker, Capacity, Snapshot, Storage},
     units::{Bytes, GIB, KIB},
 };
@@ -27,14 +27,16 @@ pub enum Goal {
     Leaders,
     Cpu,
     TopicSpread,
+    LogDirs,
+    Failover,
 }
 
 impl Goal {
     pub const ON_BY_DEFAULT: [Self; 5] = [Self::Disk, Self::NetworkIn, Self::NetworkOut, Self::Replicas, Self::Leaders];
 
-    /// Whether a change of leader, with no copy, moves this load.
+    /// Whether another order of replicas, with no copy, moves this load.
     pub fn follows_leaders(self) -> bool {
-        matches!(self, Self::NetworkOut | Self::Leaders | Self::Cpu | Self::TopicSpread)
+        matches!(self, Self::NetworkOut | Self::Leaders | Self::Cpu | Self::TopicSpread | Self::Failover)
     }
 
     /// Whether this load is read from Prometheus.
@@ -53,6 +55,8 @@ impl fmt::Display for Goal {
             Self::Leaders => "leaders",
             Self::Cpu => "cpu",
             Self::TopicSpread => "topicSpread",
+            Self::LogDirs => "logDirs",
+            Self::Failover => "failover",
         })
     }
 }
@@ -68,10 +72,10 @@ pub struct Band {
 impl Band {
     pub fn default_for(goal: Goal) -> Self {
         let ignore_below = match goal {
-            Goal::Disk => GIB as f64,
+            Goal::Disk | Goal::LogDirs => GIB as f64,
             Goal::NetworkIn | Goal::NetworkOut => (256 * KIB) as f64,
             Goal::Cpu => 0.1,
-            Goal::Replicas | Goal::Leaders | Goal::TopicSpread => 0.0,
+            Goal::Replicas | Goal::Leaders | Goal::TopicSpread | Goal::Failover => 0.0,
         };
         Self { tolerance_percent: 10, trigger_percent: 15, ignore_below }
     }
@@ -125,7 +129,7 @@ pub fn first_match<'a, T>(rules: &'a [ForTopics<T>], topic: &str) -> Option<&'a 
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Rules {
-    /// Only the goals that are on.
+    /// The goals between brokers that are on. `log_dirs` and `failover` have the other two.
     pub goals: BTreeMap<Goal, Band>,
     /// To be emptied. An id that the cluster does not know holds nothing, and so asks for nothing.
     pub drain: BTreeSet<BrokerId>,
@@ -148,6 +152,18 @@ pub struct Rules {
     /// Overrides what was detected.
     pub storage: Vec<ForTopics<Storage>>,
     pub max_bytes_per_plan: Option<Bytes>,
+    /// This field and those after it enter the digest only when they are set, so that stored plans keep theirs.
+    #[serde(skip_serializing_if = "is_default_for_log_dirs")]
+    pub log_dirs: Option<Band>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failover: bool,
+    /// To be emptied, and kept empty.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub drain_log_dirs: BTreeSet<BrokerDir>,
+}
+
+fn is_default_for_log_dirs(band: &Option<Band>) -> bool {
+    *band == Some(Band::default_for(Goal::LogDirs))
 }
 
 impl Default for Rules {
@@ -166,15 +182,19 @@ impl Default for Rules {
             replication_factor: Vec::new(),
             storage: Vec::new(),
             max_bytes_per_plan: None,
+            log_dirs: Some(Band::default_for(Goal::LogDirs)),
+            failover: false,
+            drain_log_dirs: BTreeSet::new(),
         }
     }
 }
 
 impl Rules {
-    /// Writes the policy's capacities and kinds of storage over what the cluster reported. Every snapshot passes
-    /// through here before it is assessed, planned on or executed against.
+    /// Writes the policy's capacities and kinds of storage over what the cluster reported, and cordons the dirs that
+    /// it drains. Every snapshot passes through here before it is assessed, planned on or executed against.
     pub fn overlay(&self, snapshot: &mut Snapshot) {
         for broker in &mut snapshot.brokers {
+            broker.log_dirs.iter_mut().for_each(|dir| dir.cordoned |= self.drains_dir(broker.id, &dir.path));
             for rule in &self.capacity {
                 if rule.brokers.as_ref().is_none_or(|set| set.contains(broker)) {
                     let (known, given) = (broker.capacity, rule.capacity);
@@ -190,6 +210,15 @@ impl Rules {
         for topic in &mut snapshot.topics {
             topic.storage = first_match(&self.storage, &topic.name).copied().unwrap_or(topic.storage);
         }
+    }
+
+    pub fn drains_dir(&self, broker: BrokerId, path: &str) -> bool {
+        self.drain_log_dirs.iter().any(|dir| dir.broker == broker && *dir.path == *path)
+    }
+
+    /// Whether the topic may be moved for a goal.
+    pub fn balances(&self, topic: &str) -> bool {
+        [&self.pinned_topics, &self.excluded_topics, &self.ignored_topics].iter().all(|topics| !topics.matches(topic))
     }
 
     /// Whether the placement rules let this broker hold the topic.

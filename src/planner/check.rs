@@ -1,13 +1,15 @@
 //! Checks a plan against the snapshot and the rules before it may run. It uses none of the search.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::risks::risks;
 use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
         demand::{DISK, MEASURES, copy_size},
         disk::Volume,
         finder::sources,
+        log_dirs::drained_dir,
         topics::highest_min_isr,
         unmet::Feasible,
     },
@@ -32,6 +34,10 @@ pub enum Violation {
     Budget { copied: Bytes, budget: Bytes },
     #[error("the plan misstates its kind or the bytes that it copies")]
     Misstated,
+    #[error("the plan misstates its risks")]
+    Risks,
+    #[error("the plan's moves between the log dirs of broker {0} take a volume past its limit")]
+    Volume(BrokerId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,14 +75,28 @@ pub enum Flaw {
 }
 
 pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
+    check_moves(snapshot, rules, request, plan)?;
+    if plan.risks == risks(snapshot, &plan.moves) { Ok(()) } else { Err(Violation::Risks) }
+}
+
+/// All but what the plan says of its risks.
+pub fn check_moves(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let checker = Checker { snapshot, rules, request, before: &before };
     let mut moved = HashMap::with_capacity(plan.moves.len());
     let mut topics = HashMap::new();
+    // For each partition, the brokers on which it changes dirs.
+    let mut inside = HashMap::<_, BTreeSet<_>>::new();
     for (step, source) in plan.moves.iter().zip(sources(snapshot, &plan.moves)) {
         let flawed = |flaw| Violation::Move(step.id(), flaw);
         let (topic, partition) = source.ok_or_else(|| flawed(Flaw::Unknown))?;
-        if moved.insert((&*step.topic, step.partition), &step.to).is_some() {
+        let key = (&*step.topic, step.partition);
+        let is_first = moved.insert(key, &step.to).is_none();
+        let is_allowed = match &step.dirs {
+            Some(dirs) if is_first || inside.contains_key(&key) => inside.entry(key).or_default().insert(dirs.broker),
+            _ => is_first,
+        };
+        if !is_allowed {
             return Err(flawed(Flaw::Repeated));
         }
         let (feasible, highest_min_isr) = topics
@@ -91,12 +111,13 @@ pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &P
         return Err(Violation::Misstated);
     }
     let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
-    if let Some(budget) = budget.filter(|&budget| copied > budget) {
+    if let Some(budget) = budget.filter(|&budget| copied > budget && plan.moves.iter().all(|it| it.bytes < copied)) {
         return Err(Violation::Budget { copied, budget });
     }
     if budget.is_none() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance) {
         checker.drained(&moved)?;
     }
+    checker.volumes(&plan.moves)?;
     checker.limits(&before.after(snapshot, &plan.moves))
 }
 
@@ -173,7 +194,7 @@ impl Checker<'_> {
     fn min_isr(&self, case: &Case) -> Result<(), Flaw> {
         let Case { partition, step, .. } = *case;
         let weakens = step.copies() && step.from.len() < case.highest_min_isr;
-        let is_urgent = |id| self.rules.drain.contains(&id) || self.is_lost(partition, id) || self.has_a_full_disk(id);
+        let is_urgent = |id| self.is_drained(partition, id) || self.is_lost(partition, id) || self.has_a_full_disk(id);
         require(!weakens || step.from.len() != step.to.len() || case.leaving().all(is_urgent), Flaw::MinIsr)
     }
 
@@ -216,10 +237,14 @@ impl Checker<'_> {
         }
     }
 
+    fn is_drained(&self, partition: &Partition, id: BrokerId) -> bool {
+        self.rules.drain.contains(&id) || drained_dir(self.snapshot, self.rules, partition, id).is_some()
+    }
+
     fn must_leave(&self, case: &Case, id: BrokerId) -> bool {
         let is_barred = self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker));
         self.is_lost(case.partition, id)
-            || self.rules.drain.contains(&id)
+            || self.is_drained(case.partition, id)
             || (is_barred && case.feasible.enforces_placement())
     }
 
@@ -301,12 +326,35 @@ impl Checker<'_> {
         let log = case.partition.log_on(dirs.broker).ok_or(Flaw::Dirs)?;
         let from = broker.log_dirs.get(log.dir as usize).filter(|dir| dir.path == dirs.from).ok_or(Flaw::Dirs)?;
         let to = broker.log_dirs.iter().find(|dir| dir.path == dirs.to).ok_or(Flaw::Dirs)?;
-        let has_room = |volume: &Volume| volume.number == to.volume && volume.room() >= log.size_bytes.0 as f64;
         let all_online = broker.log_dirs.iter().all(|dir| !dir.failed);
-        let usable = all_online && !to.cordoned && Volume::all_of(broker, &self.rules.limits).iter().any(has_room);
-        require(usable && to.volume != from.volume && case.step.from == case.step.to, Flaw::Dirs)?;
-        require(matches!(self.request.kind, Kind::Repair | Kind::Fill | Kind::Balance), Flaw::Unneeded)?;
+        let usable = all_online && !to.cordoned && !self.rules.drains_dir(dirs.broker, &to.path);
+        let (drains, kind) = (self.rules.drains_dir(dirs.broker, &from.path), self.request.kind);
+        require(usable && (drains || to.volume != from.volume) && case.step.from == case.step.to, Flaw::Dirs)?;
+        let everything = matches!(kind, Kind::Fill | Kind::Balance);
+        let evens = self.rules.log_dirs.is_some()
+            && self.rules.balances(&case.topic.name)
+            && !self.rules.exclude.contains(&dirs.broker);
+        let has_a_cause = drains && (everything || kind == Kind::Drain)
+            || evens && everything
+            || (everything || kind == Kind::Repair) && self.has_a_full_disk(dirs.broker);
+        require(has_a_cause, Flaw::Unneeded)?;
         require(case.step.bytes == log.size_bytes, Flaw::Bytes)
+    }
+
+    /// What moves between dirs bring to a volume must fit there before anything has left it.
+    fn volumes(&self, moves: &[Move]) -> Result<(), Violation> {
+        let mut arriving = BTreeMap::<_, Bytes>::new();
+        for (step, dirs) in moves.iter().filter_map(|step| Some((step, step.dirs.as_ref()?))) {
+            let Some(broker) = self.snapshot.broker(dirs.broker) else { continue };
+            let Some(to) = broker.log_dirs.iter().find(|dir| dir.path == dirs.to) else { continue };
+            let bytes = arriving.entry((broker.id, to.volume)).or_default();
+            *bytes += step.bytes;
+            let is_short = |volume: &Volume| volume.number == to.volume && volume.room() + 1.0 < bytes.0 as f64;
+            if Volume::all_of(broker, &self.rules.limits).iter().any(is_short) {
+                return Err(Violation::Volume(broker.id));
+            }
+        }
+        Ok(())
     }
 
     fn drained(&self, moved: &HashMap<(&str, i32), &Vec<BrokerId>>) -> Result<(), Violation> {

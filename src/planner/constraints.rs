@@ -119,9 +119,8 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
                 let id = self.problem.id_of(self.part(index));
                 self.forced.blocked.entry((purpose, cause)).or_default().push(id);
                 if purpose == Purpose::Drain {
-                    let members =
-                        self.layout.replicas(self.problem, index).iter().map(|&replica| self.problem.member(replica));
-                    self.forced.undrained.extend(members.filter(|member| member.draining).map(|member| member.id));
+                    let left = self.replicas_that(index, Self::is_draining);
+                    self.forced.undrained.extend(left.iter().map(|&replica| self.problem.member(replica).id));
                 }
             }
         }
@@ -163,8 +162,9 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
             && source.log_on(member.id).is_none()
     }
 
-    fn is_draining(&self, _: usize, broker: Broker) -> bool {
-        self.problem.member(broker).draining
+    fn is_draining(&self, index: usize, broker: Broker) -> bool {
+        let (member, evicted) = (self.problem.member(broker), &self.problem.request.evicted);
+        member.draining || !evicted.is_empty() && evicted.contains(&(self.problem.id_of(self.part(index)), member.id))
     }
 
     fn is_barred(&self, index: usize, broker: Broker) -> bool {

@@ -4,6 +4,7 @@ use crate::{
     load::{
         brokers::BrokerLoads,
         demand::{CPU, Demand},
+        disk::disk_room,
     },
     model::{
         ids::BrokerId,
@@ -22,7 +23,7 @@ pub fn forecast(snapshot: &Snapshot, rules: &Rules, horizon: Horizon, moves: &[M
         let Ok(at) = topic.partitions.binary_search_by_key(&step.partition, |p| p.partition) else { continue };
         let demand = Demand::of(topic, &topic.partitions[at], horizon);
         let partition = &mut topic.partitions[at];
-        move_logs(&mut next.brokers, partition, &demand, step);
+        move_logs(&mut next.brokers, partition, &demand, step, rules);
         let in_sync = |id: &BrokerId| partition.isr().contains(id) || !step.from.contains(id);
         let isr: Vec<_> = step.to.iter().copied().filter(in_sync).collect();
         let able = |id: &BrokerId| isr.contains(id) && snapshot.is_up(*id);
@@ -40,7 +41,7 @@ pub fn forecast(snapshot: &Snapshot, rules: &Rules, horizon: Horizon, moves: &[M
     next
 }
 
-fn move_logs(brokers: &mut [Broker], partition: &mut Partition, demand: &Demand, step: &Move) {
+fn move_logs(brokers: &mut [Broker], partition: &mut Partition, demand: &Demand, step: &Move, rules: &Rules) {
     if partition.logs.is_empty() {
         return;
     }
@@ -59,7 +60,8 @@ fn move_logs(brokers: &mut [Broker], partition: &mut Partition, demand: &Demand,
     partition.logs.retain(|log| step.to.contains(&log.broker));
     for broker in brokers.iter_mut().filter(|broker| step.gained().any(|id| id == broker.id)) {
         let open = broker.log_dirs.iter().enumerate().filter(|(_, dir)| !dir.failed && !dir.cordoned);
-        let dir = open.max_by_key(|(_, dir)| dir.usable_bytes).map_or(0, |(at, _)| at as u16);
+        let room = disk_room(broker, &rules.limits, 0.0);
+        let dir = open.max_by_key(|(_, dir)| room.preference(dir, demand.fresh.size)).map_or(0, |(at, _)| at as u16);
         let (size_bytes, bytes_out_per_sec) = (Bytes(demand.fresh.size as u64), Rate(demand.fresh.served));
         change_room(broker, dir, |usable| usable - size_bytes);
         partition.logs.push(ReplicaLog { broker: broker.id, size_bytes, dir, future: false, bytes_out_per_sec });

@@ -8,14 +8,18 @@ mod constraints;
 mod cost;
 mod descent;
 mod destination;
+mod failover;
 mod forecast;
 mod layout;
 mod limits;
+mod log_dirs;
+pub mod new_logs;
 mod obstacle;
 mod order;
 mod penalty;
 mod pricing;
 mod problem;
+mod risks;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -46,7 +50,7 @@ use crate::{
         snapshot::Snapshot,
         units::Bytes,
     },
-    planner::check::check,
+    planner::check::check_moves,
 };
 
 /// Each attempt that finds something lowers a score, so that few are ever needed.
@@ -62,6 +66,23 @@ pub struct Impossible {
 }
 
 pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
+    let drains = matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance);
+    let mut plan = match drains && !rules.drain_log_dirs.is_empty() {
+        true => log_dirs::plan_with_drains(snapshot, rules, request)?,
+        false => plan_brokers(snapshot, rules, request)?,
+    };
+    log_dirs::even_out(&mut plan, snapshot, rules, request);
+    failover::add_to(&mut plan, snapshot, rules, request);
+    if plan.moves.iter().any(|step| step.dirs.is_some()) {
+        plan.cost =
+            Cost { lower_bound_bytes: plan.cost.lower_bound_bytes, ..cost::cost(snapshot, request, &plan.moves) };
+    }
+    plan.risks = risks::risks(snapshot, &plan.moves);
+    Ok(plan)
+}
+
+/// Which brokers hold and lead each partition.
+fn plan_brokers(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let Attempt { mut moves, reasons, .. } = plan_until_final(snapshot, rules, request, &before)?;
     let elections = elections(snapshot, rules, request, &before, &moves);
@@ -79,7 +100,7 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let warnings = warnings::warnings(snapshot, rules, request, &before, &moves);
 
     MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
-    Ok(Plan { kind: request.kind, moves, cost, goals, advice, warnings })
+    Ok(Plan { goals, advice, warnings, ..Plan::new(request.kind, moves, cost) })
 }
 
 /// Where something stays unmet, plans again on the cluster as it will be, and folds what that finds into the same plan.
@@ -102,7 +123,8 @@ fn plan_until_final(
         let more = next_attempt(snapshot, rules, request, before, &whole.moves, &held)?;
         // A replica that left a broker and came back would in truth stay as it is, however far behind.
         let returns = located(snapshot, &more.moves).filter(|(step, (_, partition))| {
-            step.gained().any(|id| partition.replicas.contains(&id) && !partition.isr().contains(&id))
+            let is_unfit = |id| !partition.isr().contains(&id) || request.evicted.contains(&(step.id(), id));
+            step.gained().any(|id| partition.replicas.contains(&id) && is_unfit(id))
         });
         let returns: Vec<_> = returns.map(|(step, _)| step.id()).collect();
         if !returns.is_empty() {
@@ -116,8 +138,8 @@ fn plan_until_final(
         }
         // Two legal steps are not always a legal single one.
         let cost = cost::cost(snapshot, request, &moves);
-        let merged = Plan { kind: request.kind, moves, cost, goals: vec![], advice: vec![], warnings: vec![] };
-        if check(snapshot, rules, request, &merged).is_err() {
+        let merged = Plan::new(request.kind, moves, cost);
+        if check_moves(snapshot, rules, request, &merged).is_err() {
             break;
         }
         whole = Attempt { moves: merged.moves, ..more };

@@ -24,6 +24,8 @@ const COPY_OVERHEAD: f64 = 0.2;
 const LEADER_CHANGE: f64 = 0.1;
 /// A copy between zones is dearer by just enough to break a tie.
 const ACROSS_ZONES: f64 = 1.001;
+/// Where that traffic has a price, it counts this many times.
+const ACROSS_PRICED_ZONES: f64 = 2.0;
 /// Sums of the same loads differ by this much with the order of their terms.
 pub const ROUNDING: f64 = 1e-11;
 
@@ -251,7 +253,11 @@ impl<'a> Problem<'a> {
 
     #[inline]
     pub fn zone_factor(&self, part: &Part, broker: Broker) -> f64 {
-        if self.member(broker).rack == part.source_rack { 1.0 } else { ACROSS_ZONES }
+        match self.request.price_per_gib_across_zones {
+            _ if self.member(broker).rack == part.source_rack => 1.0,
+            Some(price) if price > 0.0 && !part.demand.shared => ACROSS_PRICED_ZONES,
+            _ => ACROSS_ZONES,
+        }
     }
 
     #[inline]

@@ -2,14 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt::Display,
     time::Duration,
 };
 
 use super::Report;
 use crate::model::{
     ids::{BrokerId, counted},
-    plan::{BrokerOutcome, Cost, GoalOutcome, Move, Plan, Purpose},
+    plan::{BrokerOutcome, Cost, Failover, GoalOutcome, Move, Plan, Purpose, WorstLoss},
     progress::{PlanRecord, Progress, Stage},
+    rules::Goal,
     signals::{Signal, SignalState},
     units::span,
 };
@@ -65,6 +67,9 @@ pub fn headline(plan: &Plan) -> String {
         _ if plan.moves.is_empty() => "Nothing to move.".to_owned(),
         (0, 0) => format!("{moves}: copies nothing."),
         (0, replicas) => format!("{moves}: copies {} of no known size.", counted(replicas, "replica")),
+        _ if plan.moves.iter().all(|step| step.dirs.is_some() || !step.copies()) => {
+            format!("{moves}: copies {bytes_to_copy} between log dirs, and nothing over the network.")
+        }
         _ => format!("{moves}: copies {bytes_to_copy}; no plan can copy less than {lower_bound_bytes}."),
     };
     let unmet: Vec<_> = plan.goals.iter().filter(|goal| !goal.met).map(|goal| goal.goal.to_string()).collect();
@@ -144,6 +149,26 @@ pub fn goals(report: Report) -> Table {
         note: Some("The worst broker's distance from its fair share. A count's band is rounded outward.".to_owned()),
         ..table
     }
+}
+
+pub fn failover(plan: &Plan) -> Table {
+    fn cell<T: Display>(goal: Goal, kind: &str, loss: Option<&WorstLoss<T>>) -> Cell {
+        Cell::plain(loss.map_or("-".to_owned(), |WorstLoss { lost, survivor, load, percent_above_mean }| {
+            format!("+{percent_above_mean:.0}%: broker {survivor} at {}, without {kind} {lost}", goal.format(*load))
+        }))
+    }
+    let rows = plan.failover.iter().flat_map(|Failover { goal, before, after }| {
+        let [brokers, racks] = [
+            [before, after].map(|it| cell(*goal, "broker", it.broker.as_ref())),
+            [before, after].map(|it| cell(*goal, "rack", it.rack.as_ref())),
+        ];
+        let known = [("a broker", brokers), ("a rack", racks)].into_iter();
+        known.filter(|(_, cells)| cells.iter().any(|cell| cell.text != "-"))
+    });
+    let rows = rows.map(|(kind, [before, after])| [Cell::plain(kind), before, after]);
+    let note =
+        plan.failover.as_ref().map(|it| format!("The busiest survivor's {}, above the survivors' mean.", it.goal));
+    Table { note, ..Table::new("Failover", ["Worst loss of", "Before", "After"], rows) }
 }
 
 /// Allows for the rounding of sums.

@@ -36,6 +36,7 @@ fn body(report: Report) -> Markup {
             h1 { (content::title(report)) }
             p.headline { (content::headline(plan)) }
         }
+        @for risk in &plan.risks { p.remark.warning { strong { "Risk: " } (risk) } }
         @if let Some(record) = report.record {
             dl.standing { @for (name, value) in content::standing(record) { dt { (name) } dd { (value) } } }
         }
@@ -47,6 +48,7 @@ fn body(report: Report) -> Markup {
             div.charts { @for goal in charted { (chart::before_and_after(goal)) } }
         }
         (section(&content::goals(report)))
+        (section(&content::failover(plan)))
         @for warning in &plan.warnings { p.remark.warning { strong { "Warning: " } (warning) } }
         @for history in report.record.into_iter().flat_map(content::history) { (section(&history)) }
         @for long in [content::loads(plan, usize::MAX), content::moves(plan, MOST_MOVES)] {

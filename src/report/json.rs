@@ -1,13 +1,16 @@
 //! Views for programs.
 
-use std::io::{self, Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+};
 
 use serde::Serialize;
 
 use super::Report;
 use crate::model::{
     ids::{BrokerId, TopicName},
-    plan::{Move, Plan},
+    plan::{Move, NewDirs, Plan},
     progress::PlanRecord,
 };
 
@@ -28,7 +31,7 @@ pub fn plan(out: &mut dyn Write, report: Report) -> io::Result<()> {
 }
 
 /// The file of `kafka-reassign-partitions`, one partition to a line. It has no way to ask for an election.
-pub fn reassignment(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
+pub fn reassignment(out: &mut dyn Write, plan: &Plan, new_dirs: &NewDirs) -> io::Result<()> {
     #[derive(Serialize)]
     struct Entry<'a> {
         topic: &'a TopicName,
@@ -38,8 +41,17 @@ pub fn reassignment(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     }
     write!(out, r#"{{"version":1,"partitions":["#)?;
     let mut separator = "";
-    for Move { topic, partition, to, dirs, .. } in plan.moves.iter().filter(|m| m.from != m.to || m.dirs.is_some()) {
-        let dir_of = |broker: &BrokerId| dirs.as_ref().filter(|dirs| dirs.broker == *broker).map_or("any", |d| &d.to);
+    let inside = plan.moves.iter().filter_map(|step| step.dirs.as_ref().map(|it| ((step.id(), it.broker), &it.to)));
+    let dirs: BTreeMap<_, _> = inside.collect();
+    // The tool refuses a partition that is listed twice, and one may change dirs on several brokers.
+    let mut listed = BTreeSet::new();
+    for step in plan.moves.iter().filter(|step| step.from != step.to || step.dirs.is_some() && listed.insert(step.id()))
+    {
+        let Move { topic, partition, to, .. } = step;
+        let dir_of = |&broker: &BrokerId| {
+            let replica = (step.id(), broker);
+            dirs.get(&replica).copied().or(new_dirs.get(&replica)).map_or("any", |dir| &**dir)
+        };
         write!(out, "{separator}\n  ")?;
         let entry = Entry { topic, partition: *partition, replicas: to, log_dirs: to.iter().map(dir_of).collect() };
         serde_json::to_writer(&mut *out, &entry)?;

@@ -15,9 +15,11 @@ const MOST_REMARKS: usize = 15;
 pub fn plan(out: &mut dyn Write, report: Report) -> io::Result<()> {
     let plan = report.plan;
     writeln!(out, "### {}\n\n**{}**\n", escaped(&content::title(report)), content::headline(plan))?;
+    list(out, plan.risks.iter().map(|risk| format!("**Risk:** {}", escaped(risk))).collect())?;
     let figures = report.record.into_iter().flat_map(content::standing).chain(content::cost(plan));
     list(out, figures.map(|(name, value)| format!("{name}: {}", escaped(&value))).collect())?;
     table(out, &content::goals(report))?;
+    table(out, &content::failover(plan))?;
     for (label, remarks) in [("Advice", &plan.advice), ("Warning", &plan.warnings)] {
         list(out, remarks.iter().map(|remark| format!("**{label}:** {}", escaped(remark))).collect())?;
     }

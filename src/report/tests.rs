@@ -9,6 +9,7 @@ fn sample() -> (Plan, PlanRecord) {
     let step = |topic, from: &[i32], to: &[i32], bytes: u64, serves| json!({"topic": topic, "partition": 0, "from": from, "to": to, "bytes": bytes, "serves": serves});
     let mut between_dirs = step("logs", &[2, 1], &[2, 1], 1024, "limit");
     between_dirs["dirs"] = json!({"broker": 1, "from": "/a", "to": "/b"});
+    let loss = |lost, percent: f64| json!({"lost": lost, "survivor": 2, "load": 9, "percentAboveMean": percent});
     let plan = json!({
         "kind": "Balance",
         "moves": [
@@ -22,6 +23,9 @@ fn sample() -> (Plan, PlanRecord) {
         "goals": [{"goal": "disk", "met": false, "skewBeforePercent": 100.0, "skewAfterPercent": 20.0,
                    "brokers": [band(1, 20e9, 12e9), band(2, 10e9, 10e9), band(3, 0.0, 8e9)]}],
         "advice": ["<script>|__x__-0 is larger than a share: add partitions."],
+        "risks": ["orders-0 will be in 1 rack instead of 2, after leaving b."],
+        "failover": {"goal": "leaders", "before": {"broker": loss(json!(1), 50.0), "rack": loss(json!("a"), 70.0)},
+                     "after": {"broker": loss(json!(3), 12.5)}},
         "warnings": ["Traffic is \u{1b}[2Junknown."],
     });
     let record = json!({
@@ -72,9 +76,13 @@ fn markdown_of_a_large_plan_fits_in_a_comment() {
 #[test]
 fn the_reassignment_lists_only_what_changes() {
     let (mut plan, _) = sample();
-    insta::assert_snapshot!(rendered(|out| json::reassignment(out, &plan)));
+    let mut on_another_broker = plan.moves[3].clone();
+    on_another_broker.dirs.as_mut().unwrap().broker = plan.moves[3].to[0];
+    plan.moves.push(on_another_broker);
+    let new_dirs = [((plan.moves[0].id(), plan.moves[0].to[0]), "/c".into())].into();
+    insta::assert_snapshot!(rendered(|out| json::reassignment(out, &plan, &new_dirs)));
     plan.moves.clear();
-    assert_eq!(rendered(|out| json::reassignment(out, &plan)), "{\"version\":1,\"partitions\":[]}\n");
+    assert_eq!(rendered(|out| json::reassignment(out, &plan, &new_dirs)), "{\"version\":1,\"partitions\":[]}\n");
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub fn plan(out: &mut dyn Write, report: Report, most_moves: usize) -> io::Resul
     table(out, &content::moves(plan, most_moves))?;
     table(out, &content::loads(plan, usize::MAX))?;
     table(out, &content::goals(report))?;
+    table(out, &content::failover(plan))?;
     for history in report.record.into_iter().flat_map(content::history) {
         table(out, &history)?;
     }
@@ -32,6 +33,9 @@ pub fn plan(out: &mut dyn Write, report: Report, most_moves: usize) -> io::Resul
     }
     for advice in &plan.advice {
         writeln!(out, "{} {}", style("Advice:").cyan(), printable(advice))?;
+    }
+    for risk in &plan.risks {
+        writeln!(out, "{} {}", style("Risk:").red().bold(), printable(risk))?;
     }
     writeln!(out, "{}", style(content::headline(plan)).bold())
 }

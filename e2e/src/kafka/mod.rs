@@ -132,7 +132,8 @@ impl Kafka {
     /// Where a scenario can put files on a running broker's [small volume](KafkaSpec::small_volume).
     pub fn small_volume(&self, broker: BrokerId) -> Result<PathBuf> {
         let node = self.node(broker)?;
-        let (dir, _) = node.small_volume(self).with_context(|| format!("broker {broker} has no small volume"))?;
+        let (dir, _) =
+            node.small_volumes(self).next().with_context(|| format!("broker {broker} has no small volume"))?;
         let process = locked(&node.process).as_ref().context("it is not running")?.id();
         Ok(volume::from_outside(process, dir))
     }

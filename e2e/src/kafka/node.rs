@@ -93,7 +93,7 @@ impl Node {
         let class =
             if self.is_zookeeper(cluster) { "org.apache.zookeeper.server.ZooKeeperServerMain" } else { "kafka.Kafka" };
         java.arg(class).arg(self.config_file());
-        if let Some((dir, bytes)) = self.small_volume(cluster) {
+        for (dir, bytes) in self.small_volumes(cluster) {
             java = with_volume(&java, dir, bytes);
         }
         let process = Process::start(&cluster.pod(self.id), &mut java)?;
@@ -101,9 +101,10 @@ impl Node {
         Ok(())
     }
 
-    /// The log dir that has a volume of its own, and that volume's size.
-    pub(super) fn small_volume(&self, cluster: &Kafka) -> Option<(&Path, u64)> {
-        Some((self.log_dirs.last()?, *cluster.spec.small_volumes.get(&self.id)?))
+    /// The log dirs that have a volume of their own, last first, each with that volume's size.
+    pub(super) fn small_volumes(&self, cluster: &Kafka) -> impl Iterator<Item = (&Path, u64)> {
+        let sizes = cluster.spec.small_volumes.get(&self.id).cloned().unwrap_or_default();
+        self.log_dirs.iter().rev().map(PathBuf::as_path).zip(sizes)
     }
 
     fn is_zookeeper(&self, cluster: &Kafka) -> bool {

@@ -33,7 +33,7 @@ pub struct KafkaSpec {
     pub(super) brokers: BrokerId,
     pub(super) racks: BrokerId,
     pub(super) log_dirs: usize,
-    pub(super) small_volumes: BTreeMap<BrokerId, u64>,
+    pub(super) small_volumes: BTreeMap<BrokerId, Vec<u64>>,
     pub(super) exporter: Exporter,
     pub(super) jars: Vec<String>,
     pub(super) listeners: Vec<(String, String)>,
@@ -75,9 +75,10 @@ impl KafkaSpec {
         Self { log_dirs, ..self }
     }
 
-    /// Puts this broker's last log dir on a volume of this size. What is on it does not survive a restart.
+    /// Puts this broker's last log dir on a volume of this size, and with each further call the dir before that. What
+    /// is on it does not survive a restart.
     pub fn small_volume(mut self, broker: BrokerId, bytes: u64) -> Self {
-        self.small_volumes.insert(broker, bytes);
+        self.small_volumes.entry(broker).or_default().push(bytes);
         self
     }
 

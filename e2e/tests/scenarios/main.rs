@@ -21,6 +21,7 @@ mod page;
 mod priority;
 mod rebalance;
 mod repairs;
+mod risks;
 mod scale;
 mod scaling;
 mod security;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(upgrades::scenarios());
     scenarios.extend(min_isr::scenarios());
     scenarios.extend(repairs::scenarios());
+    scenarios.extend(risks::scenarios());
     scenarios.extend(priority::scenarios());
     scenarios.extend(throttles::scenarios());
     scenarios.extend(journal::scenarios());

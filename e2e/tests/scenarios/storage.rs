@@ -6,6 +6,7 @@ use std::path::Path;
 use evenkeel_e2e::admin::{Throttles, round_robin};
 use evenkeel_e2e::kafka::DEFAULT_VERSION;
 use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::process::run;
 use evenkeel_e2e::stage::{check_at_rest, policy};
 
 use crate::rebalance::APPLY;
@@ -13,6 +14,7 @@ use crate::rebalance::APPLY;
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(log_dirs_are_relieved_chosen_by_room_and_rebuilt).slow(),
+        scenario!(volumes_are_evened_and_log_dirs_drained).slow(),
         scenario!(a_tiered_move_costs_only_the_local_bytes),
     ]
 }
@@ -76,6 +78,49 @@ fn log_dirs_are_relieved_chosen_by_room_and_rebuilt(lab: &Lab) -> Result<()> {
 
     topic_on("payments", 4, &[0, 2])?;
     a_failed_dir_is_named_and_its_replicas_are_rebuilt(lab, &kafka)?;
+    traffic.verify().map(drop)
+}
+
+fn volumes_are_evened_and_log_dirs_drained(lab: &Lab) -> Result<()> {
+    let spec = KafkaSpec::new(2).quorum(Quorum::Combined).racks(0).exporter(Exporter::Off).log_dirs(2);
+    let kafka = lab.own_kafka(spec.small_volume(1, 64 * MIB).small_volume(1, 192 * MIB))?;
+    let (admin, traffic) = (kafka.admin(), Traffic::start(&kafka)?);
+    admin.create_topic("orders", &round_robin(16, 2, &[0, 1]), &[])?;
+    traffic.fill("orders", [MIB; 16])?;
+    traffic.set_rates("orders", [KIB / 4; 16]);
+    wait_for_logs_by_dir(&kafka, [8, 8])?;
+    let (layout, dirs) = (admin.layout()?, kafka.log_dirs(1)?);
+
+    let mut evening = rules_only(&kafka, json!({}));
+    evening["spec"]["goals"]["logDirs"] = json!({"ignoreBelow": "1Mi"});
+    lab.file("policy.json", evening.to_string())?;
+    lab.cli(&APPLY)?.success()?;
+    wait_for_logs_by_dir(&kafka, [12, 4])?;
+    // Kafka has yet to delete the old logs, so the small volume looks as full as before.
+    let again = lab.cli(&APPLY)?.success()?.stdout;
+    ensure!(again.contains("Nothing to move"), "{again}");
+
+    let draining = rules_only(&kafka, json!({"brokers": {"drainLogDirs": [{"broker": 1, "path": dirs[1]}]}}));
+    lab.file("policy.json", draining.to_string())?;
+    let moves = lab.cli(&["plan", "--policy", "policy.json", "--output", "reassignment"])?.success()?.stdout;
+    let file = lab.file("moves.json", moves)?;
+    let execute = ["--execute", "--reassignment-json-file", &file.to_string_lossy()];
+    kafka.tool("org.apache.kafka.tools.reassign.ReassignPartitionsCommand", &execute)?.success()?;
+    wait_for_logs_by_dir(&kafka, [16, 0])?;
+
+    let namespace = lab.namespace()?;
+    let _operator = Operator::start(&namespace)?;
+    namespace.apply(&rules_only(&kafka, json!({})))?;
+    let drain = |dir: &Path| {
+        let arguments = ["drain", "1", "--wait", "--timeout=3m", "--log-dir"];
+        run(evenkeel()?.args(arguments).arg(dir).env("KUBECONFIG", namespace.kubeconfig()?))
+    };
+    let mistyped = drain(Path::new("/no/such/dir"))?.exits_with(1)?.stderr;
+    ensure!(mistyped.contains("has no log dir /no/such/dir"), "{mistyped}");
+    drain(&dirs[0])?.success()?;
+    wait_for_logs_by_dir(&kafka, [0, 16])?;
+    check_at_rest(admin, &Throttles::new())?;
+    ensure!(admin.layout()? == layout, "a replica has changed brokers");
     traffic.verify().map(drop)
 }
 

@@ -20,6 +20,9 @@ use crate::{
 pub struct BrokersSpec {
     /// Brokers to empty and keep empty. A hook uses a `BrokerMaintenance` instead.
     pub drain: Vec<Id>,
+    /// Log dirs to empty and keep empty. Their replicas go to the broker's other dirs, and to other brokers only if
+    /// those cannot take them.
+    pub drain_log_dirs: Vec<LogDirSpec>,
     /// Brokers that lead no partition that another replica can lead.
     pub demote: Vec<Id>,
     /// Brokers that are left as they are: they get no new replica, and give up none for balance.
@@ -30,6 +33,16 @@ pub struct BrokersSpec {
     pub capacity: CapacitySpec,
     /// Never crossed by a plan, and restored first when a broker is already past one.
     pub limits: LimitsSpec,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogDirSpec {
+    /// The broker.
+    pub broker: Id,
+    /// The dir's absolute path, as `kafka-log-dirs` shows it.
+    #[schemars(length(min = 1, max = 4096))]
+    pub path: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -18,7 +18,7 @@ const TRIGGER_TOO_LOW: &str = "triggerPercent must not be below tolerancePercent
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = (["disk", "networkIn", "networkOut", "cpu"].map(|goal| serde_json::json!({
+#[schemars(extend("x-kubernetes-validations" = (["disk", "networkIn", "networkOut", "cpu", "logDirs"].map(|goal| serde_json::json!({
     "rule": format!("!has(self.{goal}) || !has(self.{goal}.tolerancePercent) || self.{goal}.tolerancePercent > 0"),
     "message": COUNTS_ONLY,
     "fieldPath": format!(".{goal}.tolerancePercent"),
@@ -38,6 +38,19 @@ pub struct GoalsSpec {
     pub cpu: Option<GoalSpec>,
     /// Each topic's own replicas and leaders. Off unless named.
     pub topic_spread: Option<GoalSpec>,
+    /// How full the volumes inside each broker are. Its moves cross no network. `ignoreBelow` is `1Gi` by default, of
+    /// replicas on a volume.
+    pub log_dirs: Option<GoalSpec>,
+    /// Orders followers so that no survivor of a broker's or a rack's failure takes too much. Copies nothing. Off unless
+    /// named.
+    pub failover: Option<FailoverSpec>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FailoverSpec {
+    /// `false` turns the goal off.
+    pub enabled: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -79,6 +92,15 @@ impl GoalsSpec {
             }
         }
         Ok(bands)
+    }
+
+    pub(super) fn log_dirs(&self) -> Checked<Option<Band>> {
+        let spec = self.log_dirs.unwrap_or_default();
+        Ok(Some(spec.band(Goal::LogDirs)?).filter(|_| spec.enabled != Some(false)))
+    }
+
+    pub(super) fn failover(&self) -> bool {
+        self.failover.is_some_and(|spec| spec.enabled != Some(false))
     }
 }
 

@@ -40,6 +40,7 @@ use super::{
 };
 use crate::model::{
     connection::KafkaConnection,
+    ids::BrokerDir,
     plan::Kind,
     prometheus::PrometheusConnection,
     rules::{PatternCompiler, Rules},
@@ -74,13 +75,14 @@ pub struct BalancePolicySpec {
     pub kafka: KafkaSpec,
     /// Where traffic and client metrics come from. Without it, only disk and counts are balanced.
     pub prometheus: Option<PrometheusSpec>,
-    /// `Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts. Default: `Manual`.
+    /// `Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts, unless a plan has risks.
+    /// Default: `Manual`.
     #[serde(default)]
     pub mode: PolicyMode,
-    /// In `Manual` mode, the kinds of work that need no approval. Default: none.
+    /// In `Manual` mode, the kinds of work that need no approval, unless a plan has risks. Default: none.
     #[serde(default)]
     pub auto_approve: Vec<Kind>,
-    /// In `Manual` mode, the name of the one plan that may start.
+    /// The name of a plan that may start: any plan in `Manual` mode, and one with risks in `Auto`.
     pub approved_plan: Option<String>,
     /// A plan that has not started within this time expires. Default: `72h`.
     #[serde(rename = "planTTL")]
@@ -94,7 +96,8 @@ pub struct BalancePolicySpec {
     pub trigger_for: Option<Span>,
     /// The time after a plan ends before balancing starts again. Default: `10m`.
     pub cool_down: Option<Span>,
-    /// What to even out. `disk`, `networkIn`, `networkOut`, `replicas` and `leaders` are on; naming another turns it on.
+    /// What to even out. `disk`, `networkIn`, `networkOut`, `replicas`, `leaders` and `logDirs` are on; naming another turns
+    /// it on.
     #[serde(default)]
     pub goals: GoalsSpec,
     /// Brokers to treat specially, and what brokers can carry.
@@ -189,6 +192,13 @@ impl BalancePolicy {
             replication_factor: topics.replication_factor(compiler)?,
             storage: topics.storage(compiler)?,
             max_bytes_per_plan: execution.max_bytes_per_plan.map(|size| size.bytes()),
+            log_dirs: goals.log_dirs()?,
+            failover: goals.failover(),
+            drain_log_dirs: brokers
+                .drain_log_dirs
+                .iter()
+                .map(|it| BrokerDir::new(it.broker.into(), &it.path))
+                .collect(),
         })
     }
 

@@ -7,14 +7,22 @@ mod state;
 
 use std::{path::PathBuf, time::Duration};
 
+use jiff::Timestamp;
+
 pub use self::state::latest_plan;
 use self::{
     drive::Driver,
     resume::CopyLimits,
     state::{OpenError, StateFile},
 };
-use super::{Failure, duration, plan::all_that_is_due, source::Source, terminal, wanted};
+use super::{
+    Failure, duration,
+    plan::{all_that_is_due, refuse_risks},
+    source::Source,
+    terminal, wanted,
+};
 use crate::{
+    control::facts::overlay_freeing,
     engine::{self, Observation, RunMode, ports::Store},
     model::{
         ids::counted,
@@ -33,6 +41,9 @@ pub struct Options {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
+    /// With --yes, also run a plan that leaves data less safe
+    #[arg(long)]
+    accept_risks: bool,
     /// Where progress is kept [default: one file for each cluster in ~/.local/state/evenkeel]
     #[arg(long, value_name = "FILE")]
     state: Option<PathBuf>,
@@ -53,8 +64,9 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     let mut live = options.source.live().await?;
     // Whoever runs the command has decided. The mode is for the operator.
     live.settings.mode = Mode::Manual;
-    let look = live.look().await?;
+    let mut look = live.look().await?;
     let store = open_state(options, &look.snapshot)?;
+    overlay_freeing(&store.freeing().map_err(Failure::because)?, &mut look.snapshot, Timestamp::now());
     let latest = store.latest();
     let unfinished = latest.clone().filter(is_unfinished);
     if live.settings.suspend && !options.stop {
@@ -137,7 +149,11 @@ async fn propose(options: &Options, driver: &Driver, look: &Observation, origin:
     if let Some(reason) = &look.snapshot.advise_only {
         return Err(Failure::Failed(format!("nothing may be moved on this cluster: {reason}")));
     }
-    agree(options, &format!("Run {}?", counted(plan.moves.len(), "move")))?;
+    if options.yes && !options.accept_risks {
+        refuse_risks(&plan.risks)?;
+    }
+    let risks = if plan.risks.is_empty() { "" } else { ", with the risks above" };
+    agree(options, &format!("Run {}{risks}?", counted(plan.moves.len(), "move")))?;
     // First, so that a crash leaves no plan without its limits.
     store.agree_to(CopyLimits::of(&settings.execution)).map_err(Failure::because)?;
     store.create_plan(&plan, origin).await.map_err(Failure::because)?;

@@ -23,7 +23,7 @@ use crate::{
     lock::locked,
     model::{
         ids::{BrokerId, ClusterId, PlanName},
-        journal::Journal,
+        journal::{Freeing, Journal},
         plan::Plan,
         progress::{Asked, Origin, Phase, PlanRecord, PlanStatus},
     },
@@ -163,6 +163,11 @@ impl StateFile {
         Ok(self.state().journal()?.into_iter().flat_map(|journal| journal.memory.known.into_keys()).collect())
     }
 
+    /// The logs that earlier runs moved away, and that Kafka may have yet to delete.
+    pub fn freeing(&self) -> Result<Vec<Freeing>, StoreError> {
+        Ok(self.state().journal()?.map(|journal| journal.memory.freeing).unwrap_or_default())
+    }
+
     pub fn agreed_limits(&self) -> Option<CopyLimits> {
         self.state().agreed_limits.clone()
     }
@@ -297,8 +302,7 @@ mod tests {
     use crate::model::plan::Kind;
 
     fn with_plan(path: &Path) -> (StateFile, PlanRecord) {
-        let (moves, goals, advice, warnings) = Default::default();
-        let plan = Plan { kind: Kind::Balance, cost: Default::default(), moves, goals, advice, warnings };
+        let plan = Plan::new(Kind::Balance, Vec::new(), Default::default());
         let store = StateFile::open(path, &"one".into()).unwrap();
         let record = block_on(store.create_plan(&plan, &Origin::default())).unwrap();
         (store, record)

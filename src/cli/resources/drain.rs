@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use clap::builder::NonEmptyStringValueParser;
 use kube::{
     ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -30,6 +31,9 @@ pub struct Options {
     /// Move only their leadership, and copy nothing
     #[arg(long)]
     demote: bool,
+    /// Empty only this log dir of each broker; may be given several times
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["demote", "urgent", "hold_for"], value_parser = NonEmptyStringValueParser::new())]
+    log_dir: Vec<String>,
     /// Ignore maintenance windows and byte budgets; also raises a request that stands
     #[arg(long, conflicts_with = "demote")]
     urgent: bool,
@@ -85,14 +89,27 @@ fn default_name(policy: &str, action: &str, brokers: &BTreeSet<i32>) -> String {
 async fn request(namespace: &Namespace, options: &Options, policy: &str) -> Result<String, Failure> {
     let action = if options.demote { "Demote" } else { "Drain" };
     let brokers: BTreeSet<_> = options.brokers.iter().copied().collect();
-    let name = options.name.clone().unwrap_or_else(|| default_name(policy, action, &brokers));
+    let dirs: BTreeSet<_> = options.log_dir.iter().collect();
+    let of_dirs = format!("{action}-dirs-{:.6x}", Sha256::digest(json!(dirs).to_string()));
+    let job = if dirs.is_empty() { action } else { &of_dirs };
+    let name = options.name.clone().unwrap_or_else(|| default_name(policy, job, &brokers));
     let mut spec = json!({"policy": policy, "action": action, "brokers": brokers, "urgent": options.urgent});
     if let Some(hold_for) = options.hold_for {
         spec["holdFor"] = json!(format!("{}s", hold_for.as_secs()));
     }
+    if !dirs.is_empty() {
+        spec["logDirs"] = json!(dirs);
+    }
     let spec = serde_json::from_value(spec).map_err(|error| Failure::Input(error.to_string()))?;
     let wanted = BrokerMaintenance::new(&name, spec);
-    let requests = kube::Api::namespaced(namespace.client.clone(), &namespace.name);
+    let requests = kube::Api::<BrokerMaintenance>::namespaced(namespace.client.clone(), &namespace.name);
+    // An older CRD would drop the field, and leave a request to drain the whole broker.
+    if !dirs.is_empty() && namespace.find::<BrokerMaintenance>(&name).await?.is_none() {
+        let trial = PostParams { dry_run: true, ..PostParams::default() };
+        if namespace.ask(requests.create(&trial, &wanted)).await?.log_dirs().is_empty() {
+            return Err(Failure::because("the installed CRDs do not know logDirs; apply those of this release"));
+        }
+    }
     let refusal = match namespace.ask(requests.create(&PostParams::default(), &wanted)).await {
         Ok(_) => return Ok(name),
         Err(refusal) => refusal,
@@ -112,7 +129,7 @@ async fn request(namespace: &Namespace, options: &Options, policy: &str) -> Resu
 
 /// Urgency is left out: it can be raised, and a hook that asks again must not lower it.
 fn stands_for(found: &BrokerMaintenance, wanted: &BrokerMaintenance) -> bool {
-    let asks = |it: &BrokerMaintenance| (it.spec.policy.clone(), it.spec.action, it.brokers());
+    let asks = |it: &BrokerMaintenance| (it.spec.policy.clone(), it.spec.action, it.brokers(), it.log_dirs());
     asks(found) == asks(wanted)
         && (wanted.spec.hold_for.is_none() || found.hold_for() == wanted.hold_for())
         && found.metadata.deletion_timestamp.is_none()

@@ -16,11 +16,11 @@ use crate::{
     },
     cli::{
         Failure, apply, block_on,
-        plan::{Format, show},
+        plan::{Format, refuse_risks, show},
         terminal,
     },
     model::{
-        plan::Plan,
+        plan::{NewDirs, Plan},
         progress::{Phase, PlanRecord},
     },
     operator,
@@ -36,11 +36,24 @@ pub struct Named {
     kube: Kube,
 }
 
-pub async fn approve(options: &Named) -> Result<(), Failure> {
-    let (namespace, name) = (options.kube.connect(None).await?, &options.plan);
-    let status = namespace.get::<RebalancePlan>(name).await?.record().status;
+#[derive(clap::Args)]
+pub struct ApproveOptions {
+    /// Also approve a plan that leaves data less safe
+    #[arg(long)]
+    accept_risks: bool,
+    #[command(flatten)]
+    named: Named,
+}
+
+pub async fn approve(options: &ApproveOptions) -> Result<(), Failure> {
+    let (namespace, name) = (options.named.kube.connect(None).await?, &options.named.plan);
+    let plan = namespace.get::<RebalancePlan>(name).await?;
+    let status = plan.record().status;
     if status.phase.has_ended() {
         return Err(Failure::Failed(format!("{name} cannot start, as it is {:?}: {}", status.phase, status.message)));
+    }
+    if !options.accept_risks {
+        refuse_risks(&plan.spec.risks)?;
     }
     annotate(&namespace, name, APPROVED_ANNOTATION).await?;
     terminal::print(|out| writeln!(out, "{name} is approved. Follow it with `evenkeel status --watch`."))
@@ -90,7 +103,7 @@ pub fn report(options: &ReportOptions) -> Result<(), Failure> {
         Some(path) => apply::latest_plan(path)?,
         None => block_on(fetch(options))?,
     };
-    show(Report { plan: &plan, record: Some(&record) }, options.output)
+    show(Report { plan: &plan, record: Some(&record) }, &NewDirs::new(), options.output)
 }
 
 async fn fetch(options: &ReportOptions) -> Result<(Plan, PlanRecord), Failure> {

@@ -80,7 +80,7 @@ impl PassView<'_> {
     }
 
     /// Why a broker that shows no replica may have one all the same.
-    fn doubt(&self, id: BrokerId) -> Option<String> {
+    pub(super) fn doubt(&self, id: BrokerId) -> Option<String> {
         const CURE: &str = "grant Describe on every topic";
         let Some(broker) = self.snapshot.broker(id).filter(|broker| !broker.down) else {
             let is_partial_view = self.snapshot.live_brokers().any(|other| other.hidden_replicas > 0);
@@ -88,23 +88,30 @@ impl PassView<'_> {
                 .then(|| format!("broker {id} is down, and may hold topics that we may not describe; {CURE}"));
         };
         match broker.hidden_replicas {
-            0 if broker.log_dirs.is_empty() => Some(format!("the log dirs of broker {id} could not be read")),
-            0 => None,
+            0 => self.unread_dirs(id),
             hidden => Some(format!("broker {id} holds {hidden} replicas of topics that we may not describe; {CURE}")),
         }
+    }
+
+    pub(super) fn unread_dirs(&self, id: BrokerId) -> Option<String> {
+        let is_read = self.snapshot.broker(id).is_some_and(|broker| !broker.down && !broker.log_dirs.is_empty());
+        (!is_read).then(|| format!("the log dirs of broker {id} could not be read"))
+    }
+
+    /// A broker's own rate can only be restored while it runs.
+    pub(super) fn is_throttled(&self, brokers: &Brokers) -> bool {
+        brokers.iter().any(|&id| self.status.throttles.contains_key(&id) && self.snapshot.is_up(id))
     }
 
     /// How a drain of brokers that Kafka knows stands. It is over only if this very pass was keeping them empty.
     pub(super) fn unfinished_drain(&self, brokers: &Brokers) -> Option<Report> {
         let is_asked = brokers.is_subset(&self.settings.rules.drain);
         let blocked = brokers.iter().find_map(|broker| self.status.blocked_drains.get(broker));
-        // A broker's own rate can only be restored while it runs.
-        let is_throttled = brokers.iter().any(|&id| self.status.throttles.contains_key(&id) && self.snapshot.is_up(id));
         match (self.replicas_on(brokers), blocked) {
             _ if !is_asked => {
                 Some(Report::new(Standing::Working, "Draining", format!("starting to drain {}", named(brokers))))
             }
-            (0, _) if is_throttled => {
+            (0, _) if self.is_throttled(brokers) => {
                 Some(self.under_way("Draining", format!("a throttle is left on {}", named(brokers))))
             }
             (0, _) => brokers

@@ -1,6 +1,6 @@
 //! `BrokerMaintenance`: its status, and the hold that outlives a completed drain.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 use kube::api::{DynamicObject, ObjectMeta};
@@ -14,7 +14,7 @@ use crate::{
         policy::status::Hold,
     },
     control::scaling::{Fits, PassView, Report, Standing, maintenance::Request},
-    model::{settings::Settings, units::after},
+    model::{ids::BrokerDir, settings::Settings, units::after},
     operator::{
         calls::{KubeError, write_status},
         conditions::{Conditions, is_transition},
@@ -49,11 +49,18 @@ impl Maintenance {
         let Some(resource) = self.resource.as_ref().ok().filter(|_| self.status.accepted) else { return };
         match resource.spec.action {
             Action::Demote => settings.rules.demote.extend(resource.brokers()),
+            Action::Drain if resource.spec.log_dirs.is_some() => {
+                settings.rules.drain_log_dirs.extend(resource.log_dirs())
+            }
             Action::Drain => {
                 settings.rules.drain.extend(resource.brokers());
                 settings.urgent_drain.extend(resource.brokers().into_iter().filter(|_| resource.spec.urgent));
             }
         }
+    }
+
+    pub fn log_dirs(&self) -> BTreeSet<BrokerDir> {
+        self.resource.as_ref().map(BrokerMaintenance::log_dirs).unwrap_or_default()
     }
 
     pub fn judge(self, view: &PassView, fits: impl Fits) -> Verdict {
@@ -67,6 +74,7 @@ impl Maintenance {
         let mut request = Request {
             brokers: resource.brokers(),
             is_drain: resource.spec.action == Action::Drain,
+            log_dirs: resource.log_dirs(),
             accepted: self.status.accepted,
             unknown: self.status.unknown_brokers.iter().copied().collect(),
         };
@@ -95,7 +103,7 @@ impl Maintenance {
 impl Verdict {
     pub fn record_hold(&self, holds: &mut Vec<Hold>) {
         let Ok(resource) = &self.of.resource else { return };
-        if self.report.standing != Standing::Ready || resource.spec.action != Action::Drain {
+        if self.report.standing != Standing::Ready || !drains_brokers(resource) {
             return;
         }
         let hold = Hold {
@@ -128,12 +136,15 @@ impl Verdict {
     }
 }
 
+fn drains_brokers(resource: &BrokerMaintenance) -> bool {
+    resource.spec.action == Action::Drain && resource.spec.log_dirs.is_none()
+}
+
 /// Starts the clock of each hold whose request has gone, and drops those that have run out.
 pub fn lasting_holds(holds: &[Hold], requests: &[Maintenance], now: Timestamp) -> Vec<Hold> {
     let has_request = |hold: &Hold| {
-        let is_same = |resource: &BrokerMaintenance| {
-            resource.spec.action == Action::Drain && resource.brokers().iter().eq(&hold.brokers)
-        };
+        let is_same =
+            |resource: &BrokerMaintenance| drains_brokers(resource) && resource.brokers().iter().eq(&hold.brokers);
         requests.iter().any(|request| request.name() == hold.request && request.resource.as_ref().is_ok_and(is_same))
     };
     let timed = holds.iter().map(|hold| {

@@ -8,7 +8,7 @@ pub mod nodes;
 mod scaler;
 mod workload;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{
@@ -30,6 +30,7 @@ use crate::{
     },
     control::scaling::{Brokers, PassView, Report, Standing},
     model::{
+        ids::BrokerDir,
         plan::{Kind, PlanRequest},
         rules::Rules,
         settings::Settings,
@@ -139,8 +140,13 @@ impl Requests {
     pub fn judge(&mut self, view: &PassView) -> Verdicts {
         let mut rules = view.settings.rules.clone();
         rules.drain.retain(|broker| !view.status.blocked_drains.contains_key(broker));
-        let mut fits = |brokers: &Brokers| try_drain(view, &mut rules, brokers);
-        let maintenances: Vec<_> = self.maintenances.drain(..).map(|request| request.judge(view, &mut fits)).collect();
+        rules.drain_log_dirs.retain(|dir| !view.status.blocked_drains.contains_key(&dir.broker));
+        let judge = |request: Maintenance| {
+            let dirs = request.log_dirs();
+            request.judge(view, |brokers: &Brokers| try_drain(view, &mut rules, brokers, &dirs))
+        };
+        let maintenances: Vec<_> = self.maintenances.drain(..).map(judge).collect();
+        let mut fits = |brokers: &Brokers| try_drain(view, &mut rules, brokers, &BTreeSet::new());
         maintenances.iter().for_each(|verdict| verdict.record_hold(&mut self.holds));
         Verdicts {
             maintenances,
@@ -159,9 +165,12 @@ impl Requests {
     }
 }
 
-/// Plans the drain beside all the others, and keeps it among them if it fits.
-fn try_drain(view: &PassView, rules: &mut Rules, brokers: &Brokers) -> Result<(), String> {
-    let with_these = Rules { drain: &rules.drain | brokers, ..rules.clone() };
+/// Plans the drain beside all the others, and keeps it among them if it fits. It is of `dirs` if there are any.
+fn try_drain(view: &PassView, rules: &mut Rules, brokers: &Brokers, dirs: &BTreeSet<BrokerDir>) -> Result<(), String> {
+    let with_these = match dirs.is_empty() {
+        true => Rules { drain: &rules.drain | brokers, ..rules.clone() },
+        false => Rules { drain_log_dirs: &rules.drain_log_dirs | dirs, ..rules.clone() },
+    };
     let request = PlanRequest::new(Kind::Drain, &view.settings.execution);
     tokio::task::block_in_place(|| planner::plan(view.snapshot, &with_these, &request))
         .map_err(|why| why.to_string())?;

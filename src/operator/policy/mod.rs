@@ -149,7 +149,8 @@ impl Worker {
         is_caretaker: bool,
     ) -> Option<Result<Taken, Problem>> {
         let (engine, mut settings) = self.setup.engine()?;
-        let spec_asks = !settings.rules.drain.is_empty() || !settings.rules.demote.is_empty();
+        let rules = &settings.rules;
+        let spec_asks = !(rules.drain.is_empty() && rules.drain_log_dirs.is_empty() && rules.demote.is_empty());
         let is_deleted = policy.deletion_timestamp.is_some();
         settings.suspend |= is_caretaker || is_deleted;
         if settings.mode != Mode::Observe {

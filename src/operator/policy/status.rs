@@ -97,12 +97,7 @@ fn with_balance<'a>(
     settings: &Settings,
 ) -> Conditions<'a> {
     let triggered = assessment.goals.iter().filter(|load| load.triggered);
-    let mut faults: Vec<_> = triggered
-        .map(|load| {
-            let worst = load.worst.map_or_else(|| "a broker".into(), |broker| format!("broker {broker}"));
-            format!("{}: {worst} is {:.0}% from its fair share", load.goal, load.skew_percent)
-        })
-        .collect();
+    let mut faults: Vec<_> = triggered.map(|load| format!("{}: {}", load.goal, load.describe_skew())).collect();
     faults.extend(
         assessment.over_limit.iter().map(|(broker, goal)| format!("{goal}: broker {broker} is past its limit")),
     );

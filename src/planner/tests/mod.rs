@@ -1,9 +1,12 @@
 //! The planner, judged by the checker, by the assessment of the cluster afterwards, and by brute force.
 
 mod brute_force;
+mod failover;
 mod in_flight;
+mod log_dirs;
 mod properties;
 mod restrictions;
+mod risks;
 mod rules;
 mod situations;
 mod storage;

@@ -51,11 +51,12 @@ impl Case<'_> {
         };
         // A move that has stalled and cannot be cancelled gives up its slot.
         let is_active = |ours: &&Ours| world.now() < ours.closest.1 + execution.stall_deadline;
-        let approved = settings.mode == Mode::Auto
+        let is_unattended = settings.mode == Mode::Auto
+            || settings.auto_approve.contains(&stored.record.kind)
+            || (settings.auto_approve.contains(&Kind::Drain) && only_drains());
+        let approved = is_unattended && stored.plan.risks.is_empty()
             || stored.record.asked.approve
             || stored.record.status.approved_at.is_some()
-            || settings.auto_approve.contains(&stored.record.kind)
-            || (settings.auto_approve.contains(&Kind::Drain) && only_drains())
             || settings.approved_plan.as_ref() == Some(&stored.record.name);
         let moments = [self.looked_at(), world.now()].map(|moment| after(world.epoch, moment));
         let closed = !execution.windows.is_empty() && !moments.iter().any(|&at| is_in_a_window(execution, at));

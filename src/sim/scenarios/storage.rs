@@ -4,17 +4,17 @@ use super::*;
 use crate::model::snapshot::Storage;
 
 /// Brokers 0 to 2 have room for anything, and broker 3 has these dirs.
-fn with_dirs(dirs: &[u64]) -> Kafka {
+pub(super) fn with_dirs(dirs: &[u64]) -> Kafka {
     let mut kafka = cluster(3);
     kafka.add_broker_with_dirs(BrokerId(3), None, dirs);
     kafka
 }
 
-fn mib_in(sim: &Sim, dir: usize) -> u64 {
+pub(super) fn mib_in(sim: &Sim, dir: usize) -> u64 {
     sim.world().kafka.logs_in(BrokerId(3), dir).map(|(log, leaders)| log.size(leaders)).sum::<f64>() as u64 / MIB
 }
 
-fn place(kafka: &mut Kafka, topic: NewTopic, dir: usize) {
+pub(super) fn place(kafka: &mut Kafka, topic: NewTopic, dir: usize) {
     for number in 0..topic.partitions.len() as i32 {
         let (partition, dir) =
             (PartitionId::new(&topic.name, number), kafka.nodes[&BrokerId(3)].dirs[dir].path.clone());

@@ -100,8 +100,10 @@ fn go_without_approvals(sim: &mut Sim) {
 }
 
 fn left_that_needs_no_approval(world: &World, status: &Status) -> Option<String> {
-    let approves = |kind| world.policies[0].settings.auto_approve.contains(&kind);
     let acting = world.api.lease.map_or(0, |lease| world.processes[lease.holder.process].policy);
+    let waiting = world.api.plans_of(acting).filter(|stored| stored.record.status.phase == Phase::Waiting);
+    let risky: Vec<_> = waiting.filter(|it| !it.plan.risks.is_empty()).map(|it| it.record.kind).collect();
+    let approves = |kind| world.policies[0].settings.auto_approve.contains(&kind) && !risky.contains(&kind);
     let mut records = world.api.plans_of(acting).map(|stored| &stored.record);
     let approved = records.find(|it| it.status.phase == Phase::Waiting && (it.asked.approve || approves(it.kind)));
     let asks_for_a_person = status.activity.reason.needs_person();

@@ -51,10 +51,10 @@ spec:
             description: The standing wish for one Kafka cluster. Only `kafka` is required. The operator never changes it.
             properties:
               approvedPlan:
-                description: In `Manual` mode, the name of the one plan that may start.
+                description: 'The name of a plan that may start: any plan in `Manual` mode, and one with risks in `Auto`.'
                 type: string
               autoApprove:
-                description: 'In `Manual` mode, the kinds of work that need no approval. Default: none.'
+                description: 'In `Manual` mode, the kinds of work that need no approval, unless a plan has risks. Default: none.'
                 items:
                   description: Kinds of work, most urgent first.
                   enum:
@@ -197,6 +197,25 @@ spec:
                       format: int32
                       minimum: 0.0
                       type: integer
+                    type: array
+                  drainLogDirs:
+                    description: Log dirs to empty and keep empty. Their replicas go to the broker's other dirs, and to other brokers only if those cannot take them.
+                    items:
+                      properties:
+                        broker:
+                          description: The broker.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        path:
+                          description: The dir's absolute path, as `kafka-log-dirs` shows it.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                      required:
+                      - broker
+                      - path
+                      type: object
                     type: array
                   exclude:
                     description: 'Brokers that are left as they are: they get no new replica, and give up none for balance.'
@@ -515,7 +534,7 @@ spec:
                     type: string
                 type: object
               goals:
-                description: What to even out. `disk`, `networkIn`, `networkOut`, `replicas` and `leaders` are on; naming another turns it on.
+                description: What to even out. `disk`, `networkIn`, `networkOut`, `replicas`, `leaders` and `logDirs` are on; naming another turns it on.
                 properties:
                   cpu:
                     description: Cores in use. Needs Prometheus. Off unless named. `ignoreBelow` is `100m` by default.
@@ -571,8 +590,42 @@ spec:
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
                       rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                  failover:
+                    description: Orders followers so that no survivor of a broker's or a rack's failure takes too much. Copies nothing. Off unless named.
+                    properties:
+                      enabled:
+                        description: '`false` turns the goal off.'
+                        type: boolean
+                    type: object
                   leaders:
                     description: The number of partitions led.
+                    properties:
+                      enabled:
+                        description: '`false` turns the goal off.'
+                        type: boolean
+                      ignoreBelow:
+                        description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
+                        minimum: 0.0
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      tolerancePercent:
+                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        format: int32
+                        maximum: 100.0
+                        minimum: 0.0
+                        type: integer
+                      triggerPercent:
+                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: triggerPercent must not be below tolerancePercent, which is 10 by default
+                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                  logDirs:
+                    description: How full the volumes inside each broker are. Its moves cross no network. `ignoreBelow` is `1Gi` by default, of replicas on a volume.
                     properties:
                       enabled:
                         description: '`false` turns the goal off.'
@@ -720,6 +773,9 @@ spec:
                 - fieldPath: .cpu.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
                   rule: '!has(self.cpu) || !has(self.cpu.tolerancePercent) || self.cpu.tolerancePercent > 0'
+                - fieldPath: .logDirs.tolerancePercent
+                  message: only counts accept a tolerancePercent of 0
+                  rule: '!has(self.logDirs) || !has(self.logDirs.tolerancePercent) || self.logDirs.tolerancePercent > 0'
               interval:
                 description: 'The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.'
                 maxLength: 32
@@ -962,7 +1018,7 @@ spec:
                 type: object
               mode:
                 default: Manual
-                description: '`Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts. Default: `Manual`.'
+                description: '`Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts, unless a plan has risks. Default: `Manual`.'
                 enum:
                 - Observe
                 - Manual
@@ -1412,6 +1468,8 @@ spec:
                       - leaders
                       - cpu
                       - topicSpread
+                      - logDirs
+                      - failover
                       type: string
                     inBand:
                       description: Whether every broker is within the tolerance.

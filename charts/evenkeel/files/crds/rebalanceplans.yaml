@@ -104,6 +104,121 @@ spec:
               evidence:
                 description: What the figures came from, and how good they were.
                 type: string
+              failover:
+                description: The broker and the rack whose loss is worst, with the busiest survivor, before and after.
+                properties:
+                  after:
+                    description: Each is absent where no such loss has a survivor.
+                    properties:
+                      broker:
+                        properties:
+                          load:
+                            format: double
+                            type: number
+                          lost:
+                            format: int32
+                            type: integer
+                          percentAboveMean:
+                            description: Of the survivors.
+                            format: double
+                            type: number
+                          survivor:
+                            description: The busiest one, for its capacity.
+                            format: int32
+                            type: integer
+                        required:
+                        - load
+                        - lost
+                        - percentAboveMean
+                        - survivor
+                        type: object
+                      rack:
+                        properties:
+                          load:
+                            format: double
+                            type: number
+                          lost:
+                            type: string
+                          percentAboveMean:
+                            description: Of the survivors.
+                            format: double
+                            type: number
+                          survivor:
+                            description: The busiest one, for its capacity.
+                            format: int32
+                            type: integer
+                        required:
+                        - load
+                        - lost
+                        - percentAboveMean
+                        - survivor
+                        type: object
+                    type: object
+                  before:
+                    description: Each is absent where no such loss has a survivor.
+                    properties:
+                      broker:
+                        properties:
+                          load:
+                            format: double
+                            type: number
+                          lost:
+                            format: int32
+                            type: integer
+                          percentAboveMean:
+                            description: Of the survivors.
+                            format: double
+                            type: number
+                          survivor:
+                            description: The busiest one, for its capacity.
+                            format: int32
+                            type: integer
+                        required:
+                        - load
+                        - lost
+                        - percentAboveMean
+                        - survivor
+                        type: object
+                      rack:
+                        properties:
+                          load:
+                            format: double
+                            type: number
+                          lost:
+                            type: string
+                          percentAboveMean:
+                            description: Of the survivors.
+                            format: double
+                            type: number
+                          survivor:
+                            description: The busiest one, for its capacity.
+                            format: int32
+                            type: integer
+                        required:
+                        - load
+                        - lost
+                        - percentAboveMean
+                        - survivor
+                        type: object
+                    type: object
+                  goal:
+                    description: 'The load that is compared: `networkOut`, or `leaders` where there is no traffic to go by.'
+                    enum:
+                    - disk
+                    - networkIn
+                    - networkOut
+                    - replicas
+                    - leaders
+                    - cpu
+                    - topicSpread
+                    - logDirs
+                    - failover
+                    type: string
+                required:
+                - after
+                - before
+                - goal
+                type: object
               goals:
                 description: Each broker's load before and after, for each goal.
                 items:
@@ -145,6 +260,8 @@ spec:
                       - leaders
                       - cpu
                       - topicSpread
+                      - logDirs
+                      - failover
                       type: string
                     met:
                       description: Whether every broker ends in its band.
@@ -174,6 +291,22 @@ spec:
                 - Leadership
                 - Balance
                 type: string
+              logDirs:
+                description: The log dirs that it drains.
+                items:
+                  description: One log dir of one broker.
+                  properties:
+                    broker:
+                      format: int32
+                      type: integer
+                    path:
+                      description: The path of a log dir on a broker.
+                      type: string
+                  required:
+                  - broker
+                  - path
+                  type: object
+                type: array
               moveCount:
                 description: How many moves it has, those in `overflow` included.
                 format: int64
@@ -259,6 +392,11 @@ spec:
               policy:
                 description: The `BalancePolicy` that it was made for.
                 type: string
+              risks:
+                description: Each way in which data is less safe afterwards. A plan that has any starts only when it is approved by name.
+                items:
+                  type: string
+                type: array
               rulesDigest:
                 description: A digest of the goals and hard rules. A waiting plan is replaced when it no longer matches.
                 type: string
@@ -432,6 +570,8 @@ spec:
                       - leaders
                       - cpu
                       - topicSpread
+                      - logDirs
+                      - failover
                       type: string
                     measuredPercent:
                       description: Absent when the load was unknown at the close.

@@ -1,0 +1,52 @@
+//! Orders followers for the goal `failover`, and reports the worst losses before and after a plan.
+
+use std::collections::HashMap;
+
+use super::{attempt::new_move, outcome};
+use crate::{
+    load::{
+        brokers::BrokerLoads,
+        failover::{Succession, measure},
+    },
+    model::{
+        ids::PartitionId,
+        plan::{Failover, Move, Plan, PlanRequest, Purpose},
+        rules::{Goal, Rules},
+        snapshot::Snapshot,
+    },
+};
+
+/// It comes after all else, so that it changes no copy and no leader.
+pub fn add_to(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) {
+    let cluster = BrokerLoads::new(snapshot, rules, request.horizon);
+    let after = |moves: &[Move]| Succession::new(snapshot, rules, &cluster, request.horizon, moves);
+    if rules.failover {
+        if request.kind.is_routine() {
+            let succession = after(&plan.moves);
+            reorder(&mut plan.moves, succession, snapshot, request);
+        }
+        plan.goals.push(outcome(&after(&[]).order_load(), &after(&plan.moves).order_load()));
+    }
+    let before = after(&[]).worst_losses();
+    let after = if plan.moves.is_empty() { before.clone() } else { after(&plan.moves).worst_losses() };
+    plan.failover = Some(Failover { goal: measure(rules, &cluster), before, after });
+}
+
+fn reorder(moves: &mut Vec<Move>, succession: Succession, snapshot: &Snapshot, request: &PlanRequest) {
+    let partitions: Vec<_> = snapshot.partitions().collect();
+    let id = |part: usize| PartitionId::new(&partitions[part].0.name, partitions[part].1.partition);
+    let places: HashMap<_, _> = moves.iter().enumerate().map(|(place, step)| (step.id(), place)).collect();
+    let is_taken = |part| {
+        let id = id(part);
+        request.left_alone.contains(&id) || places.get(&id).is_some_and(|&place| moves[place].from == moves[place].to)
+    };
+    for (part, to) in succession.reorder(is_taken) {
+        let (topic, partition) = partitions[part];
+        match places.get(&id(part)) {
+            Some(&place) => moves[place].to = to,
+            None if to == partition.replicas => {}
+            None => moves
+                .push(Move { to, ..new_move(topic, partition, &partition.replicas, Purpose::Goal(Goal::Failover)) }),
+        }
+    }
+}
