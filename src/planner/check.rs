@@ -111,7 +111,9 @@ pub fn check_moves(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, pl
         return Err(Violation::Misstated);
     }
     let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
-    if let Some(budget) = budget.filter(|&budget| copied > budget && plan.moves.iter().all(|it| it.bytes < copied)) {
+    // A log that is larger than the budget has a plan to itself.
+    let is_one_log = plan.moves.iter().any(|step| step.dirs.is_some() && step.bytes == copied);
+    if let Some(budget) = budget.filter(|&budget| copied > budget && !is_one_log) {
         return Err(Violation::Budget { copied, budget });
     }
     if budget.is_none() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance) {

@@ -25,7 +25,12 @@ pub fn add_to(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &Pla
             let succession = after(&plan.moves);
             reorder(&mut plan.moves, succession, snapshot, request);
         }
-        plan.goals.push(outcome(&after(&[]).order_load(), &after(&plan.moves).order_load()));
+        let outcome = outcome(&after(&[]).order_load(), &after(&plan.moves).order_load());
+        if request.kind.is_routine() && !outcome.met {
+            let why = "the partitions that would help have other work. The next plan goes on from here";
+            plan.advice.push(format!("Cannot improve failover further: {why}."));
+        }
+        plan.goals.push(outcome);
     }
     let before = after(&[]).worst_losses();
     let after = if plan.moves.is_empty() { before.clone() } else { after(&plan.moves).worst_losses() };

@@ -172,7 +172,10 @@ pub fn even_out(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &P
     let (unfinished, stuck): (Vec<&BrokerLoad>, Vec<_>) = uneven.partition(|it| it.load > it.high);
     for (brokers, why) in [
         (stuck, "no log that may move both fits another volume and is small enough to help"),
-        (unfinished, "the byte budget, the throttle or the state of the partitions allows no more in this plan"),
+        (
+            unfinished,
+            "the byte budget, the throttle or other work on the partitions allows no more. The next plan goes on from here",
+        ),
     ] {
         if !brokers.is_empty() {
             let brokers = named(brokers.iter().map(|it| &it.broker));

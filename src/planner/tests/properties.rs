@@ -14,8 +14,8 @@ use crate::{
         finder::{Source, located},
     },
     model::{
-        ids::PartitionId,
-        plan::Move,
+        ids::{BrokerDir, PartitionId},
+        plan::{Move, Purpose},
         rules::{BrokerSet, ForTopics, Placement},
         snapshot::{LogDir, Moving, NO_LEADER, ReplicaLog, Storage},
     },
@@ -111,6 +111,16 @@ fn any_rules(random: &mut ChaCha8Rng, brokers: usize) -> Rules {
     rules
 }
 
+/// Now and then with a drained log dir, or with followers ordered.
+fn with_more_goals(mut rules: Rules, snapshot: &mut Snapshot, random: &mut ChaCha8Rng) -> Rules {
+    let with_dirs = some(random, snapshot.brokers.len(), 0.1).into_iter();
+    let with_dirs = with_dirs.filter(|&id| snapshot.broker(id).is_some_and(|broker| !broker.log_dirs.is_empty()));
+    rules.drain_log_dirs = with_dirs.map(|id| BrokerDir::new(id, "/data/0")).collect();
+    rules.failover = random.random_bool(0.3);
+    rules.overlay(snapshot);
+    rules
+}
+
 fn any_request(random: &mut ChaCha8Rng, snapshot: &Snapshot) -> PlanRequest {
     let kinds = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership, Kind::Balance, Kind::Balance];
     let mut request = request(*kinds.choose(random).unwrap());
@@ -131,6 +141,8 @@ fn may_leave_work(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> bool {
         step.from.iter().any(|&id| !step.to.contains(&id) && snapshot.is_up(id) && is_odd(id))
     };
     rules.max_bytes_per_plan.is_some()
+        || plan.moves.iter().any(|step| step.dirs.is_some() && step.serves == Purpose::Drain)
+        || plan.advice.iter().any(|advice| advice.contains("next plan goes on"))
         || volumes.any(|volume| volume.used > volume.limit)
         || located(snapshot, &plan.moves).any(drops_an_odd_replica)
 }
@@ -140,10 +152,12 @@ fn every_plan_is_legal_bounded_repeatable_and_final() {
     let (mut plans, mut moves, mut finals) = (0, 0, 0);
     let mut bad = vec![];
     for (seed, mut random) in seeds(150) {
-        let snapshot = any_cluster(&mut random);
+        let mut snapshot = any_cluster(&mut random);
         let (rules, request) = (any_rules(&mut random, snapshot.brokers.len()), any_request(&mut random, &snapshot));
+        let rules = with_more_goals(rules, &mut snapshot, &mut random);
         let Ok(first) = plan(&snapshot, &rules, &request) else {
-            assert!(!rules.drain.is_empty() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance));
+            let drains = !rules.drain.is_empty() || !rules.drain_log_dirs.is_empty();
+            assert!(drains && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance));
             continue;
         };
         let mut require = |holds: bool, what: String| bad.extend((!holds).then(|| format!("seed {seed}: {what}")));

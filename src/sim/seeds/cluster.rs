@@ -7,7 +7,7 @@ use jiff::civil::time;
 use crate::{
     model::{
         admin::{ListEdit, ListKey, RateKey, Write},
-        ids::BrokerId,
+        ids::{BrokerDir, BrokerId},
         plan::Kind,
         rules::Goal,
         settings::{Gate, GateLimit, GateSource, Healing, MetricsSettings, Mode, Settings, Throttle, Window},
@@ -160,6 +160,12 @@ pub fn settings(shape: &Shape, dice: &mut Dice) -> Settings {
     if settings.metrics.is_some() && dice.chance(0.4) {
         let limit = GateLimit { max: Some(GATE_LIMIT), max_increase_percent: None };
         gates.clients[0] = Gate { name: "produceLatency".into(), source: GATE, limit, required: true };
+    }
+    if shape.dirs.len() > 1 && dice.chance(0.5) {
+        settings.rules.log_dirs.iter_mut().for_each(|band| band.ignore_below = MIB as f64);
+        let drained = BrokerDir::new(BrokerId(0), "/data/0");
+        settings.rules.drain_log_dirs.extend(dice.chance(0.5).then_some(drained));
+        settings.rules.failover = dice.chance(0.5);
     }
     settings
 }
