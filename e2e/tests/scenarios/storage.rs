@@ -97,12 +97,12 @@ fn volumes_are_evened_and_log_dirs_drained(lab: &Lab) -> Result<()> {
     lab.cli(&APPLY)?.success()?;
     wait_for_logs_by_dir(&kafka, [12, 4])?;
     // Kafka has yet to delete the old logs, so the small volume looks as full as before.
-    let again = lab.cli(&APPLY)?.success()?.stdout;
+    let again = lab.cli(&APPLY)?.success()?;
     ensure!(again.contains("Nothing to move"), "{again}");
 
     let draining = rules_only(&kafka, json!({"brokers": {"drainLogDirs": [{"broker": 1, "path": dirs[1]}]}}));
     lab.file("policy.json", draining.to_string())?;
-    let moves = lab.cli(&["plan", "--policy", "policy.json", "--output", "reassignment"])?.success()?.stdout;
+    let moves = lab.cli(&["plan", "--policy", "policy.json", "--output", "reassignment"])?.success()?;
     let file = lab.file("moves.json", moves)?;
     let execute = ["--execute", "--reassignment-json-file", &file.to_string_lossy()];
     kafka.tool("org.apache.kafka.tools.reassign.ReassignPartitionsCommand", &execute)?.success()?;
