@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Plan every generated cluster with a release build and compare with the reference figures.
+"""Plan every generated cluster with a release build and compare with the reference figures. With no NAME, the checks
+of hard.py follow.
 
 Exits 1 if any row misses a target. The targets for bytes and changes belong to the reference seed; on another seed a
 plan must be legal, in band and within the time and memory targets.
@@ -102,8 +103,10 @@ def main() -> None:
             if not report(name, result, references["scenarios"][name], args.seed == references["seed"]):
                 missed.append(name)
     summary = f"{len(names) - len(missed)} of {len(names)} on target"
-    print(f"{summary}; missed: {', '.join(missed)}" if missed else summary)
-    sys.exit(1 if missed else 0)
+    print(f"{summary}; missed: {', '.join(missed)}" if missed else summary, flush=True)
+    harder = [sys.executable, "-B", str(HERE / "hard.py"), str(binary.resolve()), "--seed", str(args.seed)]
+    holds = bool(args.names) or subprocess.run(harder, check=False).returncode == 0
+    sys.exit(0 if holds and not missed else 1)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ mod tests {
     use crate::model::plan::Purpose;
 
     #[test]
-    fn draining_a_dead_broker_is_a_repair_and_is_still_refused_when_it_does_not_fit() {
+    fn draining_a_dead_broker_is_a_repair_and_names_what_does_not_fit() {
         let drain = |replicas: &[i32]| {
             let topics =
                 json!([{"name": "orders", "partitions": [{"partition": 0, "replicas": replicas, "isr": [0]}]}]);
@@ -142,6 +142,6 @@ mod tests {
             all_that_is_due(&serde_json::from_value(snapshot).unwrap(), &settings)
         };
         assert_eq!(drain(&[0, 7]).unwrap().moves[0].serves, Purpose::Repair);
-        assert!(matches!(drain(&[0, 1, 7]), Err(Failure::Failed(why)) if why.starts_with("cannot drain broker 7")));
+        assert!(drain(&[0, 1, 7]).unwrap().advice.iter().any(|line| line.starts_with("orders-0 cannot be rebuilt")));
     }
 }

@@ -211,7 +211,9 @@ fn keep_if_wanted(
             && !verdict::leaders_suffice(plan, &situation.settings.rules)
             && !state.caches.empty_searches.contains_key(&Kind::Balance);
         match work.kind.is_routine() {
-            true => verdict::is_worthwhile(plan, situation.load_for(work.kind)) && !gives_way,
+            true => {
+                verdict::is_worthwhile(plan, situation.load_for(work.kind), &situation.settings.rules) && !gives_way
+            }
             false => !plan.moves.is_empty(),
         }
     };

@@ -97,13 +97,15 @@ pub fn halt_after_rollback(plan: &PlanName) -> Activity {
 
 /// Whether a routine plan does enough for a goal that called for it. Noise would otherwise earn a trickle of plans
 /// wherever a goal cannot be met.
-pub fn is_worthwhile(plan: &Plan, calling: &Assessment) -> bool {
+pub fn is_worthwhile(plan: &Plan, calling: &Assessment, rules: &Rules) -> bool {
+    // A small budget buys little on a large cluster, and the plans after it go on.
+    let is_cut_short = rules.max_bytes_per_plan.is_some_and(|budget| plan.cost.bytes_to_copy.0 > budget.0 / 2);
     let called = |goal| plan.kind == Kind::Fill || calling.goals.iter().any(|load| load.goal == goal && load.triggered);
     let gains = |outcome: &GoalOutcome| {
         let excess = |broker: &BrokerOutcome, load: f64| (load - broker.high).max(broker.low - load).max(0.0);
         let gain: f64 = outcome.brokers.iter().map(|b| excess(b, b.before) - excess(b, b.after)).sum();
         let mean_band = outcome.brokers.iter().map(|broker| broker.high).sum::<f64>() / outcome.brokers.len() as f64;
-        gain > 0.0 && (outcome.met || gain >= mean_band * WORTHWHILE_GAIN)
+        gain > 0.0 && (outcome.met || is_cut_short || gain >= mean_band * WORTHWHILE_GAIN)
     };
     let elects = |planned: &Move| planned.serves == Purpose::PreferredLeader;
     let for_a_rule = |planned: &Move| !matches!(planned.serves, Purpose::Goal(_)) && !elects(planned);

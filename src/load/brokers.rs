@@ -1,19 +1,27 @@
 //! Every broker's load, summed from its replicas.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
-    demand::{CPU, DISK, Demand, Load, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
+    demand::{CPU, DISK, Demand, Load, MEASURES, NETWORK_IN, NETWORK_OUT, REPLICAS, add, copy_size, traffic},
     disk::disk_room,
     finder::located,
     member::{Member, weigh},
+    shares::{Oversized, share_out},
+    topics::TopicRules,
 };
 use crate::model::{
     ids::BrokerId,
     plan::{Horizon, Move},
-    rules::{Goal, Rules},
+    rules::{Band, Goal, Rules},
     snapshot::{Partition, Snapshot, Storage, Topic},
 };
+
+/// A new topic has no size for a while. With this many known sizes for each one that is missing, disks are still balanced.
+const SIZES_FOR_ONE_MISSING: usize = 9;
 
 /// The time that loads are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +61,15 @@ pub struct BrokerLoads {
     /// Whether any topic keeps its data on the brokers' own disks.
     pub uses_disks: bool,
     pub moment: Moment,
+    /// One for each topic of the snapshot.
+    pub topics: Arc<[TopicRules]>,
+    /// For each goal, from the smallest to the largest.
+    pub oversized: Vec<Oversized>,
+    pub(super) bands: [Band; MEASURES.len()],
+    pub(super) horizon: Horizon,
     without_cpu: bool,
-    horizon: Horizon,
+    /// Partitions that have a leader and a size.
+    with_size: usize,
     ids: Vec<BrokerId>,
 }
 
@@ -74,7 +89,11 @@ impl BrokerLoads {
             without_traffic: 0,
             uses_disks: snapshot.topics.iter().any(|topic| topic.storage != Storage::Shared),
             moment,
+            topics: Arc::default(),
+            oversized: Vec::new(),
+            bands: MEASURES.map(|goal| rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal))),
             without_cpu: false,
+            with_size: 0,
             horizon,
         };
         let mut target = Vec::new();
@@ -89,6 +108,8 @@ impl BrokerLoads {
             }
             if !is_offline(snapshot, partition) {
                 cluster.without_size += usize::from(copy_size(topic, partition).is_none());
+                cluster.with_size +=
+                    usize::from(topic.storage != Storage::Shared && copy_size(topic, partition).is_some());
                 cluster.without_traffic += usize::from(traffic(partition, horizon).is_none());
             }
         }
@@ -101,6 +122,9 @@ impl BrokerLoads {
             let logs = cluster.loads[at][DISK];
             cluster.members[at].fit_to_disks(&disk_room(broker, &rules.limits, logs), logs);
         }
+        cluster.topics =
+            snapshot.topics.iter().map(|topic| TopicRules::new(topic, snapshot, rules, &cluster)).collect();
+        share_out(&mut cluster, snapshot, &[]);
         cluster
     }
 
@@ -115,8 +139,16 @@ impl BrokerLoads {
             let empty = load[REPLICAS] == 0.0;
             for (measure, amount) in load.iter_mut().enumerate() {
                 // Rounding must not leave a trace on a broker that was emptied.
-                *amount = if empty && measure != CPU { 0.0 } else { amount.max(0.0) };
+                *amount = match measure {
+                    // An estimate may fall under zero. Raising it would invent load, which the next attempt would chase.
+                    CPU => *amount,
+                    _ if empty => 0.0,
+                    _ => amount.max(0.0),
+                };
             }
+        }
+        if !moves.is_empty() {
+            share_out(&mut cluster, snapshot, moves);
         }
         cluster
     }
@@ -132,7 +164,7 @@ impl BrokerLoads {
 
     pub fn is_known(&self, goal: Goal) -> bool {
         match goal {
-            Goal::Disk => self.without_size == 0,
+            Goal::Disk => self.without_size * SIZES_FOR_ONE_MISSING <= self.with_size,
             Goal::NetworkIn | Goal::NetworkOut => self.without_traffic == 0,
             Goal::Cpu => self.without_traffic == 0 && !self.without_cpu,
             Goal::Replicas | Goal::Leaders | Goal::TopicSpread | Goal::LogDirs | Goal::Failover => true,
@@ -182,7 +214,14 @@ impl BrokerLoads {
         if self.moment == Moment::Now {
             return;
         }
-        // The cores were measured under the leaders of the moment.
+        for (at, shift) in self.cpu_after_elections(snapshot).into_iter().enumerate() {
+            self.loads[at][CPU] += shift;
+        }
+    }
+
+    /// Cores are measured under the leaders of the moment. This is what each member gains once the preferred ones lead.
+    pub fn cpu_after_elections(&self, snapshot: &Snapshot) -> Vec<f64> {
+        let mut shifts = vec![0.0; self.members.len()];
         for (topic, partition) in snapshot.partitions() {
             let leader = partition.leader().filter(|leader| partition.replicas.contains(leader));
             let Some((leader, preferred)) = leader.zip(partition.target().next()).filter(|(a, b)| a != b) else {
@@ -191,9 +230,10 @@ impl BrokerLoads {
             let leading =
                 Demand::of(topic, partition, self.horizon).leading(partition.replicas.len(), self.cores_per_byte);
             let (from, to) = (self.index(leader), self.index(preferred));
-            self.loads[from][CPU] -= leading[CPU];
-            self.loads[to][CPU] += leading[CPU];
+            shifts[from] -= leading[CPU];
+            shifts[to] += leading[CPU];
         }
+        shifts
     }
 }
 

@@ -21,8 +21,14 @@ pub struct Member {
     pub excluded: bool,
     /// Every log dir is failed or cordoned.
     pub cordoned: bool,
-    /// Fair shares are in proportion to this. Zero is no share.
+    /// Shares are in proportion to this, as far as the rules allow. Zero is no share.
     pub weight: Load,
+    /// The share that it can reach, on the scale of `weight`.
+    pub share: Load,
+    /// The load that may not leave it, or is too large to be divided.
+    pub fixed: Load,
+    /// Where the rules lower its share, a load under this is too small to be balanced.
+    pub noise: Load,
     /// Infinite where there is none.
     pub limit: Load,
     /// The largest new replica that its disks have room for.
@@ -43,6 +49,11 @@ impl Member {
     pub fn gives_up(&self, measure: usize) -> bool {
         let demoted = self.demoted && self.takes_part() && matches!(measure, NETWORK_OUT | LEADERS);
         demoted || (self.draining && measure != CPU)
+    }
+
+    /// Whether its load is part of what the shares add up to.
+    pub fn is_counted(&self, measure: usize) -> bool {
+        self.weight[measure] > 0.0 || self.gives_up(measure)
     }
 
     pub(super) fn new(id: BrokerId, broker: Option<&Broker>, rack: Option<u16>, rules: &Rules) -> Self {
@@ -66,6 +77,9 @@ impl Member {
             excluded: rules.exclude.contains(&id),
             cordoned: !dirs.is_empty() && dirs.iter().all(|dir| dir.failed || dir.cordoned),
             weight: capacity,
+            share: Load::default(),
+            fixed: Load::default(),
+            noise: Load::default(),
             limit: limits,
             largest_fit: f64::INFINITY,
         }

@@ -10,6 +10,9 @@ pub mod finder;
 mod followers;
 pub mod log_dirs;
 pub mod member;
+mod pool;
+pub mod shares;
+pub mod spread;
 pub mod topics;
 pub mod unmet;
 pub mod volumes;
@@ -20,7 +23,8 @@ use self::{
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
     disk::Volume,
     failover::Succession,
-    topics::{TopicRules, outside_bands},
+    spread::outside_bands,
+    topics::TopicRules,
 };
 use crate::model::{
     ids::{BrokerId, counted},
@@ -150,11 +154,10 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
     if rules.failover {
         assessment.goals.push(Succession::new(snapshot, rules, &cluster, horizon, &[]).order_load());
     }
-    for topic in &snapshot.topics {
-        let topic_rules = TopicRules::new(topic, snapshot, rules, &cluster);
+    for (topic, topic_rules) in snapshot.topics.iter().zip(cluster.topics.iter()) {
         let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
         for partition in topic.partitions.iter().filter(movable) {
-            assessment.misplaced += usize::from(is_misplaced(partition, &topic_rules, &cluster));
+            assessment.misplaced += usize::from(is_misplaced(partition, topic_rules, &cluster));
             assessment.displaced += usize::from(is_displaced(partition, &cluster));
         }
     }
@@ -176,7 +179,7 @@ pub fn skip(cluster: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
 pub fn goal_load(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads, moves: &[Move], goal: Goal) -> GoalLoad {
     let percents = rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal));
     if goal == Goal::TopicSpread {
-        return spread_load(cluster, percents, |percent| outside_bands(snapshot, rules, cluster, moves, percent));
+        return spread_load(cluster, percents, |percent| outside_bands(snapshot, cluster, moves, percent));
     }
     let measure = goal as usize;
     let [tolerance, trigger] = [percents.tolerance_percent, percents.trigger_percent]
@@ -184,7 +187,7 @@ pub fn goal_load(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads, move
     let mut result =
         GoalLoad { goal, skew_percent: 0.0, in_band: true, triggered: false, worst: None, brokers: vec![] };
     for (at, member) in cluster.members.iter().enumerate() {
-        let (load, share) = (cluster.loads[at][measure], tolerance.share(at));
+        let (load, share) = (cluster.loads[at][measure].max(0.0), tolerance.share(at));
         let (low, high) = tolerance.wanted(at).unwrap_or((0.0, load));
         result.in_band &= tolerance.contains(at, load);
         result.triggered |= !trigger.contains(at, load);

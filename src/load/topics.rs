@@ -1,15 +1,7 @@
-//! What the rules ask of each topic, and how evenly a topic is spread.
+//! What the rules ask of each topic.
 
-use std::collections::BTreeMap;
-
-use super::{
-    bands::Bands,
-    brokers::BrokerLoads,
-    demand::{LEADERS, REPLICAS},
-    unmet::Feasible,
-};
+use super::{brokers::BrokerLoads, unmet::Feasible};
 use crate::model::{
-    plan::Move,
     rules::{Rules, first_match},
     snapshot::{Partition, Snapshot, Storage, Topic},
 };
@@ -68,6 +60,11 @@ impl TopicRules {
         self.barred.is_empty() || !self.barred[member]
     }
 
+    /// Equal for topics that may be on the same brokers.
+    pub fn barred(&self) -> &[bool] {
+        &self.barred
+    }
+
     pub fn is_placed(&self) -> bool {
         !self.barred.is_empty()
     }
@@ -86,50 +83,4 @@ impl TopicRules {
     pub fn copy_weakens_siblings(&self, partition: &Partition) -> bool {
         partition.replicas.len() < self.highest_min_isr
     }
-
-    /// Each member's band for this topic's replicas or leaders, given how many of them each has.
-    pub fn spread_bands(&self, cluster: &BrokerLoads, measure: usize, counts: &[u32], percent: u32) -> Vec<(f64, f64)> {
-        let bands = Bands::among(&cluster.members, measure, percent, |at| f64::from(counts[at]), |at| self.allows(at));
-        let band_of = |at| bands.of(at).filter(|_| self.allows(at)).unwrap_or((0.0, f64::INFINITY));
-        (0..counts.len()).map(band_of).collect()
-    }
-}
-
-/// For each member, by how many replicas and leaders it is outside the bands of single topics, once `moves` have ended.
-pub(super) fn outside_bands(
-    snapshot: &Snapshot,
-    rules: &Rules,
-    cluster: &BrokerLoads,
-    moves: &[Move],
-    percent: u32,
-) -> Vec<f64> {
-    let moved: BTreeMap<_, _> = moves.iter().map(|step| ((&*step.topic, step.partition), &step.to)).collect();
-    let mut outside_bands = vec![0.0; cluster.members.len()];
-    for topic in &snapshot.topics {
-        let topic_rules = TopicRules::new(topic, snapshot, rules, cluster);
-        if !topic_rules.balanced {
-            continue;
-        }
-        let (mut replicas, mut leaders) = (vec![0; outside_bands.len()], vec![0; outside_bands.len()]);
-        for partition in &topic.partitions {
-            let mut count = |broker| replicas[cluster.index(broker)] += 1;
-            let leader = if let Some(to) = moved.get(&(&*topic.name, partition.partition)) {
-                to.iter().copied().for_each(&mut count);
-                to.first().copied()
-            } else {
-                cluster.moment.replicas(partition).for_each(&mut count);
-                cluster.moment.leader(snapshot, partition)
-            };
-            leader.into_iter().for_each(|leader| leaders[cluster.index(leader)] += 1);
-        }
-        for (measure, counts) in [(REPLICAS, replicas), (LEADERS, leaders)] {
-            for (at, (low, high)) in
-                topic_rules.spread_bands(cluster, measure, &counts, percent).into_iter().enumerate()
-            {
-                let count = f64::from(counts[at]);
-                outside_bands[at] += (count - high).max(low - count).max(0.0);
-            }
-        }
-    }
-    outside_bands
 }

@@ -57,6 +57,8 @@ pub struct PlanRequest {
     pub left_alone: BTreeSet<PartitionId>,
     /// Replicas in drained log dirs that their brokers' other dirs cannot take. The planner fills this in.
     pub evicted: BTreeSet<(PartitionId, BrokerId)>,
+    /// The plan already copies something else, so no partition may exceed what is left of the budget.
+    pub has_spent: bool,
     /// For the expected time.
     pub throttle: Rate,
     pub price_per_gib_across_zones: Option<f64>,
@@ -72,6 +74,7 @@ impl PlanRequest {
             set_aside: BTreeSet::new(),
             left_alone: BTreeSet::new(),
             evicted: BTreeSet::new(),
+            has_spent: false,
             throttle: execution.throttle.max,
             price_per_gib_across_zones: execution.price_per_gib_across_zones,
         }

@@ -5,6 +5,7 @@ use super::{
     layout::Layout,
     obstacle::{Obstacle, obstacle},
     problem::{Part, Problem},
+    uneven::cure_for_size,
 };
 use crate::{
     load::{
@@ -21,6 +22,8 @@ use crate::{
         snapshot::{Broker, Snapshot},
     },
 };
+
+const OUT_OF_SYNC: &str = "replicas that are out of sync";
 
 /// What stands in the way of a rule, and the cure.
 pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> String {
@@ -44,11 +47,7 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
         Blocked::Limit(goal) => {
             format!("every broker that could take it would pass its {goal} limit. Add capacity, or raise the limit")
         }
-        Blocked::Budget => {
-            "the plan's byte budget does not cover it. A later plan will, if the budget is at least the \
-                            partition's size"
-                .to_owned()
-        }
+        Blocked::Budget => "the plan's byte budget does not cover it. A later plan will".to_owned(),
         Blocked::NoSuccessor => {
             "no other replica is in sync and free to lead. Wait for one, or add a replica".to_owned()
         }
@@ -79,6 +78,8 @@ impl Reasons {
         }
         let too_fast = |part: &Part| outruns(part.source, problem.request.throttle).is_some();
         let weakens = |part: &Part| problem.rules_of(part).copy_weakens_siblings(part.source);
+        let is_behind =
+            |part: &Part| problem.originals(part).iter().any(|it| !it.in_sync && problem.member(it.broker).up);
         let restraints = [
             (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
@@ -86,6 +87,7 @@ impl Reasons {
             (problem.parts.iter().any(too_fast), "a throttle too low for the busiest partitions"),
             (problem.parts.iter().any(weakens), "partitions with fewer replicas than the rest of their topic"),
             (problem.members.iter().any(|member| member.may_gain() && member.largest_fit == 0.0), "full disks"),
+            (problem.parts.iter().any(is_behind), OUT_OF_SYNC),
         ];
         Self {
             rules,
@@ -95,7 +97,14 @@ impl Reasons {
     }
 
     /// `budget_binds` says that a plan with no byte budget could go further.
-    pub fn unmet(&self, snapshot: &Snapshot, kind: Kind, load: &GoalLoad, budget_binds: bool) -> String {
+    pub fn unmet(
+        &self,
+        snapshot: &Snapshot,
+        after: &BrokerLoads,
+        kind: Kind,
+        load: &GoalLoad,
+        budget_binds: bool,
+    ) -> String {
         let goal = load.goal;
         let obstacle = self.obstacles.iter().find(|(other, _)| *other == goal).map(|(_, obstacle)| obstacle);
         let why = match obstacle {
@@ -112,10 +121,14 @@ impl Reasons {
                     [] => String::new(),
                     rules => format!(", given {}", rules.join(" and ")),
                 };
-                format!(
-                    "no layout was found that brings {worst} into the band and is worth its bytes{within}. More and \
-                     smaller partitions would help, or a wider tolerancePercent"
-                )
+                let cure = match after.oversized.last() {
+                    _ if self.restraints.contains(&OUT_OF_SYNC) && goal.follows_leaders() => {
+                        "Plan again once those replicas have caught up".to_owned()
+                    }
+                    Some(it) => format!("{} leaves the other partitions too few brokers to choose from", it.partition),
+                    None => "More and smaller partitions would help, or a wider tolerancePercent".to_owned(),
+                };
+                format!("no layout was found that brings {worst} into the band and is worth its bytes{within}. {cure}")
             }
         };
         format!("Cannot improve {goal} further: {why}.")
@@ -125,20 +138,16 @@ impl Reasons {
 fn explain(snapshot: &Snapshot, goal: Goal, obstacle: &Obstacle) -> String {
     match *obstacle {
         Obstacle::Hot { ref partition, load, high } => format!(
-            "{partition} alone is {}, and a broker's band ends at {}. Spread that topic over more partitions or keys",
+            "{partition} alone is {}, and a broker's band ends at {}. {}",
             goal.format(load),
-            goal.format(high)
+            goal.format(high),
+            cure_for_size(snapshot, goal, partition)
         ),
-        Obstacle::Rack { broker, load, edge, too_much } => {
-            let rack = snapshot.broker(broker).and_then(|broker| broker.rack.as_deref()).unwrap_or_default();
-            let (bound, side) = if too_much { ("at least", "end") } else { ("at most", "begin") };
-            format!(
-                "the racks are uneven. The rack rule puts {bound} {} in rack {rack}, and the bands of its brokers \
-                 together {side} at {}. Give every rack the same capacity",
-                goal.format(load),
-                goal.format(edge)
-            )
-        }
+        Obstacle::OutOfSync { broker, partitions } => format!(
+            "broker {broker} is out of sync in {}, which it cannot lead. Wait for it to catch up, or find out why it \
+             does not",
+            counted(partitions, "partition")
+        ),
         Obstacle::Fixed { broker, load, high } => format!(
             "broker {broker} has {} that may not move, and its band ends at {}. Those partitions are excluded, pinned, \
              offline, moving, skipped after repeated failures, written faster than the throttle could copy them, or \

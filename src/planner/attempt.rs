@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     load::{
+        bands::Bands,
         brokers::BrokerLoads,
         demand::{MEASURES, copy_size},
         skip,
@@ -48,30 +49,59 @@ pub fn attempt(
     is_first: bool,
 ) -> Result<Attempt, Impossible> {
     let goals = pursued(snapshot, rules, request.kind, cluster);
-    let mut problem = Problem::new(snapshot, rules, request, cluster);
-    let (layout, forced) = ConstraintSolver::new(&mut problem, &goals).run(is_first);
-    if is_first {
-        refuse_impossible_drain(&forced)?;
+    let problem = || Problem::new(snapshot, rules, request, cluster);
+    let mut rounded = problem();
+    rounded.round_sizes();
+    // Where room, budget or band is so close that the rounding matters, true sizes decide.
+    match solve(rounded, &goals, is_first) {
+        Ok((attempt, true)) => Ok(attempt),
+        _ => Ok(solve(problem(), &goals, is_first)?.0),
     }
-    let (layout, met) = search(&problem, layout, &goals);
-    let within_limits = problem
-        .members
-        .iter()
-        .zip(&layout.loads)
-        .all(|(member, load)| (0..MEASURES.len()).all(|measure| load[measure] <= member.limit[measure]));
+}
+
+/// Also says whether true sizes would lead to the same verdicts.
+fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attempt, bool), Impossible> {
+    let Problem { snapshot, rules, request, cluster, .. } = problem;
+    let (layout, forced) = ConstraintSolver::new(&mut problem, goals).run(is_first);
+    if is_first {
+        refuse_impossible_drain(&forced, request.has_spent)?;
+    }
+    // Replicas that a rule has added, removed or rebuilt change the shares.
+    let ruled = cluster.after(snapshot, &moves(&problem, &layout, &forced));
+    let mut problem: Problem = problem;
+    problem.members = &ruled.members;
+    let (layout, seems_met) = search(&problem, layout, goals);
     let moves = moves(&problem, &layout, &forced);
+    let after = cluster.after(snapshot, &moves);
+    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(&after, rules, goal)));
+    let loads = || (0..after.loads.len()).flat_map(|at| (0..MEASURES.len()).map(move |measure| (at, measure)));
+    let limit = |at: usize, measure: usize| cluster.members[at].limit[measure];
+    let within_limits = loads().all(|(at, measure)| after.loads[at][measure] <= limit(at, measure));
+    let sizes = || moves.iter().map(|step| step.bytes.0 as f64).filter(|&bytes| bytes > 0.0);
+    let is_sound = (met == seems_met || !moves.is_empty())
+        && (sizes().sum::<f64>() <= problem.budget || sizes().count() == usize::from(!request.has_spent))
+        && loads().all(|(at, m)| after.loads[at][m] <= limit(at, m).max(cluster.loads[at][m]) * (1.0 + 1e-9));
     // A load that was noise on every broker may no longer be.
-    let same_goals = || pursued(snapshot, rules, request.kind, &cluster.after(snapshot, &moves)) == goals;
-    Ok(Attempt {
-        is_final: met && within_limits && forced.blocked.is_empty() && forced.dir_moves.is_empty() && same_goals(),
-        reasons: Reasons::new(&problem, &layout, &forced, if met { &[] } else { &goals }),
+    let same_goals = pursued(snapshot, rules, request.kind, &after) == goals;
+    problem.members = &after.members;
+    let attempt = Attempt {
+        is_final: met && within_limits && forced.blocked.is_empty() && forced.dir_moves.is_empty() && same_goals,
+        reasons: Reasons::new(&problem, &layout, &forced, if met { &[] } else { goals }),
         moves,
-    })
+    };
+    Ok((attempt, is_sound))
+}
+
+/// For a goal that is a sum over replicas; the search has the last word on any other.
+fn is_in_band(cluster: &BrokerLoads, rules: &Rules, goal: Goal) -> bool {
+    let Some(measure) = MEASURES.iter().position(|&other| other == goal) else { return true };
+    let bands = Bands::new(&cluster.members, &cluster.loads, measure, rules.goals[&goal].tolerance_percent);
+    cluster.loads.iter().enumerate().all(|(at, load)| bands.contains(at, load[measure]))
 }
 
 /// A drain that only the budget holds back goes on in the next plan, provided that this one makes a start.
-fn refuse_impossible_drain(forced: &Forced) -> Result<(), Impossible> {
-    let started = !forced.purposes.is_empty();
+fn refuse_impossible_drain(forced: &Forced, has_spent: bool) -> Result<(), Impossible> {
+    let started = has_spent || !forced.purposes.is_empty();
     let causes = forced
         .blocked
         .iter()

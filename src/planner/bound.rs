@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::prices::priced_bound;
 use crate::{
     load::{
         brokers::BrokerLoads,
@@ -20,6 +21,11 @@ use crate::{
         units::Bytes,
     },
 };
+
+/// The measures whose load only a copy can move.
+pub const HELD: [usize; 3] = [DISK, NETWORK_IN, REPLICAS];
+/// A bound that is this part of what the plan copies is not worth more work.
+const TIGHT: f64 = 0.98;
 
 /// An amount of load that one copy moves, and the bytes that it copies.
 #[derive(Clone, Copy)]
@@ -43,13 +49,24 @@ pub fn lower_bound(facts: &PlanFacts) -> Bytes {
         return Bytes(0);
     }
     let brokers = facts.before.members.len();
+    let edges: Vec<_> = (0..brokers).map(|at| HELD.map(|measure| edges(facts, at, measure))).collect();
     let (mut sent, mut received) = (vec![0.0; brokers], vec![0.0; brokers]);
-    for measure in [DISK, NETWORK_IN, REPLICAS] {
-        cover(facts, measure, &mut sent, &mut received);
+    for (kind, measure) in HELD.into_iter().enumerate() {
+        cover(facts, measure, edges.iter().map(|edges| edges[kind]), &mut sent, &mut received);
     }
-    let by_loads = by_rack(facts, &sent, &received);
     // Sums of floats are not exact.
-    Bytes((by_loads * (1.0 - 1e-9)) as u64).max(demanded(facts))
+    let bound = Bytes((by_rack(facts, &sent, &received) * (1.0 - 1e-9)) as u64).max(demanded(facts));
+    let copied: Bytes = facts.moves.iter().map(|step| step.bytes).sum();
+    if bound.0 as f64 >= TIGHT * copied.0 as f64 { bound } else { bound.max(Bytes(priced_bound(facts, &edges) as u64)) }
+}
+
+/// The lowest and the highest load with which another plan may leave a broker.
+fn edges(facts: &PlanFacts, at: usize, measure: usize) -> (f64, f64) {
+    let (member, then) = (&facts.after.members[at], facts.after.loads[at][measure]);
+    let goal = facts.goals.iter().find(|outcome| outcome.goal as usize == measure);
+    let band = goal.filter(|_| member.share[measure] > 0.0).map(|goal| (goal.brokers[at].low, goal.brokers[at].high));
+    let (low, high) = band.unwrap_or((0.0, if member.draining { 0.0 } else { f64::INFINITY }));
+    (low.min(then), high.min(member.limit[measure]).max(then))
 }
 
 /// Copies that rules demand: for replicas that may not stay, for more racks, and for more replicas.
@@ -88,18 +105,16 @@ fn all_racked(cluster: &BrokerLoads) -> bool {
 
 /// Raises `sent` and `received` to the bytes that it takes, at the least, to bring each broker's load in one measure
 /// to its band: the replicas that move the most load for a byte go first, and the last may go in part.
-fn cover(facts: &PlanFacts, measure: usize, sent: &mut [f64], received: &mut [f64]) {
-    let PlanFacts { snapshot, request, before, after, .. } = facts;
-    let goal = facts.goals.iter().find(|outcome| outcome.goal as usize == measure);
-    let (mut surplus, mut lack) = (Vec::new(), Vec::new());
-    for (at, member) in before.members.iter().enumerate() {
-        let (now, then) = (before.loads[at][measure], after.loads[at][measure]);
-        let band =
-            goal.filter(|_| member.weight[measure] > 0.0).map(|goal| (goal.brokers[at].low, goal.brokers[at].high));
-        let (low, high) = band.unwrap_or((0.0, if member.draining { 0.0 } else { f64::INFINITY }));
-        surplus.push(now - high.min(member.limit[measure]).max(then));
-        lack.push(low.min(then) - now);
-    }
+fn cover(
+    facts: &PlanFacts,
+    measure: usize,
+    edges: impl Iterator<Item = (f64, f64)>,
+    sent: &mut [f64],
+    received: &mut [f64],
+) {
+    let PlanFacts { snapshot, request, before, .. } = facts;
+    let distances = edges.zip(&before.loads).map(|((low, high), load)| (load[measure] - high, low - load[measure]));
+    let (surplus, lack): (Vec<_>, Vec<_>) = distances.unzip();
     let (mut held, mut all) = (vec![Vec::new(); surplus.len()], Vec::new());
     let anyone_lacks = lack.iter().any(|&amount| amount > 0.0);
     for topic in &snapshot.topics {

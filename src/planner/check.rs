@@ -6,9 +6,9 @@ use super::risks::risks;
 use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
-        demand::{DISK, MEASURES, copy_size},
+        demand::{DISK, Demand, MEASURES, add, copy_size},
         disk::Volume,
-        finder::sources,
+        finder::{located, sources},
         log_dirs::drained_dir,
         topics::highest_min_isr,
         unmet::Feasible,
@@ -82,7 +82,13 @@ pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &P
 /// All but what the plan says of its risks.
 pub fn check_moves(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
-    let checker = Checker { snapshot, rules, request, before: &before };
+    let checker = Checker {
+        snapshot,
+        rules,
+        request,
+        before: &before,
+        crowded: crowded(snapshot, rules, request, &before, plan),
+    };
     let mut moved = HashMap::with_capacity(plan.moves.len());
     let mut topics = HashMap::new();
     // For each partition, the brokers on which it changes dirs.
@@ -111,9 +117,9 @@ pub fn check_moves(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, pl
         return Err(Violation::Misstated);
     }
     let budget = rules.max_bytes_per_plan.filter(|_| request.kind >= Kind::Drain);
-    // A log that is larger than the budget has a plan to itself.
-    let is_one_log = plan.moves.iter().any(|step| step.dirs.is_some() && step.bytes == copied);
-    if let Some(budget) = budget.filter(|&budget| copied > budget && !is_one_log) {
+    // A partition that is larger than the budget has a plan to itself.
+    let copies_several = plan.moves.iter().filter(|step| step.bytes > Bytes(0)).count() > 1;
+    if let Some(budget) = budget.filter(|&budget| copied > budget && copies_several) {
         return Err(Violation::Budget { copied, budget });
     }
     if budget.is_none() && matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance) {
@@ -128,6 +134,29 @@ struct Checker<'a> {
     rules: &'a Rules,
     request: &'a PlanRequest,
     before: &'a BrokerLoads,
+    crowded: BTreeSet<BrokerId>,
+}
+
+/// The brokers that a drain would take past a limit if nothing left them.
+fn crowded(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    before: &BrokerLoads,
+    plan: &Plan,
+) -> BTreeSet<BrokerId> {
+    let mut loads = before.loads.clone();
+    let drains = !rules.drain.is_empty() && request.kind == Kind::Drain;
+    for (step, (topic, partition)) in located(snapshot, if drains { &plan.moves } else { &[] }) {
+        let demand = Demand::of(topic, partition, request.horizon);
+        for id in step.gained().filter(|&id| before.member(id).is_some()) {
+            add(&mut loads[before.index(id)], &demand.holding(demand.fresh, 0.0), 1.0);
+        }
+    }
+    let is_past = |at: &usize| {
+        (0..MEASURES.len()).any(|m| loads[*at][m] > before.members[*at].limit[m].max(before.loads[*at][m]))
+    };
+    (0..loads.len()).filter(is_past).map(|at| before.members[at].id).collect()
 }
 
 struct Case<'a> {
@@ -300,6 +329,7 @@ impl Checker<'_> {
             (may_balance && !self.rules.exclude.contains(&id) && self.snapshot.is_up(id))
                 || self.must_leave(case, id)
                 || self.is_over_a_limit(id)
+                || (!excluded && self.crowded.contains(&id))
                 || (topic.storage == Storage::Shared && self.rules.demote.contains(&id))
                 || reshapes()
         };
@@ -360,7 +390,11 @@ impl Checker<'_> {
     }
 
     fn drained(&self, moved: &HashMap<(&str, i32), &Vec<BrokerId>>) -> Result<(), Violation> {
-        let holds_draining = |list: &[BrokerId]| list.iter().any(|id| self.rules.drain.contains(id));
+        // A repair does what it can.
+        let is_repair =
+            |id| self.request.kind != Kind::Drain && !self.snapshot.is_up(id) && self.request.lost.contains(&id);
+        let holds_draining =
+            |list: &[BrokerId]| list.iter().any(|&id| self.rules.drain.contains(&id) && !is_repair(id));
         for (topic, partition) in self.snapshot.partitions().filter(|(_, p)| holds_draining(&p.replicas)) {
             let to = moved.get(&(&*topic.name, partition.partition)).copied().unwrap_or(&partition.replicas);
             let id = PartitionId::new(&topic.name, partition.partition);

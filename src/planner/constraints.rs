@@ -162,9 +162,12 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
             && source.log_on(member.id).is_none()
     }
 
+    /// What a repair could not rebuild is named as that, and holds up nothing else.
     fn is_draining(&self, index: usize, broker: Broker) -> bool {
-        let (member, evicted) = (self.problem.member(broker), &self.problem.request.evicted);
-        member.draining || !evicted.is_empty() && evicted.contains(&(self.problem.id_of(self.part(index)), member.id))
+        let (member, request) = (self.problem.member(broker), self.problem.request);
+        let is_repair = !member.up && request.kind != Kind::Drain && self.is_lost(index, broker);
+        let is_evicted = || request.evicted.contains(&(self.problem.id_of(self.part(index)), member.id));
+        (member.draining && !is_repair) || (!request.evicted.is_empty() && is_evicted())
     }
 
     fn is_barred(&self, index: usize, broker: Broker) -> bool {
@@ -259,14 +262,18 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
 
     fn drain(&mut self, index: usize) -> Result<(), Blocked> {
         self.drop_surplus(index, Self::is_draining);
-        self.replace(index, &self.replicas_that(index, Self::is_draining))
+        let leaving = self.replicas_that(index, Self::is_draining);
+        match self.replace(index, &leaving) {
+            Err(cause @ Blocked::Limit(_)) => self.replace_after_making_room(index, &leaving, cause),
+            outcome => outcome,
+        }
     }
 
     fn place(&mut self, index: usize) -> Result<(), Blocked> {
         self.replace(index, &self.replicas_that(index, Self::is_barred))
     }
 
-    fn replace(&mut self, index: usize, leaving: &[Broker]) -> Result<(), Blocked> {
+    pub fn replace(&mut self, index: usize, leaving: &[Broker]) -> Result<(), Blocked> {
         let racks = self.racks_to_keep(index, leaving);
         self.reassign(index, self.without(index, leaving), leaving.len(), |spread| spread.racks >= racks)?;
         self.forbid_return(index, leaving);

@@ -27,6 +27,7 @@ const WALL: f64 = 1e24;
 const SOFT_SPREAD: f64 = 4.0;
 /// The bands of single topics have no prices. Their weight, in mean partitions, follows the stiffness.
 const SPREAD_PER_STIFFNESS: f64 = 0.05;
+const SPREAD_GROWTH: f64 = 1.5;
 /// A price that rose only by the distance would creep towards the band, so it rises by more: at first by this part of
 /// a mean partition, and always between these parts of a share.
 const FIRST_EXTRA: f64 = 0.1;
@@ -34,6 +35,10 @@ const LEAST_EXTRA: f64 = 1e-4;
 const MOST_EXTRA: f64 = 0.05;
 /// Sweeps in a row that may come no closer.
 const PATIENCE: usize = 12;
+/// On a large cluster, after this many of them the rest is tried without prices: at this stiffness, for so many sweeps.
+const SETTLE_AFTER: usize = 5;
+const SETTLING: f64 = 1e10;
+const SETTLING_SWEEPS: usize = 4;
 /// Up to this many brokers, a partition is offered to all of them; on a larger cluster, to a few at a time.
 const ALL_BROKERS: usize = 24;
 const FEWEST_BROKERS: usize = 6;
@@ -54,6 +59,8 @@ pub struct Descent<'a> {
     runs: Vec<Range<usize>>,
     /// Open to new replicas, by rack.
     open: Vec<Broker>,
+    /// Those under a band, while the last few are brought in. Each offer includes some.
+    light: Vec<Broker>,
     random: ChaCha8Rng,
     /// Partitions priced so far: the measure of effort.
     pub visits: usize,
@@ -91,6 +98,7 @@ impl<'a> Descent<'a> {
             active,
             runs,
             open,
+            light: Vec::new(),
             random: ChaCha8Rng::seed_from_u64(0),
             visits: 0,
         }
@@ -102,6 +110,15 @@ impl<'a> Descent<'a> {
         let problem = self.pricer.problem;
         self.pricer.penalty.refresh(problem, &self.pricer.layout);
         self.runs.shuffle(&mut self.random);
+        if let Some(topic_counts) = self.pricer.topic_counts.as_ref().filter(|_| most < self.active.len()) {
+            // Only a topic's own partitions can even it, so those of uneven topics get up to half of the turns.
+            let mut turns = 0;
+            self.runs.sort_by_cached_key(|run| {
+                let is_uneven = topic_counts.is_uneven(problem.parts[self.active[run.start] as usize].topic);
+                turns += if is_uneven { run.len() } else { 0 };
+                !is_uneven || turns > most / 2 + run.len()
+            });
+        }
         let (mut changes, mut offered) = (0, 0);
         let mut destinations = self.open.clone();
         let few = (OFFERS / self.active.len().max(1)).clamp(FEWEST_BROKERS, ALL_BROKERS);
@@ -115,6 +132,9 @@ impl<'a> Descent<'a> {
                 let stretch = |n: usize| n * self.open.len() / few..(n + 1) * self.open.len() / few;
                 destinations.clear();
                 destinations.extend((0..few).map(|n| self.open[self.random.random_range(stretch(n))]));
+                if !self.light.is_empty() {
+                    destinations.extend(self.light.choose_multiple(&mut self.random, FEWEST_BROKERS));
+                }
             }
             offered += 1;
             if let Some(change) = self.pricer.best_change(index, &destinations, 0.0) {
@@ -133,6 +153,35 @@ impl<'a> Descent<'a> {
     pub fn restore(&mut self, layout: &Layout) {
         self.pricer.layout.clone_from(layout);
         self.pricer.topic_counts.iter_mut().for_each(TopicCounts::close);
+    }
+
+    /// Lets replicas that are copied anyway pass a limit for a while, where a hard goal's price will bring them back. On
+    /// brokers that are nearly full, no two of them could change places otherwise.
+    pub fn allow_overflow(&mut self, allowed: bool) {
+        self.pricer.may_overflow = MEASURES.map(|goal| allowed && self.is_hard(goal));
+    }
+
+    pub fn is_hard(&self, goal: Goal) -> bool {
+        self.hard.contains(&goal)
+    }
+
+    /// Undoes what the hard goals do not need, and says whether they are still met.
+    pub fn trim(&mut self) -> bool {
+        self.reset(WALL);
+        for _ in 0..2 {
+            self.sweep(usize::MAX, true);
+        }
+        self.is_feasible()
+    }
+
+    /// Makes the changes of leader that pay, and no other.
+    pub fn change_leaders(&mut self) {
+        self.pricer.penalty.refresh(self.pricer.problem, &self.pricer.layout);
+        for index in [&self.active, &self.active].into_iter().flatten().map(|&index| index as usize) {
+            if let Some(change) = self.pricer.best_leader(index) {
+                self.pricer.apply(index, change);
+            }
+        }
     }
 
     fn hard_measures(&self) -> Vec<usize> {
@@ -205,10 +254,9 @@ impl<'a> Descent<'a> {
 
     /// Raises prices until the hard goals are met, or until it has stopped coming closer.
     pub fn close_in(&mut self, mut stiffness: f64) -> bool {
-        let sample = if self.pricer.topic_counts.is_some() { usize::MAX } else { SAMPLE };
-        let patience = PATIENCE + self.active.len() / sample;
+        let patience = PATIENCE + self.active.len() / SAMPLE;
         let mut extra = (FIRST_EXTRA * self.pricer.problem.mean_cost).max(LEAST_EXTRA);
-        let (mut closest, mut stalled) = (f64::INFINITY, 0);
+        let (mut closest, mut stalled, mut boost) = (f64::INFINITY, 0, 1.0_f64);
         loop {
             let distance = self.distance();
             stalled = if distance < 0.8 * closest { 0 } else { stalled + 1 };
@@ -216,11 +264,42 @@ impl<'a> Descent<'a> {
             if distance == 0.0 || stalled > patience {
                 return distance == 0.0;
             }
+            if self.active.len() > SAMPLE && stalled % SETTLE_AFTER == SETTLE_AFTER - 1 && self.settle() {
+                return true;
+            }
             stiffness *= 1.1;
             extra = (extra * 1.2).min(MOST_EXTRA);
             self.adjust(stiffness, extra, 0.0);
-            self.sweep(sample, false);
+            // The other goals' prices rise too, and must not outgrow the topics' weight.
+            boost *= SPREAD_GROWTH;
+            self.weigh_spread(stiffness * boost.min(FIRM));
+            self.sweep(SAMPLE, false);
         }
+    }
+
+    /// Among hundreds of brokers, rising prices always push a few others out. So the last few are brought in by changes
+    /// that take no broker out of a band. Keeps the prices.
+    fn settle(&mut self) -> bool {
+        let (problem, prices) = (self.pricer.problem, self.pricer.penalty.clone());
+        self.reset(SETTLING);
+        let mut distance = self.distance();
+        for _ in 0..SETTLING_SWEEPS {
+            let is_light = |broker: &Broker| {
+                let (load, (low, _)) = (&self.pricer.layout.loads[*broker as usize], self.pricer.penalty.band(*broker));
+                self.hard_measures().into_iter().any(|measure| load[measure] < low[measure])
+            };
+            self.light = self.open.iter().copied().filter(is_light).collect();
+            self.sweep(usize::MAX, false);
+            let before = distance;
+            distance = self.distance();
+            if distance == 0.0 || distance > before / 2.0 {
+                break;
+            }
+        }
+        self.light.clear();
+        self.pricer.penalty = prices;
+        self.pricer.penalty.refresh(problem, &self.pricer.layout);
+        distance == 0.0
     }
 
     /// Tries pairs of changes, such as a swap, whose first half does not pay by itself. Lumpy loads need them.

@@ -106,7 +106,7 @@ impl ConstraintSolver<'_, '_> {
                     continue;
                 }
                 let holding = problem.holding(part, original);
-                let too_large = original.is_none() && part.demand.fresh.size > problem.member(broker).largest_fit;
+                let too_large = original.is_none() && part.demand.fresh.size > problem.largest_fit[broker as usize];
                 if let Some(measure) = too_large.then_some(DISK).or(self.layout.overflow(problem, broker, &holding)) {
                     let refusal = (crowding(broker), measure);
                     refused = Some(refused.map_or(refusal, |other| refusal.min(other)));
@@ -129,7 +129,7 @@ impl ConstraintSolver<'_, '_> {
             return Err(cause.unwrap_or(Blocked::Racks));
         }
         let copies = replicas.iter().filter(|&&replica| problem.original(part, replica).is_none()).count();
-        let within_budget = self.layout.copied + copies as f64 * part.demand.fresh.size <= problem.budget;
+        let within_budget = problem.affords(self.layout.copied, copies as f64 * part.demand.fresh.size);
         if within_budget { Ok(replicas) } else { Err(Blocked::Budget) }
     }
 

@@ -34,8 +34,10 @@ pub fn forecast(snapshot: &Snapshot, rules: &Rules, horizon: Horizon, moves: &[M
     }
     if snapshot.brokers.iter().any(|broker| broker.cpu_cores.is_some()) {
         let after = BrokerLoads::new(snapshot, rules, horizon).after(snapshot, moves);
+        let shifts = after.cpu_after_elections(&next);
         for broker in &mut next.brokers {
-            broker.cpu_cores = broker.cpu_cores.and(Some(after.loads[after.index(broker.id)][CPU]));
+            let at = after.index(broker.id);
+            broker.cpu_cores = broker.cpu_cores.and(Some(after.loads[at][CPU] - shifts[at]));
         }
     }
     next

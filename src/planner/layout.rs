@@ -21,7 +21,7 @@ impl Layout {
         Self {
             replicas: problem.originals.iter().map(|original| original.broker).collect(),
             lengths: problem.parts.iter().map(|part| part.replicas).collect(),
-            loads: problem.cluster.loads.clone(),
+            loads: problem.loads.clone(),
             copied: 0.0,
             cost: 0.0,
         }
@@ -54,6 +54,11 @@ impl Layout {
         self.add_partition(problem, part, replicas.len(), 1.0);
     }
 
+    pub fn set(&mut self, problem: &Problem, index: usize, replicas: &[Broker]) {
+        self.take_off(problem, index);
+        self.put(problem, index, replicas);
+    }
+
     fn add_partition(&mut self, problem: &Problem, part: &Part, length: usize, sign: f64) {
         for position in 0..length {
             let broker = self.replicas[part.start as usize + position];
@@ -68,6 +73,13 @@ impl Layout {
                 self.cost += sign * problem.leader_cost(part, broker);
             }
         }
+    }
+
+    pub fn is_under_ceilings(&self, problem: &Problem, broker: Broker) -> bool {
+        self.loads[broker as usize]
+            .iter()
+            .zip(&problem.ceilings[broker as usize])
+            .all(|(load, ceiling)| load <= ceiling)
     }
 
     /// The first measure in which this much more would take the broker past its ceiling.

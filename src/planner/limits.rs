@@ -141,7 +141,7 @@ impl ConstraintSolver<'_, '_> {
         }
     }
 
-    fn held_by(&self, broker: Broker) -> impl Iterator<Item = usize> {
+    pub fn held_by(&self, broker: Broker) -> impl Iterator<Item = usize> {
         (0..self.problem.parts.len()).filter(move |&index| {
             let part = self.part(index);
             self.replicas(index).contains(&broker) && !part.frozen && !self.problem.rules_of(part).pinned
@@ -183,7 +183,7 @@ impl ConstraintSolver<'_, '_> {
         let (Some(log), Some(to)) = (self.part(candidate.index).source.log_on(source.id), volume.open_dir) else {
             return false;
         };
-        if self.layout.copied + candidate.reduction > self.problem.budget {
+        if !self.problem.affords(self.layout.copied, candidate.reduction) {
             return false;
         }
         volume.used += candidate.reduction;

@@ -40,6 +40,7 @@ pub fn plan_with_drains(snapshot: &Snapshot, rules: &Rules, request: &PlanReques
     let mut rest = request.clone();
     let (moves, waiting) = drain_inside(&cordoned, rules, &mut rest);
     let spent: Bytes = moves.iter().map(|step| step.bytes).sum();
+    rest.has_spent = spent > Bytes(0);
     rest.left_alone.extend(moves.iter().map(Move::id));
     let next = forecast(&cordoned, rules, request.horizon, &moves);
     drop(cordoned);

@@ -8,22 +8,28 @@ mod constraints;
 mod cost;
 mod descent;
 mod destination;
+mod exact;
 mod failover;
 mod forecast;
 mod layout;
 mod limits;
 mod log_dirs;
 pub mod new_logs;
+mod noise;
 mod obstacle;
 mod order;
 mod penalty;
+mod portion;
+mod prices;
 mod pricing;
 mod problem;
 mod risks;
+mod room;
 mod search;
 #[cfg(test)]
 mod tests;
 mod topic_counts;
+mod uneven;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,7 +56,7 @@ use crate::{
         snapshot::Snapshot,
         units::Bytes,
     },
-    planner::check::check_moves,
+    planner::check::{Violation, check_moves},
 };
 
 /// Each attempt that finds something lowers a score, so that few are ever needed.
@@ -139,10 +145,11 @@ fn plan_until_final(
         // Two legal steps are not always a legal single one.
         let cost = cost::cost(snapshot, request, &moves);
         let merged = Plan::new(request.kind, moves, cost);
-        if check_moves(snapshot, rules, request, &merged).is_err() {
-            break;
+        match check_moves(snapshot, rules, request, &merged) {
+            Ok(()) => whole = Attempt { moves: merged.moves, ..more },
+            Err(Violation::Move(id, _)) if !held.contains(&id) => held.extend([id]),
+            Err(_) => break,
         }
-        whole = Attempt { moves: merged.moves, ..more };
     }
     Ok(whole)
 }
@@ -155,9 +162,9 @@ fn next_attempt(
     moves: &[Move],
     held: &BTreeSet<PartitionId>,
 ) -> Result<Attempt, Impossible> {
-    let spent = moves.iter().map(|step| step.bytes).sum();
+    let spent: Bytes = moves.iter().map(|step| step.bytes).sum();
     let rules = Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
-    let mut request = request.clone();
+    let mut request = PlanRequest { has_spent: request.has_spent || spent > Bytes(0), ..request.clone() };
     request.left_alone.extend(moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
     request.left_alone.extend(held.iter().cloned());
     let elections = elections(snapshot, &rules, &request, before, moves);
@@ -234,6 +241,9 @@ fn advise(facts: &PlanFacts, reasons: Reasons, loads: &[GoalLoad], pursued: &[Go
     let largest = || snapshot.partitions().filter_map(|(_, partition)| partition.size_bytes).max().unwrap_or_default();
     let budget_binds = rules.max_bytes_per_plan.is_some_and(|budget| copied + largest() > budget);
     let unmet = loads.iter().filter(|load| !load.in_band && request.kind.is_routine() && pursued.contains(&load.goal));
-    advice.extend(unmet.map(|load| reasons.unmet(snapshot, request.kind, load, budget_binds)));
+    advice.extend(unmet.map(|load| reasons.unmet(snapshot, after, request.kind, load, budget_binds)));
+    if request.kind.is_routine() {
+        advice.extend(uneven::shares(snapshot, rules, after, pursued));
+    }
     advice
 }

@@ -4,7 +4,7 @@ use super::{layout::Layout, problem::Problem};
 use crate::{
     load::{
         bands::Bands,
-        demand::{DISK, NETWORK_IN, REPLICAS},
+        demand::{DISK, REPLICAS},
     },
     model::{
         ids::{BrokerId, PartitionId},
@@ -16,8 +16,8 @@ use crate::{
 pub enum Obstacle {
     /// One partition is more than any broker may carry.
     Hot { partition: PartitionId, load: f64, high: f64 },
-    /// The rack rule puts more on the rack of this broker than its brokers may carry, or less than they should.
-    Rack { broker: BrokerId, load: f64, edge: f64, too_much: bool },
+    /// Too many of this broker's replicas are out of sync for it to lead its share.
+    OutOfSync { broker: BrokerId, partitions: usize },
     /// Replicas that may not move are more than this broker may carry.
     Fixed { broker: BrokerId, load: f64, high: f64 },
     /// A broker under its band may gain nothing.
@@ -31,9 +31,8 @@ pub fn obstacle(problem: &Problem, layout: &Layout, goal: Goal) -> Option<Obstac
     let measure = goal as usize;
     let bands = Bands::new(problem.members, &layout.loads, measure, percent);
     let bands: Vec<_> = (0..problem.members.len()).map(|at| bands.of(at)).collect();
-    let by_replica = matches!(measure, DISK | NETWORK_IN | REPLICAS);
     hot(problem, layout, measure, &bands)
-        .or_else(|| by_replica.then(|| uneven_racks(problem, layout, measure, &bands))?)
+        .or_else(|| goal.follows_leaders().then(|| out_of_sync(problem, layout, measure, &bands))?)
         .or_else(|| stuck(problem, layout, measure, &bands))
 }
 
@@ -52,38 +51,25 @@ fn hot(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Opt
     Some(Obstacle::Hot { partition: problem.id_of(part), load, high })
 }
 
-/// A partition that is in every rack must stay in every rack, and one with a rack for each replica may not have two
-/// in any.
-fn uneven_racks(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
-    let racks = problem.members.iter().filter_map(|member| member.rack).max()? as usize + 1;
-    let mut edges = vec![(0.0, 0.0, None); racks];
-    for ((member, band), load) in problem.members.iter().zip(bands).zip(&layout.loads) {
-        match band {
-            Some((low, high)) => {
-                let edge = &mut edges[member.rack? as usize];
-                *edge = (edge.0 + low, edge.1 + high, Some(member.id));
-            }
-            None if load[REPLICAS] > 0.0 => return None,
-            None => {}
+/// A broker that is under its band, and would be even as the leader of every partition in which it is not behind.
+fn out_of_sync(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {
+    let (mut behind, mut barred, mut total) = (vec![0; bands.len()], vec![0.0; bands.len()], 0.0);
+    for (index, part) in problem.parts.iter().enumerate() {
+        let replicas = layout.replicas(problem, index);
+        let leading = problem.leading(part, replicas.len())[measure];
+        total += leading;
+        for original in problem.originals(part).iter().filter(|it| !it.in_sync && replicas.first() != Some(&it.broker))
+        {
+            behind[original.broker as usize] += 1;
+            barred[original.broker as usize] += leading;
         }
     }
-    let in_use = edges.iter().filter(|edge| edge.2.is_some()).count() as u32;
-    let (mut least, mut most) = (0.0, 0.0);
-    for (index, part) in problem.parts.iter().enumerate() {
-        let sizes =
-            (0..part.replicas as usize).map(|at| problem.holding(part, Some(part.start as usize + at))[measure]);
-        let fresh = problem.holding(part, None)[measure];
-        let (small, large) = sizes.fold((fresh, fresh), |(small, large), size| (small.min(size), large.max(size)));
-        let replicas = layout.replicas(problem, index).len();
-        least += if part.spread.racks == in_use { small } else { 0.0 };
-        most += large * (replicas as f64 + 1.0 - f64::from(part.spread.racks.max(1)));
-        most += problem.leading(part, replicas)[measure];
-    }
-    let too_much =
-        edges.iter().find(|edge| edge.2.is_some() && least > edge.1).map(|edge| (edge.2, least, edge.1, true));
-    let too_little = edges.iter().find(|edge| most < edge.0).map(|edge| (edge.2, most, edge.0, false));
-    let (broker, load, edge, too_much) = too_much.or(too_little)?;
-    Some(Obstacle::Rack { broker: broker?, load, edge, too_much })
+    let is_held_back = |&at: &usize| {
+        behind[at] > 0 && bands[at].is_some_and(|(low, _)| layout.loads[at][measure] < low && total - barred[at] < low)
+    };
+    (0..bands.len())
+        .find(is_held_back)
+        .map(|at| Obstacle::OutOfSync { broker: problem.members[at].id, partitions: behind[at] })
 }
 
 fn stuck(problem: &Problem, layout: &Layout, measure: usize, bands: &Edges) -> Option<Obstacle> {

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     load::{
         bands::Bands,
-        demand::{LEADERS, Load, MEASURES, REPLICAS},
+        demand::{DISK, LEADERS, Load, MEASURES, REPLICAS},
     },
     model::rules::Goal,
 };
@@ -28,6 +28,8 @@ struct Edges {
 pub struct Penalty {
     /// The tolerance of each measure that is a goal.
     percents: [Option<u32>; MEASURES.len()],
+    /// How far inside its band each broker is to end, as a part of its share.
+    pub inset: Load,
     /// A mean broker's share.
     units: Load,
     /// In costs for each squared share.
@@ -49,6 +51,7 @@ impl Penalty {
         let brokers = problem.members.len();
         let mut penalty = Self {
             percents: MEASURES.map(|goal| percent(goal).map(|band| band.tolerance_percent)),
+            inset: Load::default(),
             units: Load::default(),
             stiffness: [stiffness; _],
             weights: Load::default(),
@@ -76,20 +79,34 @@ impl Penalty {
             let bands =
                 self.percents[measure].map(|percent| Bands::new(problem.members, &layout.loads, measure, percent));
             let unit = bands.as_ref().map_or(0.0, |bands| bands.unit);
-            let margin = if matches!(measure, REPLICAS | LEADERS) { 0.0 } else { MARGIN };
+            // With rounded sizes, the edges and the unit must not bring the last digits back in.
+            let grain = Some(problem.grain).filter(|&grain| measure == DISK && grain > 1.0);
+            let unit = grain.map_or(unit, |_| f64::from(unit as f32));
+            let margin = if matches!(measure, REPLICAS | LEADERS) || grain.is_some() { 0.0 } else { MARGIN };
             self.units[measure] = unit;
             self.weights[measure] = if unit > 0.0 { self.stiffness[measure] / (2.0 * unit * unit) } else { 0.0 };
             for at in 0..problem.members.len() {
                 let band = bands.as_ref().and_then(|bands| bands.of(at));
                 let (low, high) = band.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
-                (self.bands[at].low[measure], self.bands[at].high[measure]) = (low, high);
+                // The band moves with the load that may not leave the broker, so only the rest needs room to wander.
+                let share = bands.as_ref().map_or(0.0, |bands| bands.share(at));
+                let inset = self.inset[measure] * (share - problem.members[at].fixed[measure]).max(0.0);
+                let (low, high) = (if low > 0.0 { low + inset } else { low }, high - inset);
+                let (low, high) = grain.map_or((low, high), |it| ((low / it).ceil() * it, (high / it).floor() * it));
+                let ceiling = if unit > 0.0 { problem.ceilings[at][measure] } else { f64::INFINITY };
+                (self.bands[at].low[measure], self.bands[at].high[measure]) = (low, high.min(ceiling));
                 self.edges[at].low[measure] = low * (1.0 + margin) + self.pushes[at].low[measure];
-                self.edges[at].high[measure] = high * (1.0 - margin) - self.pushes[at].high[measure];
+                self.edges[at].high[measure] = (high * (1.0 - margin)).min(ceiling) - self.pushes[at].high[measure];
             }
         }
         for broker in problem.brokers() {
             self.observe(broker, &layout.loads[broker as usize]);
         }
+    }
+
+    /// A broker's lowest and highest loads.
+    pub fn band(&self, broker: Broker) -> (Load, Load) {
+        (self.bands[broker as usize].low, self.bands[broker as usize].high)
     }
 
     /// Notes a broker's new load.

@@ -6,7 +6,7 @@ use super::{
     problem::{Broker, Part, Problem, Spread},
     topic_counts::TopicCounts,
 };
-use crate::load::demand::Load;
+use crate::load::demand::{Load, MEASURES};
 
 /// A gain under this part of a mean partition's cost is rounding.
 const LEAST_GAIN: f64 = 1e-7;
@@ -50,6 +50,8 @@ pub struct Pricer<'a> {
     pub topic_counts: Option<TopicCounts>,
     /// Whether data may be copied for balance.
     pub copies: bool,
+    /// The measures in which a new replica may take its broker past the ceiling.
+    pub may_overflow: [bool; MEASURES.len()],
     replicas: Vec<PricedReplica>,
     list: Vec<Broker>,
 }
@@ -66,7 +68,16 @@ struct Figures<'a> {
 
 impl<'a> Pricer<'a> {
     pub fn new(problem: &'a Problem<'a>, layout: Layout, penalty: Penalty, topic_counts: Option<TopicCounts>) -> Self {
-        Self { problem, layout, penalty, topic_counts, copies: true, replicas: Vec::new(), list: Vec::new() }
+        Self {
+            problem,
+            layout,
+            penalty,
+            topic_counts,
+            copies: true,
+            may_overflow: [false; _],
+            replicas: Vec::new(),
+            list: Vec::new(),
+        }
     }
 
     /// The partition's best change, if one gains more than `gain`. `destinations` are open to new replicas, and sorted
@@ -85,6 +96,17 @@ impl<'a> Pricer<'a> {
             self.try_destinations(&figures, destinations, &mut best);
         }
         (best.cost < threshold).then_some(best)
+    }
+
+    pub fn best_leader(&mut self, index: usize) -> Option<Change> {
+        self.price_replicas(index);
+        let first = self.replicas[0];
+        let cost = first.successor_leading - first.leading;
+        (cost < -LEAST_GAIN * self.problem.mean_cost).then_some(Change {
+            exchange: None,
+            leader: first.successor,
+            cost,
+        })
     }
 
     /// The least bad change that gives this broker a replica of the partition, or its leadership if it has one.
@@ -118,9 +140,7 @@ impl<'a> Pricer<'a> {
     pub fn set(&mut self, index: usize, replicas: &[Broker]) {
         let problem = self.problem;
         if let Some(topic_counts) = &mut self.topic_counts {
-            topic_counts.open(problem, &self.layout, problem.parts[index].topic);
-            topic_counts.count(self.layout.replicas(problem, index), -1);
-            topic_counts.count(replicas, 1);
+            topic_counts.change(problem, &self.layout, index, replicas);
         }
         self.layout.take_off(problem, index);
         for &broker in self.layout.replicas(problem, index).iter().filter(|broker| !replicas.contains(broker)) {
@@ -211,14 +231,13 @@ impl<'a> Pricer<'a> {
         }
     }
 
-    /// With `only_new`, a replica that the snapshot has is not given up, since that would mean one more copy.
     #[inline]
-    fn removals(&self, figures: &Figures, rack: Option<u16>, only_new: bool) -> Removals {
+    fn removals(&self, figures: &Figures, rack: Option<u16>) -> Removals {
         let mut removals = Removals { to_follower: (0, f64::INFINITY), to_leader: (0, f64::INFINITY) };
         let in_rack =
             if rack.is_some() { self.replicas.iter().filter(|replica| replica.rack == rack).count() as u32 } else { 0 };
         for (position, replica) in self.replicas.iter().enumerate() {
-            if !replica.may_leave || (only_new && !replica.is_new) {
+            if !replica.may_leave {
                 continue;
             }
             if replica.rack != rack {
@@ -247,7 +266,7 @@ impl<'a> Pricer<'a> {
         for (offset, original) in problem.originals(figures.part).iter().enumerate() {
             if !original.may_not_return && !self.has_replica_on(original.broker) {
                 let at = Some(figures.part.start as usize + offset);
-                let removals = self.removals(figures, problem.member(original.broker).rack, false);
+                let removals = self.removals(figures, problem.member(original.broker).rack);
                 self.try_broker(figures, original.broker, at, &removals, best);
             }
         }
@@ -255,23 +274,24 @@ impl<'a> Pricer<'a> {
 
     fn try_destinations(&self, figures: &Figures, destinations: &[Broker], best: &mut Change) {
         let problem = self.problem;
-        let over_budget = self.layout.copied + figures.part.demand.fresh.size > problem.budget;
         let mut known: Option<(Option<u16>, Removals)> = None;
         for &broker in destinations {
             let rack = problem.member(broker).rack;
             let removals = match known {
                 Some((last, removals)) if last == rack => removals,
-                _ => known.insert((rack, self.removals(figures, rack, over_budget))).1,
+                _ => known.insert((rack, self.removals(figures, rack))).1,
             };
             // Most brokers are ruled out by the prices alone.
-            let least = figures.copy_cost + self.penalty.at_least(broker, &figures.fresh);
-            if self.topic_counts.is_none()
-                && least + removals.to_follower.1 >= best.cost
-                && least + self.penalty.at_least(broker, &figures.leading) + removals.to_leader.1 >= best.cost
+            let (for_holding, for_leading) =
+                self.topic_counts.as_ref().map_or((0.0, 0.0), |topic_counts| topic_counts.price(broker, false, false));
+            let least = figures.copy_cost + for_holding + self.penalty.at_least(broker, &figures.fresh);
+            if least + removals.to_follower.1 >= best.cost
+                && least + for_leading + self.penalty.at_least(broker, &figures.leading) + removals.to_leader.1
+                    >= best.cost
             {
                 continue;
             }
-            if figures.part.demand.fresh.size <= problem.member(broker).largest_fit
+            if figures.part.demand.fresh.size <= problem.largest_fit[broker as usize]
                 && problem.rules_of(figures.part).allows(broker as usize)
                 && problem.original(figures.part, broker).is_none()
                 && !self.has_replica_on(broker)
@@ -302,10 +322,16 @@ impl<'a> Pricer<'a> {
         let copy = if original.is_none() { figures.copy_cost * problem.zone_factor(part, broker) } else { 0.0 };
         let base = copy + for_holding - penalty.now(broker);
         let following = sum(&self.layout.loads[broker as usize], &holding);
+        let fits = |replica: usize, amount: Load| {
+            let is_elastic =
+                |measure: usize| self.may_overflow[measure] && self.replicas[replica].is_new && original.is_none();
+            let amount = std::array::from_fn(|measure| if is_elastic(measure) { 0.0 } else { amount[measure] });
+            self.layout.overflow(problem, broker, &amount).is_none()
+        };
 
         let (replica, freed) = removals.to_follower;
         let cost = freed + base + penalty.at(broker, &following);
-        if cost < best.cost && self.layout.overflow(problem, broker, &holding).is_none() {
+        if cost < best.cost && fits(replica, holding) {
             *best = Change { exchange: Some((replica, broker)), leader: self.replicas[replica].successor, cost };
         }
         let (replica, freed) = removals.to_leader;
@@ -314,10 +340,7 @@ impl<'a> Pricer<'a> {
             + for_leading
             + problem.leader_cost(part, broker)
             + penalty.at(broker, &sum(&following, &figures.leading));
-        if cost < best.cost
-            && problem.may_lead(broker, original)
-            && self.layout.overflow(problem, broker, &sum(&holding, &figures.leading)).is_none()
-        {
+        if cost < best.cost && problem.may_lead(broker, original) && fits(replica, sum(&holding, &figures.leading)) {
             *best = Change { exchange: Some((replica, broker)), leader: replica, cost };
         }
     }

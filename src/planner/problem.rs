@@ -6,7 +6,7 @@ use crate::{
     load::{
         brokers::{BrokerLoads, is_offline},
         copy::outruns,
-        demand::{Demand, Footprint, LEADERS, Load, copy_size},
+        demand::{DISK, Demand, Footprint, LEADERS, Load, copy_size},
         member::Member,
         topics::TopicRules,
     },
@@ -26,6 +26,9 @@ const LEADER_CHANGE: f64 = 0.1;
 const ACROSS_ZONES: f64 = 1.001;
 /// Where that traffic has a price, it counts this many times.
 const ACROSS_PRICED_ZONES: f64 = 2.0;
+/// Sizes are rounded to the smaller of these parts of a mean replica and of a broker's share.
+const GRAIN_OF_A_PARTITION: f64 = 1.0 / 64.0;
+const GRAIN_OF_A_SHARE: f64 = 1.0 / 8192.0;
 /// Sums of the same loads differ by this much with the order of their terms.
 pub const ROUNDING: f64 = 1e-11;
 
@@ -81,7 +84,7 @@ pub struct Problem<'a> {
     pub request: &'a PlanRequest,
     pub cluster: &'a BrokerLoads,
     pub members: &'a [Member],
-    pub topics: Vec<TopicRules>,
+    pub topics: &'a [TopicRules],
     pub parts: Vec<Part<'a>>,
     /// Each partition has room here for as many replicas as it has or should have.
     pub originals: Vec<Original>,
@@ -89,11 +92,17 @@ pub struct Problem<'a> {
     footprints: Vec<Footprint>,
     /// No load may rise past this: the hard limit, or the present load where that is higher.
     pub ceilings: Vec<Load>,
+    /// The largest new replica that each broker has room for.
+    pub largest_fit: Vec<f64>,
     /// Bytes that may be copied.
     pub budget: f64,
     /// The cost of a mean partition. Costs are scaled so that a broker's share of the disk costs about 1.
     pub mean_cost: f64,
     mean_size: f64,
+    /// The brokers' loads in the snapshot, with sizes as the search sees them.
+    pub loads: Vec<Load>,
+    /// Sizes are rounded to a multiple of this.
+    pub grain: f64,
 }
 
 impl<'a> Problem<'a> {
@@ -105,14 +114,17 @@ impl<'a> Problem<'a> {
             request,
             cluster,
             members: &cluster.members,
-            topics: snapshot.topics.iter().map(|topic| TopicRules::new(topic, snapshot, rules, cluster)).collect(),
+            topics: &cluster.topics,
             parts: Vec::with_capacity(snapshot.topics.iter().map(|topic| topic.partitions.len()).sum()),
             originals: Vec::with_capacity(snapshot.partitions().map(|(_, partition)| partition.replicas.len()).sum()),
             footprints: Vec::new(),
             ceilings: vec![[f64::INFINITY; _]; cluster.members.len()],
+            largest_fit: cluster.members.iter().map(|member| member.largest_fit).collect(),
             budget: budget.map_or(f64::INFINITY, |bytes| bytes.0 as f64),
             mean_cost: 1.0,
             mean_size: 0.0,
+            loads: cluster.loads.clone(),
+            grain: 1.0,
         };
         let has_logs = snapshot.partitions().any(|(_, partition)| !partition.logs.is_empty());
         for (index, topic) in snapshot.topics.iter().enumerate() {
@@ -120,9 +132,7 @@ impl<'a> Problem<'a> {
                 problem.push(index, topic, partition, has_logs);
             }
         }
-        let sizes = problem.parts.iter().map(|part| part.demand.fresh.size).filter(|&size| size > 0.0);
-        let (count, total) = sizes.fold((0.0, 0.0), |(count, total), size| (count + 1.0, total + size));
-        problem.mean_size = total / f64::max(count, 1.0);
+        problem.mean_size = problem.mean_size();
         let sharing = cluster.members.iter().filter(|member| member.takes_part()).count();
         problem.mean_cost = sharing.max(1) as f64 / problem.originals.len().max(1) as f64;
         problem.lower_ceilings(&cluster.loads);
@@ -171,6 +181,48 @@ impl<'a> Problem<'a> {
             movable: elects && !set_aside && (demand.shared || may_copy),
             elects,
         });
+    }
+
+    fn mean_size(&self) -> f64 {
+        let sizes = self.parts.iter().map(|part| part.demand.fresh.size).filter(|&size| size > 0.0);
+        let (count, total) = sizes.fold((0.0, 0.0), |(count, total), size| (count + 1.0, total + size));
+        total / f64::max(count, 1.0)
+    }
+
+    /// Rounds every size, so that the writes of a few seconds leave the search with the same problem.
+    pub fn round_sizes(&mut self) {
+        let held: f64 = self.loads.iter().map(|load| load[DISK]).sum();
+        let fine =
+            (held / self.originals.len().max(1) as f64) * GRAIN_OF_A_PARTITION.min(GRAIN_OF_A_SHARE / self.mean_cost);
+        // The factor keeps a round figure, such as a mean of 1 GiB, away from the step to the next power of two.
+        self.grain = (fine * 1.01).max(1.0).log2().floor().exp2();
+        let grain = self.grain;
+        let errors = self
+            .parts
+            .iter()
+            .map(|part| part.demand.fresh.size)
+            .map(|size| (size - (size / grain).round() * grain).abs());
+        let slack = errors.sum::<f64>().min(2.0 * grain);
+        let round = |footprint: &mut Footprint| footprint.size = (footprint.size / grain).round() * grain;
+        self.parts.iter_mut().for_each(|part| round(&mut part.demand.fresh));
+        self.footprints.iter_mut().for_each(round);
+        let mut held = vec![0.0; self.members.len()];
+        for part in &self.parts {
+            for at in part.start as usize..(part.start + part.replicas) as usize {
+                held[self.originals[at].broker as usize] += self.holding(part, Some(at))[DISK];
+            }
+        }
+        for (at, held) in held.into_iter().enumerate() {
+            self.loads[at][DISK] = held;
+            self.ceilings[at][DISK] = (self.members[at].limit[DISK] - slack).max(held) * (1.0 + ROUNDING);
+        }
+        self.mean_size = self.mean_size();
+    }
+
+    /// Whether the budget covers `more` bytes of one partition. One that is larger than the whole budget could never
+    /// move, unless it may have a plan to itself.
+    pub fn affords(&self, copied: f64, more: f64) -> bool {
+        more <= 0.0 || copied + more <= self.budget || (copied == 0.0 && !self.request.has_spent)
     }
 
     /// Brings each ceiling down to the hard limit, or to this load where that is higher.

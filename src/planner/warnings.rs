@@ -29,7 +29,7 @@ pub fn warnings(
 ) -> Vec<String> {
     let mut warnings = skipped_goals(rules, cluster);
     let lists = [
-        partitions_left_out(snapshot, request),
+        partitions_left_out(snapshot, request, rules.goals.contains_key(&Goal::Disk) && cluster.is_known(Goal::Disk)),
         brokers_at_fault(snapshot, rules, request, cluster),
         uncertain_copies(snapshot, request, cluster, moves),
         lowered_min_isr(snapshot, moves),
@@ -55,13 +55,17 @@ fn skipped_goals(rules: &Rules, cluster: &BrokerLoads) -> Vec<String> {
     unknown.collect()
 }
 
-fn partitions_left_out(snapshot: &Snapshot, request: &PlanRequest) -> Lists {
+fn partitions_left_out(snapshot: &Snapshot, request: &PlanRequest, balances_disks: bool) -> Lists {
     let those = |test: &dyn Fn(&Partition) -> bool| {
         let found = snapshot.partitions().filter(|(_, partition)| test(partition));
         let ids = found.map(|(topic, partition)| PartitionId::new(&topic.name, partition.partition));
         some_of(ids.filter(|id| !request.left_alone.contains(id)))
     };
+    let no_size =
+        snapshot.partitions().filter(|(topic, it)| copy_size(topic, it).is_none() && !is_offline(snapshot, it));
+    let no_size = no_size.filter(|_| balances_disks).map(|(topic, it)| PartitionId::new(&topic.name, it.partition));
     vec![
+        ("Counted as empty because their size is unknown".into(), some_of(no_size)),
         ("Left alone because they are offline".into(), those(&|partition| is_offline(snapshot, partition))),
         ("Left alone because they are being moved".into(), those(&|partition| partition.moving.is_some())),
         ("Not copied, after repeated failures".into(), some_of(request.set_aside.difference(&request.left_alone))),

@@ -64,7 +64,7 @@ impl Exhaustive {
     }
 }
 
-/// The fewest bytes that bring all five goals within `percent`, if any layout does.
+/// The fewest bytes that bring all five goals within `percent` of an even share, if any layout does.
 fn optimum(snapshot: &Snapshot, lists: &[Vec<i32>], percent: u32) -> Option<u64> {
     let brokers = snapshot.brokers.len();
     let mut choices: Vec<Vec<_>> =
@@ -100,19 +100,44 @@ fn the_plan_is_near_the_optimum_and_the_bound_is_never_above_it() {
         let (plan, _) = balance(&snapshot, &rules);
         let met = plan.goals.iter().all(|goal| goal.met);
         let Some(optimum) = optimum(&snapshot, &lists, PERCENT) else {
-            assert!(!met, "seed {seed}: the plan claims what no layout does");
+            let is_oversized = plan.advice.iter().any(|line| line.contains("gets a larger share"));
+            assert!(!met || is_oversized, "seed {seed}: the plan claims what no layout does");
             continue;
         };
         solvable += 1;
         if met {
             let (bound, bytes) = (plan.cost.lower_bound_bytes.0, plan.cost.bytes_to_copy.0);
             assert!(bound <= optimum && optimum <= bytes, "seed {seed}: {bound}, {optimum}, {bytes}");
+            assert!(bytes * 100 <= optimum * 115, "seed {seed}: {bytes} where {optimum} would do");
             (solved, copied, fewest) = (solved + 1, copied + bytes, fewest + optimum);
         }
     }
     println!("solved {solved} of {solvable}, copying {:.3} of the optimum", copied as f64 / fewest as f64);
     assert!(solvable >= 15 && solved * 100 >= solvable * 99, "solved {solved} of {solvable}");
-    assert!(copied * 100 <= fewest * 125, "copied {copied} where {fewest} would do");
+    assert!(copied * 100 <= fewest * 102, "copied {copied} where {fewest} would do");
+}
+
+#[test]
+fn a_small_cluster_gets_the_few_small_copies_that_suffice() {
+    let partitions = [
+        ([3, 0], 150),
+        ([1, 3], 18),
+        ([1, 0], 11),
+        ([1, 2], 19),
+        ([2, 1], 83),
+        ([3, 2], 10),
+        ([2, 3], 42),
+        ([0, 2], 17),
+        ([0, 1], 28),
+        ([2, 1], 4),
+        ([0, 1], 9),
+        ([0, 1], 4),
+        ([0, 1], 2),
+    ];
+    let snapshot = cluster("----", partitions.map(|(replicas, gib)| sized(&replicas, gib)));
+    let (plan, _) = balance(&snapshot, &Rules::default());
+    assert!(plan.goals.iter().all(|goal| goal.met));
+    assert_eq!(plan.cost.bytes_to_copy, Bytes(20 * GIB));
 }
 
 /// Too large to try every layout, so each cluster is made from one that is known to be in band.

@@ -1,6 +1,8 @@
 //! The planner, judged by the checker, by the assessment of the cluster afterwards, and by brute force.
 
 mod brute_force;
+mod budgets;
+mod churn;
 mod failover;
 mod in_flight;
 mod log_dirs;
@@ -8,6 +10,7 @@ mod properties;
 mod restrictions;
 mod risks;
 mod rules;
+mod shares;
 mod situations;
 mod storage;
 

@@ -151,7 +151,8 @@ fn may_leave_work(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> bool {
 fn every_plan_is_legal_bounded_repeatable_and_final() {
     let (mut plans, mut moves, mut finals) = (0, 0, 0);
     let mut bad = vec![];
-    for (seed, mut random) in seeds(150) {
+    // The last three take many attempts to come to rest.
+    for (seed, mut random) in seeds(150).chain([236, 825, 2668].map(|seed| (seed, ChaCha8Rng::seed_from_u64(seed)))) {
         let mut snapshot = any_cluster(&mut random);
         let (rules, request) = (any_rules(&mut random, snapshot.brokers.len()), any_request(&mut random, &snapshot));
         let rules = with_more_goals(rules, &mut snapshot, &mut random);

@@ -335,6 +335,8 @@ fn the_checker_rejects_each_kind_of_bad_plan() {
     assert_eq!(verdict(&[3, 1, 2], &pinned), Violation::Move(id.clone(), Flaw::Untouchable));
     let excluded = Rules { excluded_topics: patterns("t"), ..rules.clone() };
     assert_eq!(verdict(&[3, 4, 2], &excluded), Violation::Move(id, Flaw::Unneeded));
-    let tight = Rules { max_bytes_per_plan: Some(Bytes(GIB)), ..rules };
-    assert!(matches!(verdict(&[3, 1, 2], &tight), Violation::Budget { .. }));
+
+    let pair = cluster("--", [sized(&[0], 10), sized(&[0], 10)]);
+    let tight = Rules { max_bytes_per_plan: Some(Bytes(GIB)), ..rules.clone() };
+    assert!(matches!(check(&pair, &tight, &request, &run(&pair, &rules, &request).0), Err(Violation::Budget { .. })));
 }

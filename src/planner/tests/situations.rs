@@ -91,11 +91,45 @@ fn topic_spread_evens_one_topics_leaders_without_a_copy() {
     assert!(plan.moves.iter().all(|step| step.serves == Purpose::Goal(Goal::TopicSpread) && !step.copies()));
 }
 
-fn with_disks(mut snapshot: Snapshot, gib: &[u64]) -> Snapshot {
+pub fn with_disks(mut snapshot: Snapshot, gib: &[u64]) -> Snapshot {
     for (broker, gib) in snapshot.brokers.iter_mut().zip(gib) {
         broker.capacity.disk_bytes = Some(Bytes(gib * GIB));
     }
     snapshot
+}
+
+#[test]
+fn topic_spread_follows_uneven_racks() {
+    let striped = |name| topic(name, (0..12).map(|n| sized(&[n % 3, (n + 1) % 3, (n + 2) % 3], 1)));
+    let (plan, after) = balance(&Snapshot::new(brokers("abca"), ["a", "b"].map(striped).into()), &with_spread());
+    assert!(plan.goals.iter().all(|goal| goal.met), "{:?}", plan.advice);
+    for topic in &after.topics {
+        let held = topic.partitions.iter().filter(|partition| partition.replicas.contains(&BrokerId(3))).count();
+        assert!((5..=7).contains(&held), "{held} of {}", topic.name);
+    }
+}
+
+#[test]
+fn a_missing_size_is_named_and_the_known_data_is_still_balanced() {
+    let known = topic("events", (0..18).map(|n| sized(&[n % 3], if n % 3 == 0 { 30 } else { 10 })));
+    let unknown = |count| topic("fresh", (0..count).map(|n| Partition { size_bytes: None, ..sized(&[n % 3], 0) }));
+    let (plan, after) = balance(&Snapshot::new(brokers("---"), vec![known.clone(), unknown(1)]), &Rules::default());
+    assert!(loads(&after, Goal::Disk).iter().all(|load| (90.0..=110.0).contains(&(load / GIB as f64))));
+    assert_says(&plan.warnings, &["size is unknown", "fresh-0"]);
+
+    let (plan, _) = balance(&Snapshot::new(brokers("---"), vec![known, unknown(9)]), &Rules::default());
+    assert_says(&plan.warnings, &["disk goal is skipped"]);
+}
+
+#[test]
+fn a_broker_that_is_out_of_sync_is_named_as_the_reason_for_uneven_leaders() {
+    for behind in [12, 10] {
+        let isr = |n| Some(ids(if n < behind { &[0, 1] } else { &[0, 1, 2] }));
+        let partitions = (0..12).map(|n| Partition { isr: isr(n), ..sized(&[n % 2, 1 - n % 2, 2], 5) });
+        let (plan, _) = balance(&cluster("---", partitions), &Rules::default());
+        assert_eq!(plan.advice.len(), 1);
+        assert_says(&plan.advice, &["leaders", &format!("broker 2 is out of sync in {behind} partitions")]);
+    }
 }
 
 #[test]
@@ -121,17 +155,6 @@ fn planning_again_after_a_plan_finds_nothing() {
     let (plan, after) = balance(&snapshot, &Rules::default());
     assert!(plan.goals.len() == 5 && plan.goals.iter().all(|goal| goal.met));
     assert_eq!(balance(&after, &Rules::default()).0.moves, []);
-}
-
-#[test]
-fn uneven_racks_are_evened_once_and_then_named() {
-    let snapshot = cluster("abca", (0..12).map(|n| sized(&[n % 3, (n + 1) % 3, (n + 2) % 3], 10)));
-    let (plan, after) = balance(&snapshot, &Rules::default());
-    assert_eq!(loads(&after, Goal::Replicas), [6.0, 12.0, 12.0, 6.0]);
-    let (again, _) = balance(&after, &Rules::default());
-    assert_eq!(again.moves, []);
-    assert_eq!(again.advice, plan.advice);
-    assert_says(&plan.advice, &["Cannot improve disk", "rack rule"]);
 }
 
 #[test]
