@@ -10,7 +10,13 @@ use super::{
 };
 use crate::{
     load::assess,
-    model::{health::Health, journal::Journal, plan::Horizon, settings::Settings, snapshot::Snapshot},
+    model::{
+        health::Health,
+        journal::{Freeing, Journal},
+        plan::Horizon,
+        settings::Settings,
+        snapshot::Snapshot,
+    },
 };
 
 pub fn begin_pass(
@@ -47,19 +53,25 @@ pub fn begin_pass(
 /// The logs that Kafka has yet to delete, and each min ISR as it is when we have not lowered it.
 fn overlay_journal(journal: &mut Journal, snapshot: &mut Snapshot, now: Timestamp) {
     journal.memory.freeing.retain(|freeing| freeing.until > now);
-    let mut freeing: Vec<_> = journal.memory.freeing.iter().map(|it| (it.broker, it.volume, it.bytes)).collect();
+    let mut freeing = journal.memory.freeing.clone();
     // Plans are made before the moves in flight are followed, so a step that has just ended is not noted yet.
     for active in journal.moves.iter().filter(|active| active.is_submitted()) {
-        let Some((_, partition)) = snapshot.find(&active.partition) else { continue };
+        let Some(((_, partition), bytes)) = snapshot.find(&active.partition).zip(active.leaving_bytes) else {
+            continue;
+        };
         let gone = active.leaving.iter().filter(|&&(broker, _)| partition.log_on(broker).is_none());
-        freeing.extend(gone.filter_map(|&(broker, volume)| Some((broker, volume, active.leaving_bytes?))));
+        freeing.extend(gone.map(|&(broker, volume)| Freeing { broker, volume, bytes, until: Timestamp::MAX }));
     }
-    for (id, volume, bytes) in freeing {
-        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == id);
-        broker.into_iter().for_each(|broker| *broker.freeing.entry(volume).or_default() += bytes);
-    }
+    overlay_freeing(&freeing, snapshot, now);
     for change in &journal.changes.min_isr {
         let topic = snapshot.topics.iter_mut().find(|topic| topic.name == change.topic && topic.id == change.topic_id);
         topic.into_iter().for_each(|topic| topic.min_isr = Some(change.original));
+    }
+}
+
+pub fn overlay_freeing(freeing: &[Freeing], snapshot: &mut Snapshot, now: Timestamp) {
+    for freeing in freeing.iter().filter(|freeing| freeing.until > now) {
+        let broker = snapshot.brokers.iter_mut().find(|broker| broker.id == freeing.broker);
+        broker.into_iter().for_each(|broker| *broker.freeing.entry(freeing.volume).or_default() += freeing.bytes);
     }
 }

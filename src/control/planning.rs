@@ -108,7 +108,9 @@ fn is_covered(work: &Work, state: &State, situation: &Situation) -> bool {
     };
     pending(state).any(|record| match (record.kind, work.kind) {
         (Kind::Repair, Kind::Drain) => {
-            work.brokers.is_subset(&record.origin.brokers) && (needs_approval || may_run(record))
+            work.log_dirs.is_empty()
+                && work.brokers.is_subset(&record.origin.brokers)
+                && (needs_approval || may_run(record))
         }
         // These hold all that is due, so a second plan would only ask for a second approval.
         (Kind::Fill, Kind::Balance) | (Kind::Fill | Kind::Balance, Kind::Leadership) => needs_approval,
@@ -199,6 +201,8 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     }
     let mut rules = leaving_alone(&settings.rules, &left_out);
     rules.max_bytes_per_plan.take_if(|_| is_urgent);
+    // For all other work they are only cordoned.
+    rules.drain_log_dirs.retain(|dir| work.log_dirs.contains(dir));
     let tries_leaders_first = work.kind == Kind::Balance && agenda::is_leader_borne(&facts.lasting);
     Search { rules, request, tries_leaders_first }
 }
@@ -218,7 +222,9 @@ fn keep_if_wanted(
             && !verdict::leaders_suffice(plan, &situation.settings.rules)
             && !state.caches.empty_searches.contains_key(&Kind::Balance);
         match work.kind.is_routine() {
-            true => verdict::is_worthwhile(plan, situation.load_for(work.kind)) && !gives_way,
+            true => {
+                verdict::is_worthwhile(plan, situation.load_for(work.kind), &situation.settings.rules) && !gives_way
+            }
             false => !plan.moves.is_empty(),
         }
     };
@@ -281,6 +287,7 @@ fn adopt(
         evidence: evidence(situation.snapshot, situation.samples.quality(), situation.traffic_unknown()),
         rules_digest: rules_digest(&situation.settings.rules),
         brokers: work.brokers.clone(),
+        log_dirs: work.log_dirs.clone(),
     };
     effects.push(Effect::CreatePlan(plan.into(), origin));
     blockers

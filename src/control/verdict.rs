@@ -97,13 +97,15 @@ pub fn halt_after_rollback(plan: &PlanName) -> Activity {
 
 /// Whether a routine plan does enough for a goal that called for it. Noise would otherwise earn a trickle of plans
 /// wherever a goal cannot be met.
-pub fn is_worthwhile(plan: &Plan, calling: &Assessment) -> bool {
+pub fn is_worthwhile(plan: &Plan, calling: &Assessment, rules: &Rules) -> bool {
+    // A small budget buys little on a large cluster, and the plans after it go on.
+    let is_cut_short = rules.max_bytes_per_plan.is_some_and(|budget| plan.cost.bytes_to_copy.0 > budget.0 / 2);
     let called = |goal| plan.kind == Kind::Fill || calling.goals.iter().any(|load| load.goal == goal && load.triggered);
     let gains = |outcome: &GoalOutcome| {
         let excess = |broker: &BrokerOutcome, load: f64| (load - broker.high).max(broker.low - load).max(0.0);
         let gain: f64 = outcome.brokers.iter().map(|b| excess(b, b.before) - excess(b, b.after)).sum();
         let mean_band = outcome.brokers.iter().map(|broker| broker.high).sum::<f64>() / outcome.brokers.len() as f64;
-        gain > 0.0 && (outcome.met || gain >= mean_band * WORTHWHILE_GAIN)
+        gain > 0.0 && (outcome.met || is_cut_short || gain >= mean_band * WORTHWHILE_GAIN)
     };
     let elects = |planned: &Move| planned.serves == Purpose::PreferredLeader;
     let for_a_rule = |planned: &Move| !matches!(planned.serves, Purpose::Goal(_)) && !elects(planned);
@@ -131,12 +133,16 @@ pub fn back_and_forth(earlier: &Plan, last: &Plan, next: &Plan) -> Option<Activi
         moves.map(|planned| (planned.id(), planned)).collect()
     }
     let undoes = |second: &Move, first: &Move| match second.gained().next() {
+        _ if second.dirs.is_some() => {
+            second.dirs.as_ref().zip(first.dirs.as_ref()).is_some_and(|(a, b)| (a.broker, &a.to) == (b.broker, &b.from))
+        }
         Some(_) => second.gained().any(|broker| first.from.contains(&broker)),
         None => second.to.first() == first.from.first() && first.from.first() != first.to.first(),
     };
     // Someone else keeps moving it back.
-    let repeats =
-        |second: &Move, first: &Move| second.copies() && (&second.from, &second.to) == (&first.from, &first.to);
+    let repeats = |second: &Move, first: &Move| {
+        second.copies() && (&second.from, &second.to, &second.dirs) == (&first.from, &first.to, &first.dirs)
+    };
     let (earlier, last, next) = (for_balance(earlier), for_balance(last), for_balance(next));
     let swinging: Vec<_> = next
         .iter()

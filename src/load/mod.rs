@@ -5,17 +5,26 @@ pub mod brokers;
 pub mod copy;
 pub mod demand;
 pub mod disk;
+pub mod failover;
 pub mod finder;
+mod followers;
+pub mod log_dirs;
 pub mod member;
+mod pool;
+pub mod shares;
+pub mod spread;
 pub mod topics;
 pub mod unmet;
+pub mod volumes;
 
 use self::{
     bands::Bands,
     brokers::{BrokerLoads, Moment, is_offline},
     demand::{DISK, LEADERS, MEASURES, REPLICAS},
     disk::Volume,
-    topics::{TopicRules, outside_bands},
+    failover::Succession,
+    spread::outside_bands,
+    topics::TopicRules,
 };
 use crate::model::{
     ids::{BrokerId, counted},
@@ -68,6 +77,36 @@ pub struct GoalLoad {
     pub brokers: Vec<BrokerLoad>,
 }
 
+impl GoalLoad {
+    /// For a goal whose loads are themselves distances in percent.
+    fn of_percents(goal: Goal, brokers: Vec<BrokerLoad>, trigger: f64) -> Self {
+        let outside = || brokers.iter().filter(|broker| broker.load > broker.high);
+        let by_load = |a: &&BrokerLoad, b: &&BrokerLoad| a.load.total_cmp(&b.load);
+        let worst = outside().max_by(by_load).or_else(|| brokers.iter().max_by(by_load));
+        Self {
+            goal,
+            skew_percent: worst.map_or(0.0, |worst| worst.load),
+            in_band: outside().next().is_none(),
+            triggered: outside().any(|broker| broker.load > trigger),
+            worst: worst.map(|worst| worst.broker),
+            brokers,
+        }
+    }
+
+    /// What is wrong with the worst broker.
+    pub fn describe_skew(&self) -> String {
+        let broker = self.worst.map_or_else(|| "a broker".into(), |broker| format!("broker {broker}"));
+        let percent = self.skew_percent;
+        match self.goal {
+            Goal::LogDirs => format!("a volume of {broker} is {percent:.0}% from its fair share"),
+            Goal::Failover => {
+                format!("the loss of {broker} or its rack would load a survivor {percent:.0}% more than it needs to")
+            }
+            _ => format!("{broker} is {percent:.0}% from its fair share"),
+        }
+    }
+}
+
 /// A broker with no share is never out of band. For `topicSpread`, the load is the number of replicas and leaders by
 /// which the broker is outside the bands of single topics, and should be zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +126,7 @@ impl Goal {
             Self::NetworkIn | Self::NetworkOut => Rate(amount).to_string(),
             Self::Cpu => format!("{amount:.2} cores"),
             Self::Replicas | Self::Leaders | Self::TopicSpread => format!("{amount:.0}"),
+            Self::LogDirs | Self::Failover => format!("{amount:.0}%"),
         }
     }
 }
@@ -110,11 +150,14 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
             None => assessment.goals.push(goal_load(snapshot, rules, &cluster, &[], goal)),
         }
     }
-    for topic in &snapshot.topics {
-        let topic_rules = TopicRules::new(topic, snapshot, rules, &cluster);
+    assessment.goals.extend(volumes::log_dirs_load(snapshot, rules, moment));
+    if rules.failover {
+        assessment.goals.push(Succession::new(snapshot, rules, &cluster, horizon, &[]).order_load());
+    }
+    for (topic, topic_rules) in snapshot.topics.iter().zip(cluster.topics.iter()) {
         let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
         for partition in topic.partitions.iter().filter(movable) {
-            assessment.misplaced += usize::from(is_misplaced(partition, &topic_rules, &cluster));
+            assessment.misplaced += usize::from(is_misplaced(partition, topic_rules, &cluster));
             assessment.displaced += usize::from(is_displaced(partition, &cluster));
         }
     }
@@ -136,7 +179,7 @@ pub fn skip(cluster: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
 pub fn goal_load(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads, moves: &[Move], goal: Goal) -> GoalLoad {
     let percents = rules.goals.get(&goal).copied().unwrap_or(Band::default_for(goal));
     if goal == Goal::TopicSpread {
-        return spread_load(cluster, percents, |percent| outside_bands(snapshot, rules, cluster, moves, percent));
+        return spread_load(cluster, percents, |percent| outside_bands(snapshot, cluster, moves, percent));
     }
     let measure = goal as usize;
     let [tolerance, trigger] = [percents.tolerance_percent, percents.trigger_percent]
@@ -144,7 +187,7 @@ pub fn goal_load(snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads, move
     let mut result =
         GoalLoad { goal, skew_percent: 0.0, in_band: true, triggered: false, worst: None, brokers: vec![] };
     for (at, member) in cluster.members.iter().enumerate() {
-        let (load, share) = (cluster.loads[at][measure], tolerance.share(at));
+        let (load, share) = (cluster.loads[at][measure].max(0.0), tolerance.share(at));
         let (low, high) = tolerance.wanted(at).unwrap_or((0.0, load));
         result.in_band &= tolerance.contains(at, load);
         result.triggered |= !trigger.contains(at, load);

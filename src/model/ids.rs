@@ -91,6 +91,27 @@ impl fmt::Display for PartitionId {
     }
 }
 
+/// One log dir of one broker.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct BrokerDir {
+    pub broker: BrokerId,
+    pub path: DirPath,
+}
+
+impl BrokerDir {
+    /// Kafka reports a path with no slash at its end.
+    pub fn new(broker: BrokerId, path: &str) -> Self {
+        let trimmed = path.trim_end_matches('/');
+        Self { broker, path: if trimmed.is_empty() { path } else { trimmed }.into() }
+    }
+}
+
+impl fmt::Display for BrokerDir {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on broker {}", self.path, self.broker)
+    }
+}
+
 /// A short id for a value, from its JSON.
 pub fn digest(value: &impl Serialize) -> String {
     let digest = Sha256::digest(serde_json::to_vec(value).unwrap_or_default());

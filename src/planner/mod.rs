@@ -8,18 +8,28 @@ mod constraints;
 mod cost;
 mod descent;
 mod destination;
+mod exact;
+mod failover;
 mod forecast;
 mod layout;
 mod limits;
+mod log_dirs;
+pub mod new_logs;
+mod noise;
 mod obstacle;
 mod order;
 mod penalty;
+mod portion;
+mod prices;
 mod pricing;
 mod problem;
+mod risks;
+mod room;
 mod search;
 #[cfg(test)]
 mod tests;
 mod topic_counts;
+mod uneven;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,7 +56,7 @@ use crate::{
         snapshot::Snapshot,
         units::Bytes,
     },
-    planner::check::check,
+    planner::check::{Violation, check_moves},
 };
 
 /// Each attempt that finds something lowers a score, so that few are ever needed.
@@ -62,6 +72,23 @@ pub struct Impossible {
 }
 
 pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
+    let drains = matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance);
+    let mut plan = match drains && !rules.drain_log_dirs.is_empty() {
+        true => log_dirs::plan_with_drains(snapshot, rules, request)?,
+        false => plan_brokers(snapshot, rules, request)?,
+    };
+    log_dirs::even_out(&mut plan, snapshot, rules, request);
+    failover::add_to(&mut plan, snapshot, rules, request);
+    if plan.moves.iter().any(|step| step.dirs.is_some()) {
+        plan.cost =
+            Cost { lower_bound_bytes: plan.cost.lower_bound_bytes, ..cost::cost(snapshot, request, &plan.moves) };
+    }
+    plan.risks = risks::risks(snapshot, &plan.moves);
+    Ok(plan)
+}
+
+/// Which brokers hold and lead each partition.
+fn plan_brokers(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
     let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let Attempt { mut moves, reasons, .. } = plan_until_final(snapshot, rules, request, &before)?;
     let elections = elections(snapshot, rules, request, &before, &moves);
@@ -79,7 +106,7 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
     let warnings = warnings::warnings(snapshot, rules, request, &before, &moves);
 
     MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
-    Ok(Plan { kind: request.kind, moves, cost, goals, advice, warnings })
+    Ok(Plan { goals, advice, warnings, ..Plan::new(request.kind, moves, cost) })
 }
 
 /// Where something stays unmet, plans again on the cluster as it will be, and folds what that finds into the same plan.
@@ -102,7 +129,8 @@ fn plan_until_final(
         let more = next_attempt(snapshot, rules, request, before, &whole.moves, &held)?;
         // A replica that left a broker and came back would in truth stay as it is, however far behind.
         let returns = located(snapshot, &more.moves).filter(|(step, (_, partition))| {
-            step.gained().any(|id| partition.replicas.contains(&id) && !partition.isr().contains(&id))
+            let is_unfit = |id| !partition.isr().contains(&id) || request.evicted.contains(&(step.id(), id));
+            step.gained().any(|id| partition.replicas.contains(&id) && is_unfit(id))
         });
         let returns: Vec<_> = returns.map(|(step, _)| step.id()).collect();
         if !returns.is_empty() {
@@ -116,11 +144,12 @@ fn plan_until_final(
         }
         // Two legal steps are not always a legal single one.
         let cost = cost::cost(snapshot, request, &moves);
-        let merged = Plan { kind: request.kind, moves, cost, goals: vec![], advice: vec![], warnings: vec![] };
-        if check(snapshot, rules, request, &merged).is_err() {
-            break;
+        let merged = Plan::new(request.kind, moves, cost);
+        match check_moves(snapshot, rules, request, &merged) {
+            Ok(()) => whole = Attempt { moves: merged.moves, ..more },
+            Err(Violation::Move(id, _)) if !held.contains(&id) => held.extend([id]),
+            Err(_) => break,
         }
-        whole = Attempt { moves: merged.moves, ..more };
     }
     Ok(whole)
 }
@@ -133,9 +162,9 @@ fn next_attempt(
     moves: &[Move],
     held: &BTreeSet<PartitionId>,
 ) -> Result<Attempt, Impossible> {
-    let spent = moves.iter().map(|step| step.bytes).sum();
+    let spent: Bytes = moves.iter().map(|step| step.bytes).sum();
     let rules = Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
-    let mut request = request.clone();
+    let mut request = PlanRequest { has_spent: request.has_spent || spent > Bytes(0), ..request.clone() };
     request.left_alone.extend(moves.iter().filter(|step| step.dirs.is_some()).map(Move::id));
     request.left_alone.extend(held.iter().cloned());
     let elections = elections(snapshot, &rules, &request, before, moves);
@@ -212,6 +241,9 @@ fn advise(facts: &PlanFacts, reasons: Reasons, loads: &[GoalLoad], pursued: &[Go
     let largest = || snapshot.partitions().filter_map(|(_, partition)| partition.size_bytes).max().unwrap_or_default();
     let budget_binds = rules.max_bytes_per_plan.is_some_and(|budget| copied + largest() > budget);
     let unmet = loads.iter().filter(|load| !load.in_band && request.kind.is_routine() && pursued.contains(&load.goal));
-    advice.extend(unmet.map(|load| reasons.unmet(snapshot, request.kind, load, budget_binds)));
+    advice.extend(unmet.map(|load| reasons.unmet(snapshot, after, request.kind, load, budget_binds)));
+    if request.kind.is_routine() {
+        advice.extend(uneven::shares(snapshot, rules, after, pursued));
+    }
     advice
 }
