@@ -16,12 +16,14 @@ use crate::admin::PartitionId;
 use crate::consumer::read_keys;
 use crate::kafka::Kafka;
 use crate::locked;
-use crate::wait::wait_until;
+use crate::wait::{seconds, wait_until, wait_up_to};
 
 /// With its key and framing, a record takes about [`RECORD_BYTES`] in the log.
 const PAYLOAD: [u8; 1000] = [b'.'; 1000];
 const RECORD_BYTES: u64 = 1024;
 const TICK: Duration = Duration::from_millis(200);
+/// A new leader hides its last records from consumers until every follower has fetched from it.
+const HIGH_WATERMARK_LAG: Duration = seconds(10);
 
 /// Bytes a second, by partition.
 pub type Rates = BTreeMap<PartitionId, u64>;
@@ -154,15 +156,22 @@ impl Traffic {
         let mut acknowledged = locked(&self.ledger().acknowledged).clone();
         acknowledged.values_mut().for_each(|records| records.retain(|(_, at)| !span.contains(at)));
         ensure!(!acknowledged.is_empty(), "no record was acknowledged, so there is nothing to verify");
-        let found = read_keys(&self.bootstrap, acknowledged.keys()).context("reading the records back")?;
-        for (partition, numbers) in &acknowledged {
-            let found: BTreeSet<_> = found.get(partition).into_iter().flatten().collect();
-            let lost: Vec<_> =
-                numbers.iter().map(|(number, _)| number).filter(|number| !found.contains(number)).collect();
-            if let Some(first) = lost.first() {
-                bail!("{partition:?} lost {} of {} acknowledged records, from {first} on", lost.len(), numbers.len());
+        wait_up_to(HIGH_WATERMARK_LAG, "every acknowledged record can be read", || {
+            let found = read_keys(&self.bootstrap, acknowledged.keys()).context("reading the records back")?;
+            for (partition, numbers) in &acknowledged {
+                let found: BTreeSet<_> = found.get(partition).into_iter().flatten().collect();
+                let lost: Vec<_> =
+                    numbers.iter().map(|(number, _)| number).filter(|number| !found.contains(number)).collect();
+                if let Some(first) = lost.first() {
+                    bail!(
+                        "{partition:?} lost {} of {} acknowledged records, from {first} on",
+                        lost.len(),
+                        numbers.len()
+                    );
+                }
             }
-        }
+            Ok(())
+        })?;
         let refused = locked(&self.ledger().refused).clone();
         Ok(Summary { acknowledged: acknowledged.values().map(Vec::len).sum(), refused })
     }
