@@ -107,16 +107,21 @@ pub fn show(report: Report, new_dirs: &NewDirs, format: Format) -> Result<(), Fa
         Format::Html => html::plan(out, report),
     })?;
     if format == Format::Reassignment {
-        say_what_the_file_cannot(report.plan);
+        say_what_the_file_cannot(report.plan, new_dirs);
     }
     Ok(())
 }
 
-fn say_what_the_file_cannot(plan: &Plan) {
+fn say_what_the_file_cannot(plan: &Plan, new_dirs: &NewDirs) {
     plan.warnings.iter().for_each(terminal::warn);
     plan.advice.iter().for_each(|advice| terminal::say(format!("advice: {advice}")));
     plan.risks.iter().for_each(|risk| terminal::say(format!("risk: {risk}")));
     terminal::say(report::headline(plan));
+    if !new_dirs.is_empty() || plan.moves.iter().any(|planned| planned.dirs.is_some()) {
+        terminal::say(
+            "--throttle does not limit copies between log dirs: also give --replica-alter-log-dirs-throttle.",
+        );
+    }
     if plan.cost.leader_changes > 0 {
         terminal::say(
             "kafka-reassign-partitions elects no leaders: afterwards, run a preferred kafka-leader-election.",

@@ -40,7 +40,7 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal
         .map(|run| run.kind)
         .chain(journal.moves.iter().map(|it| it.kind))
         .any(|kind| kind == Kind::Repair);
-    let is_balancing = journal.run.moving().into_iter().chain(&journal.paused).any(|run| run.kind == Kind::Balance);
+    let is_balancing = journal.runs_with_moves_left().any(|run| run.kind == Kind::Balance);
     let memory = &mut journal.memory;
     let Situation { settings, now, facts, .. } = *situation;
     let mut due: Vec<Work> = [

@@ -19,7 +19,7 @@ use super::{
 use crate::model::{
     gate_decision::GateDecision,
     ids::{BrokerId, PlanName, counted},
-    journal::{Direction, RunState},
+    journal::RunState,
     kinds::rules_of,
     plan::{Kind, Plan, PlanRequest},
     progress::{Origin, PlanRecord},
@@ -64,9 +64,7 @@ pub fn plan_next(state: &mut State, situation: &Situation, effects: &mut Vec<Eff
 
 /// The plans that wait, are paused, or have moves left to start.
 fn pending(state: &State) -> impl Iterator<Item = &PlanRecord> {
-    let runs = state.journal.run.moving().into_iter().chain(&state.journal.paused);
-    let forward = runs.filter(|run| run.direction == Direction::Forward).filter_map(|run| state.record(&run.plan));
-    state.waiting().chain(forward)
+    state.waiting().chain(state.going_forward())
 }
 
 /// Work is planned before a pass's plan closes, so this is said only if that plan ends on this very pass.
@@ -201,7 +199,7 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     }
     let mut rules = leaving_alone(&settings.rules, &left_out);
     rules.max_bytes_per_plan.take_if(|_| is_urgent);
-    // For all other work they are only cordoned.
+    // For all other work they only take no new log.
     rules.drain_log_dirs.retain(|dir| work.log_dirs.contains(dir));
     let tries_leaders_first = work.kind == Kind::Balance && agenda::is_leader_borne(&facts.lasting);
     Search { rules, request, tries_leaders_first }

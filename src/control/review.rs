@@ -5,14 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{agenda::Work, situation::Situation};
-use crate::model::{
-    ids::{PlanName, digest, named},
-    plan::{Kind, Move, Plan},
-    progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},
-    rules::Rules,
-    settings::{Mode, Settings},
-    snapshot::Snapshot,
-    units::{elapsed, span},
+use crate::{
+    model::{
+        ids::{PlanName, digest, named},
+        plan::{Kind, Move, Plan},
+        progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},
+        rules::Rules,
+        settings::{Mode, Settings},
+        snapshot::Snapshot,
+        units::{elapsed, span},
+    },
+    planner::risks::risks,
 };
 
 /// How many plans are kept for each way of ending.
@@ -83,6 +86,13 @@ pub fn changed_partition(plan: &Plan, snapshot: &Snapshot) -> Option<String> {
         !found.is_some_and(|(topic, partition)| topic.id == planned.topic_id && partition.replicas == planned.from)
     });
     changed.map(|planned| format!("{} has changed since the plan was made", planned.id()))
+}
+
+/// A plan that lists no risk may start unasked, so it must still have none.
+pub fn new_risk(record: &PlanRecord, plan: &Plan, situation: &Situation) -> Option<String> {
+    let starts_unasked = is_unattended(plan, situation.settings) && !is_approved_by_person(record, situation.settings);
+    let found = starts_unasked.then(|| risks(situation.snapshot, &plan.moves))?;
+    found.first().map(|risk| format!("it has a risk that it does not list: {risk}"))
 }
 
 /// Why a running plan no longer answers the request that it was made for.

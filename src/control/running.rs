@@ -38,8 +38,7 @@ pub fn review_runs(state: &mut State, situation: &Situation, lost: &str, effects
             state.journal.memory.last_plan_ended_at = Some(situation.now);
             continue;
         };
-        let has_moves_left =
-            state.journal.run.moving().into_iter().chain(&state.journal.paused).any(|it| it.plan == run.plan);
+        let has_moves_left = state.journal.runs_with_moves_left().any(|it| it.plan == run.plan);
         let why = match situation.run_mode {
             _ if record.asked.delete => Some("it is being deleted".to_owned()),
             _ if state.plan(&run.plan).is_none() => Some("its moves can no longer be read".to_owned()),

@@ -162,6 +162,12 @@ impl State {
         self.records.iter().filter(|it| it.status.phase == Phase::Waiting && self.journal.run_of(&it.name).is_none())
     }
 
+    /// The plans that have started, have moves left, and are not being rolled back.
+    pub fn going_forward(&self) -> impl Iterator<Item = &PlanRecord> {
+        let forward = self.journal.runs_with_moves_left().filter(|run| run.direction == Direction::Forward);
+        forward.filter_map(|run| self.record(&run.plan))
+    }
+
     /// Absent when it has not been loaded, or cannot be read.
     pub fn plan(&self, name: &PlanName) -> Option<Arc<Plan>> {
         self.caches.plans.get(name)?.clone()

@@ -7,9 +7,7 @@ use jiff::Timestamp;
 use super::{
     agenda,
     effect::{Effect, Reply},
-    gates, holds, leftovers, planning, records, report,
-    review::is_approved_by_person,
-    rollback, running, signals,
+    gates, holds, leftovers, planning, records, report, rollback, running, signals,
     situation::{RunMode, Situation},
     state::{Access, Stage, State},
     waiting, windows,
@@ -25,7 +23,7 @@ use crate::{
         throttle::{changes, needs::Needs},
     },
     model::{
-        ids::{BrokerId, PlanName},
+        ids::PlanName,
         journal::{Backoff, Direction, StepState},
         plan::Kind,
         progress::Stage as TimelineStage,
@@ -112,17 +110,7 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
 }
 
 fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
-    let approved = state.waiting().filter(|record| is_approved_by_person(record, situation.settings));
-    let runs = state
-        .journal
-        .run
-        .moving()
-        .into_iter()
-        .chain(&state.journal.paused)
-        .filter(|run| run.direction == Direction::Forward);
-    let drains =
-        runs.filter_map(|run| state.record(&run.plan)).chain(approved).filter(|record| record.kind == Kind::Drain);
-    let being_drained: BTreeSet<BrokerId> = drains.flat_map(|record| &record.origin.brokers).copied().collect();
+    let being_drained = waiting::being_drained(state, situation);
     state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal);
 
     let lost = state.pass.views.take().map(|views| leftovers::after_losing_the_journal(&views));

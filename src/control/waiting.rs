@@ -1,11 +1,12 @@
 //! Plans that have yet to start or to go on: which are replaced, what each waits for, and which runs next.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     effect::Effect,
     holds,
     records::{close_plan, update},
+    remember,
     review::{self, is_approved_by_person, is_unattended},
     running::{give_way, new_run},
     situation::{RunMode, Situation},
@@ -14,7 +15,7 @@ use super::{
 use crate::{
     executor::{admit::can_start, start::Urgency},
     model::{
-        ids::counted,
+        ids::{BrokerId, counted},
         journal::{Direction, Run, RunState},
         kinds::rules_of,
         plan::{Kind, Plan},
@@ -22,6 +23,19 @@ use crate::{
         status::{Activity, Notice, Reason},
     },
 };
+
+/// The brokers whose drain does not become a repair when they go down: it has been approved, or it has risks that a
+/// mere restart must not get past their approval.
+pub fn being_drained(state: &State, situation: &Situation) -> BTreeSet<BrokerId> {
+    let (approved, unapproved): (Vec<_>, _) =
+        state.waiting().partition(|it| is_approved_by_person(it, situation.settings));
+    let has_risks = |record: &&PlanRecord| state.plan(&record.name).is_some_and(|plan| !plan.risks.is_empty());
+    let drained =
+        |record: &PlanRecord| if record.kind == Kind::Drain { record.origin.brokers.clone() } else { BTreeSet::new() };
+    let long_down = remember::long_down(&state.journal.memory, situation.settings, situation.now);
+    let at_risk = unapproved.into_iter().filter(has_risks).flat_map(drained).filter(|id| !long_down.contains(id));
+    state.going_forward().chain(approved).flat_map(drained).chain(at_risk).collect()
+}
 
 pub fn review_waiting(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) {
     let waiting: Vec<_> = state.waiting().cloned().collect();
@@ -36,7 +50,8 @@ pub fn review_waiting(state: &mut State, situation: &Situation, effects: &mut Ve
             None => Some("its moves can no longer be read".to_owned()),
             Some(plan) => review::outdated(record, situation, &state.pass.agenda)
                 .or_else(|| review::overtaken(record, &state.records))
-                .or_else(|| review::changed_partition(&plan, situation.snapshot).filter(|_| !is_moving)),
+                .or_else(|| review::changed_partition(&plan, situation.snapshot).filter(|_| !is_moving))
+                .or_else(|| review::new_risk(record, &plan, situation)),
         };
         if let Some(why) = why {
             close_plan(state, &record.name, Phase::Replaced, format!("never started: {why}"), situation.now, effects);

@@ -87,19 +87,19 @@ impl Room {
     }
 
     pub fn fits_dir(&self, broker: &Broker, path: &DirPath, size: Bytes) -> bool {
-        let dir = broker.log_dirs.iter().find(|dir| dir.path == *path && !dir.failed && !dir.cordoned);
+        let dir = broker.log_dirs.iter().find(|dir| dir.path == *path && dir.is_open());
         dir.is_some_and(|dir| size.0 as f64 <= self.spare(broker.id, dir))
     }
 
     /// The dir that the copy leaves least full, where the broker has several; or why the copy does not fit.
     pub fn place(&self, broker: &Broker, size: Bytes) -> Result<Option<DirPath>, String> {
-        let open = (0..).zip(&broker.log_dirs).filter(|(_, dir)| !dir.failed && !dir.cordoned);
+        let open = (0..).zip(&broker.log_dirs).filter(|(_, dir)| dir.is_open());
         let best = open.max_by_key(|&(index, dir)| {
             let preference = self.brokers.get(&broker.id).map(|room| room.preference(dir, size.0 as f64));
             (preference, Reverse(self.in_dir.get(&(broker.id, index))))
         });
         if best.is_none() && !broker.log_dirs.is_empty() {
-            return Err(format!("every log dir of broker {} has failed or is cordoned", broker.id));
+            return Err(format!("every log dir of broker {} has failed, or is cordoned or drained", broker.id));
         }
         if self.brokers.get(&broker.id).is_none_or(|room| size.0 as f64 > room.largest()) {
             return Err(format!("{size} more would take broker {}'s disk past {}%", broker.id, self.limit_percent));

@@ -57,6 +57,7 @@ impl Disk {
             total_bytes,
             usable_bytes: total_bytes.and(bytes(reply.usable_bytes)),
             failed: reply.error_code != 0,
+            drained: false,
             cordoned: cordoned
                 .unwrap_or_default()
                 .split(',')

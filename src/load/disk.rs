@@ -35,7 +35,7 @@ impl Volume {
                 limit: limit(total, limits),
                 open_dir: None,
             });
-            volume.open_dir = volume.open_dir.or((!dir.cordoned).then_some(index));
+            volume.open_dir = volume.open_dir.or(dir.is_open().then_some(index));
         }
         volumes.into_values().collect()
     }

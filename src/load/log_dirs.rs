@@ -68,7 +68,7 @@ impl<'a> DirChooser<'a> {
     /// The open dir that a new log leaves least full, among those that it fits if there are any.
     pub fn best(&self, broker: BrokerId, size: Bytes) -> Option<&'a LogDir> {
         let (broker, room, logs) = self.brokers.get(&broker)?;
-        let open = broker.log_dirs.iter().enumerate().filter(|(_, dir)| !dir.failed && !dir.cordoned);
+        let open = broker.log_dirs.iter().enumerate().filter(|(_, dir)| dir.is_open());
         open.max_by_key(|&(at, dir)| (room.preference(dir, size.0 as f64), Reverse(logs[at]))).map(|(_, dir)| dir)
     }
 

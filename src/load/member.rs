@@ -19,7 +19,7 @@ pub struct Member {
     pub draining: bool,
     pub demoted: bool,
     pub excluded: bool,
-    /// Every log dir is failed or cordoned.
+    /// Every log dir is failed, cordoned or drained.
     pub cordoned: bool,
     /// Shares are in proportion to this, as far as the rules allow. Zero is no share.
     pub weight: Load,
@@ -78,7 +78,7 @@ impl Member {
             draining: rules.drain.contains(&id),
             demoted: rules.demote.contains(&id),
             excluded: rules.exclude.contains(&id),
-            cordoned: !dirs.is_empty() && dirs.iter().all(|dir| dir.failed || dir.cordoned),
+            cordoned: !dirs.is_empty() && dirs.iter().all(|dir| !dir.is_open()),
             weight: capacity,
             share: Load::default(),
             fixed: Load::default(),

@@ -50,7 +50,7 @@ pub struct Volumes<'a> {
 /// The brokers whose volumes can be evened. While a dir is offline, Kafka refuses every move between the others.
 pub fn with_several_volumes<'a>(snapshot: &'a Snapshot, rules: &Rules) -> impl Iterator<Item = &'a Broker> {
     snapshot.live_brokers().filter(|broker| {
-        let open = || broker.log_dirs.iter().filter(|dir| !dir.cordoned).map(|dir| dir.volume);
+        let open = || broker.log_dirs.iter().filter(|dir| dir.is_open()).map(|dir| dir.volume);
         open().min() != open().max()
             && broker.log_dirs.iter().all(|dir| !dir.failed)
             && !rules.drain.contains(&broker.id)

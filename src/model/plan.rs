@@ -43,7 +43,7 @@ pub enum Horizon {
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
     /// `Repair`, `Demote` and `Drain` hold only the moves that they need. `Leadership` copies nothing. `Fill` and
-    /// `Balance` hold all that is due.
+    /// `Balance` hold all that is due, but only `Balance` lowers a replication factor.
     pub kind: Kind,
     pub horizon: Horizon,
     /// Down brokers whose replicas are to be rebuilt. Those of other down brokers stay, unless they are drained.

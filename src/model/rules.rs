@@ -190,11 +190,11 @@ impl Default for Rules {
 }
 
 impl Rules {
-    /// Writes the policy's capacities and kinds of storage over what the cluster reported, and cordons the dirs that
+    /// Writes the policy's capacities and kinds of storage over what the cluster reported, and marks the dirs that
     /// it drains. Every snapshot passes through here before it is assessed, planned on or executed against.
     pub fn overlay(&self, snapshot: &mut Snapshot) {
         for broker in &mut snapshot.brokers {
-            broker.log_dirs.iter_mut().for_each(|dir| dir.cordoned |= self.drains_dir(broker.id, &dir.path));
+            broker.log_dirs.iter_mut().for_each(|dir| dir.drained |= self.drains_dir(broker.id, &dir.path));
             for rule in &self.capacity {
                 if rule.brokers.as_ref().is_none_or(|set| set.contains(broker)) {
                     let (known, given) = (broker.capacity, rule.capacity);

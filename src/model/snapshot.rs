@@ -109,6 +109,16 @@ pub struct LogDir {
     /// Takes no new replica.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cordoned: bool,
+    /// The policy keeps it empty. Unlike a cordon, Kafka does not know of that.
+    #[serde(skip)]
+    pub drained: bool,
+}
+
+impl LogDir {
+    /// Whether a new log may go here.
+    pub fn is_open(&self) -> bool {
+        !(self.failed || self.cordoned || self.drained)
+    }
 }
 
 /// Where a topic's data lives, which decides what a move costs.

@@ -157,7 +157,7 @@ fn explain(snapshot: &Snapshot, goal: Goal, obstacle: &Obstacle) -> String {
         ),
         Obstacle::Closed { broker } => {
             format!(
-                "broker {broker} can gain nothing, since all its log dirs are cordoned or failed. Open one, or drain it"
+                "broker {broker} can gain nothing, since all its log dirs are cordoned, drained or failed. Open one, or drain it"
             )
         }
         Obstacle::Limit { broker } => {

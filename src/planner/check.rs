@@ -231,8 +231,7 @@ impl Checker<'_> {
 
     fn may_take(&self, topic: &Topic, id: BrokerId) -> bool {
         self.snapshot.broker(id).is_some_and(|broker| {
-            let has_a_dir =
-                broker.log_dirs.is_empty() || broker.log_dirs.iter().any(|dir| !dir.failed && !dir.cordoned);
+            let has_a_dir = broker.log_dirs.is_empty() || broker.log_dirs.iter().any(|dir| dir.is_open());
             let shunned = broker.down || self.rules.drain.contains(&id) || self.rules.exclude.contains(&id);
             has_a_dir && !shunned && self.rules.allows(&topic.name, broker)
         })
@@ -359,7 +358,7 @@ impl Checker<'_> {
         let from = broker.log_dirs.get(log.dir as usize).filter(|dir| dir.path == dirs.from).ok_or(Flaw::Dirs)?;
         let to = broker.log_dirs.iter().find(|dir| dir.path == dirs.to).ok_or(Flaw::Dirs)?;
         let all_online = broker.log_dirs.iter().all(|dir| !dir.failed);
-        let usable = all_online && !to.cordoned && !self.rules.drains_dir(dirs.broker, &to.path);
+        let usable = all_online && to.is_open() && !self.rules.drains_dir(dirs.broker, &to.path);
         let (drains, kind) = (self.rules.drains_dir(dirs.broker, &from.path), self.request.kind);
         require(usable && (drains || to.volume != from.volume) && case.step.from == case.step.to, Flaw::Dirs)?;
         let everything = matches!(kind, Kind::Fill | Kind::Balance);

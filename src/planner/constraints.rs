@@ -58,7 +58,8 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
     pub fn run(mut self, with_volumes: bool) -> (Layout, Forced) {
         let kind = self.problem.request.kind;
         let everything = matches!(kind, Kind::Fill | Kind::Balance);
-        if everything {
+        // It is a risk, and would make a new broker wait for an approval.
+        if kind == Kind::Balance {
             self.each(Purpose::ReplicationFactor, Self::has_too_many, Self::shrink);
         }
         if everything || kind == Kind::Repair {

@@ -61,7 +61,7 @@ fn move_logs(brokers: &mut [Broker], partition: &mut Partition, demand: &Demand,
     }
     partition.logs.retain(|log| step.to.contains(&log.broker));
     for broker in brokers.iter_mut().filter(|broker| step.gained().any(|id| id == broker.id)) {
-        let open = broker.log_dirs.iter().enumerate().filter(|(_, dir)| !dir.failed && !dir.cordoned);
+        let open = broker.log_dirs.iter().enumerate().filter(|(_, dir)| dir.is_open());
         let room = disk_room(broker, &rules.limits, 0.0);
         let dir = open.max_by_key(|(_, dir)| room.preference(dir, demand.fresh.size)).map_or(0, |(at, _)| at as u16);
         let (size_bytes, bytes_out_per_sec) = (Bytes(demand.fresh.size as u64), Rate(demand.fresh.served));

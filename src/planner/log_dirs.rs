@@ -35,15 +35,15 @@ fn is_in_budget(rules: &Rules, spent: Bytes, size: Bytes) -> bool {
 /// Empties the drained dirs into their brokers' other dirs, and plans the rest on the cluster as that leaves it. Only
 /// what those dirs cannot take goes to other brokers.
 pub fn plan_with_drains(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
-    let mut cordoned = snapshot.clone();
-    rules.overlay(&mut cordoned);
+    let mut marked = snapshot.clone();
+    rules.overlay(&mut marked);
     let mut rest = request.clone();
-    let (moves, waiting) = drain_inside(&cordoned, rules, &mut rest);
+    let (moves, waiting) = drain_inside(&marked, rules, &mut rest);
     let spent: Bytes = moves.iter().map(|step| step.bytes).sum();
     rest.has_spent = spent > Bytes(0);
     rest.left_alone.extend(moves.iter().map(Move::id));
-    let next = forecast(&cordoned, rules, request.horizon, &moves);
-    drop(cordoned);
+    let next = forecast(&marked, rules, request.horizon, &moves);
+    drop(marked);
     let rules = &Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
     let mut plan = plan_brokers(&next, rules, &rest).map_err(|impossible| explain(impossible, rules))?;
     plan.cost.lower_bound_bytes = plan.cost.lower_bound_bytes.max(spent);

@@ -23,7 +23,7 @@ mod portion;
 mod prices;
 mod pricing;
 mod problem;
-mod risks;
+pub mod risks;
 mod room;
 mod search;
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use crate::{
     load::{demand::copy_size, finder::located, log_dirs::DirChooser},
     model::{
+        ids::BrokerId,
         plan::{NewDirs, Plan},
         rules::Rules,
         snapshot::Snapshot,
@@ -18,7 +19,9 @@ pub fn dirs_of_new_replicas(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> 
     }
     for (step, (topic, partition)) in located(snapshot, &plan.moves).filter(|(step, _)| step.copies()) {
         let size = copy_size(topic, partition).unwrap_or_default();
-        for broker in step.gained() {
+        // Kafka's tool may move the new log afterwards, which fails while a dir of the broker has failed.
+        let is_whole = |&id: &BrokerId| snapshot.broker(id).is_some_and(|it| it.log_dirs.iter().all(|dir| !dir.failed));
+        for broker in step.gained().filter(is_whole) {
             let Some(dir) = chooser.best(broker, size) else { continue };
             chooser.promise(broker, &dir.path, size);
             dirs.insert((step.id(), broker), dir.path.clone());

@@ -7,26 +7,31 @@ use crate::{
     model::{
         ids::{BrokerId, PartitionId, Rack, TopicName, counted, some_of},
         plan::Move,
-        snapshot::{Partition, Snapshot},
+        snapshot::{Broker, Partition, Snapshot},
     },
 };
 
-/// One sentence for each. A replica that is dead protects nothing now, so a repair that replaces it is no risk.
+/// One sentence for each. A replica that is dead protects nothing now, so a repair that replaces it is no risk. One that
+/// is down and stays is expected back.
 pub fn risks(snapshot: &Snapshot, moves: &[Move]) -> Vec<String> {
     let mut fewer_replicas = BTreeMap::<_, BTreeSet<&TopicName>>::new();
     let mut fewer_racks = BTreeMap::<_, (BTreeSet<&Rack>, Vec<PartitionId>)>::new();
     let mut crowded = BTreeMap::<_, Vec<PartitionId>>::new();
+    let mut unsure = Vec::new();
     let changes_brokers = |step: &Move| step.from.iter().any(|id| !step.to.contains(id));
     for (step, (topic, partition)) in located(snapshot, moves).filter(|(step, _)| changes_brokers(step)) {
-        let [before, after] = [&step.from, &step.to].map(|list| Spread::of(snapshot, partition, list));
-        let shrinks = step.to.len() < step.from.len();
+        let [before, after] = [&step.from, &step.to].map(|list| Spread::of(snapshot, partition, list, &step.to));
+        let shrinks = step.to.len() < step.from.len() && after.replicas < before.replicas;
+        let left = || before.racks.keys().filter(|rack| !after.racks.contains_key(*rack));
         if shrinks {
             fewer_replicas.entry((step.from.len(), step.to.len())).or_default().insert(&topic.name);
         }
         if after.racks.len() < before.racks.len() {
             let (racks, partitions) = fewer_racks.entry((before.racks.len(), after.racks.len())).or_default();
-            racks.extend(before.racks.keys().filter(|rack| !after.racks.contains_key(*rack)));
+            racks.extend(left());
             partitions.push(step.id());
+        } else if after.has_unknown_rack && left().next().is_some() {
+            unsure.push(step.id());
         } else if !shrinks && after.survivors() < before.survivors() && !before.racks.is_empty() {
             crowded.entry((before.survivors(), after.survivors())).or_default().push(step.id());
         }
@@ -42,27 +47,37 @@ pub fn risks(snapshot: &Snapshot, moves: &[Move]) -> Vec<String> {
         let has = counted(has, "replica");
         format!("The loss of one rack could leave {} with {has} instead of {had}.", some_of(partitions))
     });
-    fewer_replicas.chain(fewer_racks).chain(crowded).collect()
+    let unsure = (!unsure.is_empty()).then(|| {
+        format!(
+            "{} may end in fewer racks: a replica is on a broker that is down, in an unknown rack.",
+            some_of(unsure)
+        )
+    });
+    fewer_replicas.chain(fewer_racks).chain(crowded).chain(unsure).collect()
 }
 
-/// A partition's live replicas.
+/// A partition's replicas, without the dead ones that leave.
 #[derive(Default)]
 struct Spread<'a> {
     replicas: usize,
     racks: BTreeMap<&'a Rack, usize>,
+    has_unknown_rack: bool,
 }
 
 impl<'a> Spread<'a> {
-    fn of(snapshot: &'a Snapshot, partition: &Partition, list: &[BrokerId]) -> Self {
-        let mut spread = Self::default();
-        for broker in list.iter().filter_map(|&id| snapshot.broker(id)).filter(|it| !it.down || it.unreachable) {
+    fn of(snapshot: &'a Snapshot, partition: &Partition, list: &[BrokerId], staying: &[BrokerId]) -> Self {
+        let is_alive = |broker: &Broker| {
             let is_in_a_failed_dir = broker.log_dirs.iter().any(|dir| dir.failed)
-                && partition.replicas.contains(&broker.id)
                 && !partition.isr().contains(&broker.id)
                 && partition.log_on(broker.id).is_none();
-            if !is_in_a_failed_dir {
-                spread.replicas += 1;
-                broker.rack.iter().for_each(|rack| *spread.racks.entry(rack).or_default() += 1);
+            (!broker.down || broker.unreachable) && !is_in_a_failed_dir
+        };
+        let mut spread = Self::default();
+        for &id in list.iter().filter(|&id| staying.contains(id) || snapshot.broker(*id).is_some_and(is_alive)) {
+            spread.replicas += 1;
+            match snapshot.broker(id).and_then(|broker| broker.rack.as_ref()) {
+                Some(rack) => *spread.racks.entry(rack).or_default() += 1,
+                None => spread.has_unknown_rack |= !snapshot.is_up(id),
             }
         }
         spread

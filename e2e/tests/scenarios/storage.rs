@@ -102,6 +102,10 @@ fn volumes_are_evened_and_log_dirs_drained(lab: &Lab) -> Result<()> {
 
     let draining = rules_only(&kafka, json!({"brokers": {"drainLogDirs": [{"broker": 1, "path": dirs[1]}]}}));
     lab.file("policy.json", draining.to_string())?;
+    lab.cli(&APPLY)?.success()?;
+    wait_for_logs_by_dir(&kafka, [16, 0])?;
+    lab.cli(&[&APPLY[..], &["--rollback"]].concat())?.success()?;
+    wait_for_logs_by_dir(&kafka, [12, 4])?;
     let moves = lab.cli(&["plan", "--policy", "policy.json", "--output", "reassignment"])?.success()?;
     let file = lab.file("moves.json", moves)?;
     let execute = ["--execute", "--reassignment-json-file", &file.to_string_lossy()];

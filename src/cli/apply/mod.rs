@@ -64,6 +64,10 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     let mut live = options.source.live().await?;
     // Whoever runs the command has decided. The mode is for the operator.
     live.settings.mode = Mode::Manual;
+    if options.rollback {
+        // The policy is the one that asked for the drain, and would keep the logs from going back.
+        live.settings.rules.drain_log_dirs.clear();
+    }
     let mut observed = live.observe().await?;
     let store = open_state(options, &observed.snapshot)?;
     overlay_freeing(&store.freeing().map_err(Failure::because)?, &mut observed.snapshot, Timestamp::now());

@@ -49,6 +49,7 @@ impl World {
             usable_bytes: None,
             failed: false,
             cordoned: false,
+            drained: false,
         };
         let brokers =
             (0..5).map(|id| Broker { log_dirs: vec![dir.clone()], ..Broker::new(BrokerId(id), None) }).collect();

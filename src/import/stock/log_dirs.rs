@@ -79,6 +79,7 @@ fn disks_of(entry: BrokerEntry) -> Result<Disks, String> {
             usable_bytes: None,
             failed: dir.error.is_some(),
             cordoned: false,
+            drained: false,
         });
     }
     Ok(disks)

@@ -82,6 +82,11 @@ impl Journal {
         self.run.current().into_iter().chain(&self.paused).chain(self.stopping.iter().map(|stopping| &stopping.run))
     }
 
+    /// The runs that may yet start a move.
+    pub fn runs_with_moves_left(&self) -> impl Iterator<Item = &Run> {
+        self.run.moving().into_iter().chain(&self.paused)
+    }
+
     pub fn run_of(&self, plan: &PlanName) -> Option<&Run> {
         self.runs().find(|run| run.plan == *plan)
     }

@@ -31,6 +31,7 @@ fn jbod(racks: &str, volumes: &[u64], partitions: impl IntoIterator<Item = (Vec<
                 usable_bytes: Some(Bytes((total - used) * GIB)),
                 failed: false,
                 cordoned: false,
+                drained: false,
             });
         snapshot.brokers[id].log_dirs = dirs.collect();
     }
@@ -173,9 +174,11 @@ fn the_replicas_of_a_drained_dir_that_has_failed_are_rebuilt_elsewhere() {
 #[test]
 fn new_replicas_are_given_dirs_that_are_open_and_end_equally_full() {
     let snapshot = jbod("--", &[100, 100, 300], vec![(vec![0], 10, 2); 8]);
-    let (snapshot, mut rules) = draining_dirs(snapshot, &[(1, "/data/0")]);
+    let (mut snapshot, mut rules) = draining_dirs(snapshot, &[(1, "/data/0")]);
     rules.drain = ids(&[0]);
     let dirs = dirs_of_new_replicas(&snapshot, &rules, &balance(&snapshot, &rules).0);
     let count = |path: &str| dirs.values().filter(|dir| ***dir == *path).count();
     assert_eq!(["/data/0", "/data/1", "/data/2"].map(count), [0, 2, 6]);
+    snapshot.brokers[1].log_dirs[1].failed = true;
+    assert!(dirs_of_new_replicas(&snapshot, &rules, &balance(&snapshot, &rules).0).is_empty());
 }

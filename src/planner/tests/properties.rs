@@ -88,6 +88,7 @@ fn any_cluster(random: &mut ChaCha8Rng) -> Snapshot {
                 usable_bytes: Some(usable),
                 failed: false,
                 cordoned: random.random_bool(0.1),
+                drained: false,
             });
         }
     }

@@ -53,3 +53,26 @@ fn with_a_price_on_zones_a_scale_out_copies_from_leaders_in_the_same_zone() {
     let ((plain, _), (priced, across)) = (cost(None), cost(Some(0.02)));
     assert!(across <= 0.15 * priced && priced <= 1.05 * plain, "{across} of {priced}, against {plain}");
 }
+
+#[test]
+fn a_broker_that_restarts_hides_no_lost_zone() {
+    let mut snapshot = cluster("abca", [Partition { isr: Some(ids(&[1, 2])), ..sized(&[1, 0, 2], 1) }]);
+    snapshot.brokers[0].down = true;
+    let risks = |snapshot: &Snapshot| run(snapshot, &draining(&[2]), &request(Kind::Drain)).0.risks;
+    assert_says(&risks(&snapshot), &["in 2 racks instead of 3"]);
+    snapshot.brokers.remove(0);
+    assert_says(&risks(&snapshot), &["t-0 may end in fewer racks"]);
+}
+
+#[test]
+fn a_lower_factor_puts_no_risk_into_a_repair_or_a_fill() {
+    let mut rules = only(&[Goal::Replicas]);
+    rules.replication_factor = vec![ForTopics { topics: patterns("t"), value: 2 }];
+    let mut snapshot = cluster("----", (0..8).map(|_| sized(&[0, 1, 2], 1)));
+    let (fill, _) = run(&snapshot, &rules, &request(Kind::Fill));
+    assert!(!fill.moves.is_empty() && fill.risks.is_empty(), "{:?}", fill.risks);
+    snapshot.brokers[2].down = true;
+    snapshot.topics[0].partitions.iter_mut().for_each(|partition| partition.isr = Some(ids(&[0, 1])));
+    let (repair, _) = run(&snapshot, &rules, &PlanRequest { lost: ids(&[2]), ..request(Kind::Repair) });
+    assert_eq!((repair.moves.len(), repair.risks), (8, vec![]));
+}

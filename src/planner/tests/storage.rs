@@ -18,6 +18,7 @@ fn dir(volume: u32, used_gib: u64) -> LogDir {
         usable_bytes: Some(Bytes((100 - used_gib) * GIB)),
         failed: false,
         cordoned: false,
+        drained: false,
     }
 }
 

@@ -65,6 +65,7 @@ impl Kafka {
                 usable_bytes: known.then_some(Bytes(usable as u64)),
                 failed: dir.failed,
                 cordoned: dir.cordoned,
+                drained: false,
             });
         }
         broker.capacity.disk_bytes = broker.log_dirs.iter().filter(|dir| !dir.failed).map(|dir| dir.total_bytes).sum();

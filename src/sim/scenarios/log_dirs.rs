@@ -97,3 +97,13 @@ fn a_dir_that_cannot_be_emptied_moves_nothing_and_says_why() {
     assert!(sim.until_it_says(Reason::ImpossibleRule).contains("pinned"));
     assert!(sim.plans().is_empty() && sim.status().blocked_drains.contains_key(&BrokerId(3)));
 }
+
+#[test]
+fn a_replica_leaves_a_brokers_only_dir_in_a_second_reassignment() {
+    let kafka = lopsided();
+    let mut settings = balancing(&[]);
+    settings.rules.drain_log_dirs.insert(dir(&kafka, 2, 0));
+    let mut sim = start(kafka, settings);
+    sim.drains(2);
+    assert_eq!(sim.submitted().iter().filter(|(_, target)| target.len() == 4).count(), 6);
+}
