@@ -56,10 +56,10 @@ pub fn undrained_by(plan: &Plan, snapshot: &Snapshot, rules: &Rules) -> Vec<Stri
     if is_a_portion || rules.drain.is_empty() && rules.drain_log_dirs.is_empty() {
         return Vec::new();
     }
-    let is_drained = |partition, id| rules.drain.contains(&id) || drained_dir(snapshot, rules, partition, id).is_some();
+    let is_drained = |source, id| rules.drain.contains(&id) || drained_dir(snapshot, rules, source, id).is_some();
     let mut left = BTreeMap::<_, BTreeSet<_>>::new();
     for (topic, partition) in snapshot.partitions() {
-        for id in partition.target().filter(|&id| is_drained(partition, id)) {
+        for id in partition.target().filter(|&id| is_drained((topic, partition), id)) {
             left.entry(id).or_default().insert((&topic.name, partition.partition));
         }
     }

@@ -163,10 +163,11 @@ fn exit(active: &ActiveMove, found: Option<(&Topic, &Partition)>, journal: &Jour
     }
 }
 
-/// Kafka never checks this, and with ZooKeeper a cancel can delete the only copy in sync.
+/// Kafka never checks this, and with ZooKeeper a cancel can delete the only copy in sync. One of a step that
+/// only removes replicas deletes nothing.
 pub fn can_cancel(active: &ActiveMove, topic: &Topic, partition: &Partition, context: &Context) -> bool {
     let in_sync = active.from.iter().filter(|&&broker| context.is_in_sync(partition, broker));
-    in_sync.count() >= topic.needed_in_sync(active.from.len())
+    active.adding().is_none() || in_sync.count() >= topic.needed_in_sync(active.from.len())
 }
 
 /// Under min ISR, a cancel is only worth its risk if it takes nothing out of the ISR, and another copy can follow.

@@ -174,7 +174,11 @@ impl Follower<'_> {
             active.blocked = None;
         }
         let is_unwanted = active.state == StepState::Cancelling || active.intent == MoveIntent::Abort;
-        if is_unwanted && exit::can_cancel(active, self.topic, self.partition, context) {
+        // Kafka would complete it when a replica that stays returns, which may then lead with only the high watermark.
+        let risks_records = active.is_between_halves()
+            && self.partition.leader().is_some_and(|leader| !active.to.contains(&leader))
+            && active.to.iter().any(|broker| !self.partition.isr().contains(broker));
+        if (is_unwanted || risks_records) && exit::can_cancel(active, self.topic, self.partition, context) {
             active.blocked = None;
             exit::cancel(active, self.partition, self.journal, context, self.report);
             return None;

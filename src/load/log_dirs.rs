@@ -2,36 +2,42 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::disk::{DiskRoom, disk_room};
+use super::{
+    disk::{DiskRoom, disk_room},
+    finder::Source,
+};
 use crate::model::{
     ids::{BrokerDir, BrokerId, DirPath},
     rules::Rules,
-    snapshot::{Broker, LogDir, Partition, Snapshot},
+    snapshot::{Broker, LogDir, Snapshot, Storage},
     units::Bytes,
 };
 
 /// The drained dir that has this broker's replica, or is being given it. A failed dir reports no logs, so a replica
-/// that has none and is out of sync is taken to be in it.
+/// that has none and is out of sync is taken to be in it. A partition on shared storage is in no dir.
 pub fn drained_dir<'a>(
     snapshot: &Snapshot,
     rules: &'a Rules,
-    partition: &Partition,
+    (topic, partition): Source,
     broker: BrokerId,
 ) -> Option<&'a BrokerDir> {
-    rules.drain_log_dirs.iter().filter(|drained| drained.broker == broker).find(|drained| {
-        let dirs = snapshot.broker(broker).map_or(&[][..], |broker| &broker.log_dirs);
-        dirs.iter().position(|dir| dir.path == drained.path).is_some_and(|at| {
-            let is_lost = dirs[at].failed && partition.log_on(broker).is_none() && !partition.isr().contains(&broker);
-            is_lost || partition.logs.iter().any(|log| log.broker == broker && usize::from(log.dir) == at)
-        })
-    })
+    rules.drain_log_dirs.iter().filter(|drained| drained.broker == broker && topic.storage != Storage::Shared).find(
+        |drained| {
+            let dirs = snapshot.broker(broker).map_or(&[][..], |broker| &broker.log_dirs);
+            dirs.iter().position(|dir| dir.path == drained.path).is_some_and(|at| {
+                let is_lost =
+                    dirs[at].failed && partition.log_on(broker).is_none() && !partition.isr().contains(&broker);
+                is_lost || partition.logs.iter().any(|log| log.broker == broker && usize::from(log.dir) == at)
+            })
+        },
+    )
 }
 
 /// The drained dirs that still have replicas, and how many.
 pub fn undrained<'a>(snapshot: &Snapshot, rules: &'a Rules) -> BTreeMap<&'a BrokerDir, u64> {
     let mut counts = BTreeMap::new();
-    for (_, partition) in snapshot.partitions().take_while(|_| !rules.drain_log_dirs.is_empty()) {
-        for dir in partition.replicas.iter().filter_map(|&id| drained_dir(snapshot, rules, partition, id)) {
+    for (topic, partition) in snapshot.partitions().take_while(|_| !rules.drain_log_dirs.is_empty()) {
+        for dir in partition.replicas.iter().filter_map(|&id| drained_dir(snapshot, rules, (topic, partition), id)) {
             *counts.entry(dir).or_default() += 1;
         }
     }

@@ -36,6 +36,8 @@ struct Disk<'a> {
     room: f64,
     /// The part of `used` that is replicas.
     replicas: f64,
+    /// What the moves in flight have yet to add, or as a negative figure to take away.
+    arriving: f64,
     /// Those that may move, smallest first.
     logs: Vec<Log<'a>>,
 }
@@ -88,12 +90,16 @@ impl<'a> Volumes<'a> {
                         let is_replaced = partition.logs.iter().any(|it| it.broker == log.broker && it.future);
                         let leaves = is_replaced && !log.future || !partition.target().any(|id| id == log.broker);
                         let whole = partition.size_bytes.unwrap_or(log.size_bytes).0 as f64;
-                        disk.used += if leaves { -size } else { (whole - size).max(0.0) };
+                        disk.arriving += if leaves { -size } else { (whole - size).max(0.0) };
                     }
                 }
             }
         }
-        all.values_mut().flat_map(|it| &mut it.disks).for_each(|disk| disk.logs.sort_by_key(|log| log.size));
+        for disk in all.values_mut().flat_map(|it| &mut it.disks) {
+            // Logs that we take to await deletion may be gone already.
+            disk.used = disk.used.max(disk.replicas) + disk.arriving;
+            disk.logs.sort_by_key(|log| log.size);
+        }
         all.into_values().collect()
     }
 
@@ -107,6 +113,7 @@ impl<'a> Volumes<'a> {
                     used: volume.staying().max(0.0),
                     room: volume.limit * HEADROOM - volume.used,
                     replicas: 0.0,
+                    arriving: 0.0,
                     logs: Vec::new(),
                 })
             });

@@ -225,7 +225,7 @@ impl Checker<'_> {
     fn min_isr(&self, case: &Case) -> Result<(), Flaw> {
         let Case { partition, step, .. } = *case;
         let weakens = step.copies() && step.from.len() < case.highest_min_isr;
-        let is_urgent = |id| self.is_drained(partition, id) || self.is_lost(partition, id) || self.has_a_full_disk(id);
+        let is_urgent = |id| self.is_drained(case, id) || self.is_lost(partition, id) || self.has_a_full_disk(id);
         require(!weakens || step.from.len() != step.to.len() || case.leaving().all(is_urgent), Flaw::MinIsr)
     }
 
@@ -267,14 +267,15 @@ impl Checker<'_> {
         }
     }
 
-    fn is_drained(&self, partition: &Partition, id: BrokerId) -> bool {
-        self.rules.drain.contains(&id) || drained_dir(self.snapshot, self.rules, partition, id).is_some()
+    fn is_drained(&self, case: &Case, id: BrokerId) -> bool {
+        self.rules.drain.contains(&id)
+            || drained_dir(self.snapshot, self.rules, (case.topic, case.partition), id).is_some()
     }
 
     fn must_leave(&self, case: &Case, id: BrokerId) -> bool {
         let is_barred = self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker));
         self.is_lost(case.partition, id)
-            || self.is_drained(case.partition, id)
+            || self.is_drained(case, id)
             || (is_barred && case.feasible.enforces_placement())
     }
 

@@ -65,7 +65,7 @@ fn drain_inside(snapshot: &Snapshot, rules: &Rules, request: &mut PlanRequest) -
     let mut due = Vec::new();
     for (topic, partition) in snapshot.partitions() {
         let staying = partition.replicas.iter().filter(|id| !rules.drain.contains(id));
-        let drained = staying.filter_map(|&id| drained_dir(snapshot, rules, partition, id));
+        let drained = staying.filter_map(|&id| drained_dir(snapshot, rules, (topic, partition), id));
         due.extend(drained.map(|dir| (topic, partition, dir, partition.log_on(dir.broker).map(|log| log.size_bytes))));
     }
     due.sort_by_key(|&(.., size)| Reverse(size));
@@ -148,7 +148,8 @@ pub fn even_out(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &P
         };
         let mut spent: Bytes = plan.moves.iter().map(|step| step.bytes).sum();
         for mut volumes in Volumes::all(&next, rules, Moment::Target, may_move) {
-            let Some(broker) = snapshot.broker(volumes.broker.id) else { continue };
+            // Nothing shows when Kafka deletes a log that has left, so until it must have, the volumes' use is a guess.
+            let Some(broker) = snapshot.broker(volumes.broker.id).filter(|it| it.freeing.is_empty()) else { continue };
             // Space that other moves free may come too late to be counted on.
             let mut room = disk_room(broker, &rules.limits, 0.0);
             for (step, dirs) in plan.moves.iter().filter_map(|step| Some((step, step.dirs.as_ref()?))) {
@@ -175,7 +176,8 @@ pub fn even_out(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &P
         (stuck, "no log that may move both fits another volume and is small enough to help"),
         (
             unfinished,
-            "the byte budget, the throttle or other work on the partitions allows no more. The next plan goes on from here",
+            "the byte budget, the throttle, other work on the partitions or logs that await deletion allow no more. \
+             The next plan goes on from here",
         ),
     ] {
         if !brokers.is_empty() {

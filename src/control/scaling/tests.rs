@@ -8,7 +8,7 @@ use super::{
 use crate::model::{
     ids::{BrokerId, PartitionId},
     settings::{MetricsSettings, Mode, Settings},
-    snapshot::{Broker, LogDir, Partition, Snapshot, Topic, Traffic},
+    snapshot::{Broker, LogDir, Partition, Snapshot, Storage, Topic, Traffic},
     status::{Activity, MoveInFlight, Reason, Status},
     units::{Bytes, Rate},
 };
@@ -284,4 +284,13 @@ fn brokers_wanted_follows_the_tightest_load_and_is_absent_when_that_is_unknown()
     world.partition().bytes_in_per_sec = Some(Rate(1.0));
     world.snapshot.peak = Some(Traffic { bytes_in_per_sec: Rate(100.0), bytes_out_per_sec: Rate(200.0) });
     assert_eq!(wanted(&world), Some(9), "200 to consumers and 200 to followers at 50 each, and one more");
+}
+
+#[test]
+fn no_broker_goes_while_kafka_may_give_it_a_stopped_brokers_partitions() {
+    let mut world = World::with([0, 1, 2]);
+    world.step();
+    world.snapshot.topics[0].storage = Storage::Shared;
+    world.snapshot.brokers[0].down = true;
+    assert_eq!(world.reasons(), ["CannotVerify"; 3]);
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt::Display};
 use crate::model::{
     ids::{BrokerId, counted_are, named},
     settings::{Mode, Settings},
-    snapshot::Snapshot,
+    snapshot::{Snapshot, Storage},
     status::{Reason, Status},
 };
 
@@ -82,6 +82,12 @@ impl PassView<'_> {
     /// Why a broker that shows no replica may have one all the same.
     pub(super) fn doubt(&self, id: BrokerId) -> Option<String> {
         const CURE: &str = "grant Describe on every topic";
+        let shared = self.snapshot.partitions().filter(|(topic, _)| topic.storage == Storage::Shared);
+        if let Some(down) = shared.flat_map(|(_, it)| &it.replicas).find(|&&owner| !self.snapshot.is_up(owner)) {
+            return Some(format!(
+                "broker {down} is down, and Kafka may give its partitions on shared storage to broker {id}"
+            ));
+        }
         let Some(broker) = self.snapshot.broker(id).filter(|broker| !broker.down) else {
             let is_partial_view = self.snapshot.live_brokers().any(|other| other.hidden_replicas > 0);
             return is_partial_view

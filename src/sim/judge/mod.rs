@@ -147,6 +147,8 @@ struct Sent {
     only_added: bool,
     /// It removes replicas that were out of sync when we last read, and no other.
     only_removed_stragglers: bool,
+    /// It only removes replicas, and all that stay were in sync when we last read.
+    seemed_to_end_at_once: bool,
     /// It had to obey windows and the day's budget.
     scheduled: bool,
 }
@@ -371,6 +373,7 @@ impl World {
             let removed = without(&replicas_before, target);
             let sent = Sent {
                 only_removed_stragglers: !removed.is_empty() && without(&removed, &shown_in_sync) == removed,
+                seemed_to_end_at_once: without(target, &shown_in_sync).is_empty(),
                 at: now,
                 plan,
                 topic,

@@ -238,6 +238,7 @@ impl Case<'_> {
         const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
         let (kafka, settings) = (&self.world.kafka, &self.world.processes[self.process].orders.settings);
         let ((stored, _), ours) = (self.plan_of(id)?, self.world.judge.ours.get(id)?);
+        kafka.head().assignment(id)?.adding.first()?;
         let lost = settings.healing.is_some() && ours.target.iter().any(|&broker| !kafka.is_alive(broker));
         let deadline = settings.execution.stall_deadline;
         // A broker that keeps dying does not get the whole deadline each time.

@@ -69,7 +69,12 @@ impl World {
             let began = self.judge.sent.get(id).map_or(Duration::ZERO, |sent| sent.at);
             let raised = self.judge.min_isr_raised_at.get(&id.topic).is_some_and(|&at| began < at + 2 * MAX_LAG);
             // Such a replica must go in the same reassignment, and nobody can keep it from returning and leading.
-            let unavoidable = self.judge.sent.get(id).is_some_and(|sent| sent.only_removed_stragglers);
+            let stragglers = self.judge.sent.get(id).is_some_and(|sent| sent.only_removed_stragglers);
+            // A replica that stays may have left the ISR unseen. It takes a moment to see that, and to cancel.
+            let too_soon = self.judge.sent.get(id).is_some_and(|sent| {
+                sent.seemed_to_end_at_once && self.now() < sent.at.max(self.hindered_at) + MAX_LAG + RESTORED_WITHIN
+            });
+            let unavoidable = stragglers || too_soon;
             loss.needless && !raised && (written == Some(id) || self.judge.ours.contains_key(id) && !unavoidable)
         };
         let lost =

@@ -107,3 +107,12 @@ fn a_replica_leaves_a_brokers_only_dir_in_a_second_reassignment() {
     sim.drains(2);
     assert_eq!(sim.submitted().iter().filter(|(_, target)| target.len() == 4).count(), 6);
 }
+
+#[test]
+fn logs_that_are_deleted_early_are_not_moved_back() {
+    let mut kafka = one_dir_in_use(&[4 * GIB, 4 * GIB]);
+    kafka.delete_delay = SECOND;
+    let mut sim = start(kafka, Settings { trigger_for: SECOND, cool_down: SECOND, ..balancing(&[]) });
+    sim.pass(30 * MINUTE);
+    assert_eq!((mib_in(&sim, 0), sim.phases()), (1200, vec![(Kind::Balance, Phase::Completed)]));
+}

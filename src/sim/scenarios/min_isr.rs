@@ -169,3 +169,18 @@ fn a_plain_reassignment_refuses_writes_or_loses_records() {
         assert_eq!((other, kafka.replicas_on(BrokerId(0))), (0.0, 0));
     }
 }
+
+#[test]
+fn a_leader_is_not_removed_by_a_follower_that_left_the_isr_unseen_and_returns() {
+    let mut kafka = cluster(3);
+    kafka.version = Version::Kraft39;
+    kafka.create_topic(NewTopic { min_isr: Some(2), acks: Acks::One, ..dealt("orders", 1, 2, 50 * MIB, &[0, 1]) });
+    let mut sim = in_mid_copy(written_at(kafka, (320 * KIB) as f64), draining(&[0]));
+    sim.world().delays_once = Some((|write| matches!(write, Write::Reassign { .. }), SECOND));
+    sim.until("the second reassignment is on its way", |sim| !sim.world().late_writes.is_empty());
+    [1, 2].into_iter().for_each(|follower| sim.world().kafka.fall_out_of_sync(&orders(0), BrokerId(follower)));
+    sim.pass(30 * SECOND);
+    sim.world().kafka.data_mut(&orders(0)).stuck = false;
+    sim.drains(0);
+    assert_eq!((sim.cancels(), sim.world().kafka.losses.len()), (1, 0));
+}
