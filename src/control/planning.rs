@@ -76,8 +76,11 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
     if is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
         return Some(behind_a_plan(work));
     }
-    if state.journal.memory.fruitless_at.contains_key(&work.kind) {
-        let message = format!("{}; the last {} plan moved nothing, and another follows", work.trigger, work.kind);
+    // A `Fill` or `Balance` plan would hold the very moves of the drain.
+    let covers =
+        |&&kind: &&Kind| kind == work.kind || kind == Kind::Drain && matches!(work.kind, Kind::Fill | Kind::Balance);
+    if let Some(kind) = state.journal.memory.fruitless_at.keys().find(covers) {
+        let message = format!("{}; the last {kind} plan moved nothing, and another follows", work.trigger);
         return Some(Activity::new(Reason::CoolingDown, message));
     }
     // A drain is better planned with traffic figures, if they are about to come.
@@ -143,6 +146,7 @@ fn question(work: &Work, state: &State, situation: &Situation) -> Question {
         set_aside: memory.set_aside.len(),
         faults: health.faulty_partitions() + health.others_moves.len(),
         has_moves: state.journal.moves.iter().any(|active| active.blocked.is_none()),
+        blocked_moves: state.journal.moves.iter().filter(|active| active.blocked.is_some()).count(),
         pending: pending(state).map(|record| record.kind).collect(),
     }
 }
@@ -229,9 +233,11 @@ fn keep_if_wanted(
     if let Some(plan) = found.plan.take_if(|plan| !is_wanted(plan)) {
         let why = if plan.advice.is_empty() { &plan.warnings } else { &plan.advice };
         let why = why.first().map_or("no move is worth its cost", String::as_str);
-        found
-            .blockers
-            .merge(Blockers::because(Activity::new(Reason::CannotImprove, format!("{}; {why}", work.trigger))));
+        // The search has left out the partitions of moves in flight, which may end on this very pass.
+        found.blockers.merge(Blockers::because(match state.journal.moves.is_empty() {
+            true => Activity::new(Reason::CannotImprove, format!("{}; {why}", work.trigger)),
+            false => behind_a_plan(work),
+        }));
     }
     found
 }

@@ -70,6 +70,7 @@ pub struct Question {
     pub faults: usize,
     /// Other work leaves fewer partitions to plan with.
     pub has_moves: bool,
+    pub blocked_moves: usize,
     pub pending: BTreeSet<Kind>,
 }
 

@@ -6,7 +6,7 @@ use super::{
     constraints::{Blocked, ConstraintSolver, Forced},
     layout::Layout,
     problem::Problem,
-    search::search,
+    search::{badness, search},
 };
 use crate::{
     load::{
@@ -70,10 +70,20 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
     let ruled = cluster.after(snapshot, &moves(&problem, &layout, &forced));
     let mut problem: Problem = problem;
     problem.members = &ruled.members;
-    let (layout, seems_met) = search(&problem, layout, goals);
+    let start = (!ruled.oversized.is_empty() && request.kind.is_routine()).then(|| layout.clone());
+    let (mut layout, seems_met) = search(&problem, layout, goals);
+    let searched = cluster.after(snapshot, &moves(&problem, &layout, &forced));
+    let mut after = &searched;
+    // Shares follow oversized partitions, so each of two layouts can look the better one from the other.
+    if let Some(start) = start.filter(|_| !seems_met) {
+        let before = badness(&problem, &start, goals);
+        problem.members = &searched.members;
+        if badness(&problem, &layout, goals) >= before {
+            (layout, after) = (start, &ruled);
+        }
+    }
     let moves = moves(&problem, &layout, &forced);
-    let after = cluster.after(snapshot, &moves);
-    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(&after, rules, goal)));
+    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(after, rules, goal)));
     let loads = || (0..after.loads.len()).flat_map(|at| (0..MEASURES.len()).map(move |measure| (at, measure)));
     let limit = |at: usize, measure: usize| cluster.members[at].limit[measure];
     let within_limits = loads().all(|(at, measure)| after.loads[at][measure] <= limit(at, measure));
@@ -82,7 +92,7 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
         && (sizes().sum::<f64>() <= problem.budget || sizes().count() == usize::from(!request.has_spent))
         && loads().all(|(at, m)| after.loads[at][m] <= limit(at, m).max(cluster.loads[at][m]) * (1.0 + 1e-9));
     // A load that was noise on every broker may no longer be.
-    let same_goals = pursued(snapshot, rules, request.kind, &after) == goals;
+    let same_goals = pursued(snapshot, rules, request.kind, after) == goals;
     problem.members = &after.members;
     let attempt = Attempt {
         is_final: met && within_limits && forced.blocked.is_empty() && forced.dir_moves.is_empty() && same_goals,

@@ -254,8 +254,9 @@ impl Checker<'_> {
             return Ok(());
         }
         let able = self.snapshot.is_up(new) && case.will_be_in_sync(new);
+        let demotes = case.partition.leader().iter().chain([&old]).any(|id| self.rules.demote.contains(id));
         let shunned = self.rules.demote.contains(&new)
-            || (old != new && (self.rules.exclude.contains(&new) || self.rules.drain.contains(&new)));
+            || (old != new && (self.rules.exclude.contains(&new) || self.rules.drain.contains(&new) && !demotes));
         require(able && (!shunned || !case.step.to.contains(&old)), Flaw::Leader(new))
     }
 

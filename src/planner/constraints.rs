@@ -321,9 +321,25 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
         problem.member(preferred).demoted || (leads_demoted && !self.is_in_sync(index, preferred))
     }
 
+    /// A demoted broker is about to stop, and a drain may take hours or never fit.
+    fn lead_on_a_draining_broker(&mut self, index: usize) -> bool {
+        let mut replicas = self.replicas(index).to_vec();
+        let is_able = |&broker: &Broker| {
+            let member = self.problem.member(broker);
+            member.up && member.draining && !member.demoted && !member.excluded && self.is_in_sync(index, broker)
+        };
+        let Some(position) = replicas.iter().position(is_able) else { return false };
+        replicas.swap(0, position);
+        self.layout.set(self.problem, index, &replicas);
+        true
+    }
+
     fn demote(&mut self, index: usize) -> Result<(), Blocked> {
         let outcome = self.move_leadership(index);
         let can_move = self.part(index).demand.shared && self.problem.member(self.replicas(index)[0]).demoted;
+        if outcome == Err(Blocked::NoSuccessor) && self.lead_on_a_draining_broker(index) {
+            return Ok(());
+        }
         if outcome.is_ok() || !can_move {
             return outcome;
         }

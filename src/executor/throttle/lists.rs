@@ -111,6 +111,7 @@ pub fn reconcile(
                 topic_id: need.topic_id.clone(),
                 key: *key,
                 before: shown.map(str::to_owned),
+                may_return: None,
                 entries: Vec::new(),
                 readers: BTreeSet::new(),
                 subtracted: false,
@@ -136,7 +137,8 @@ pub fn reconcile(
         let copies = Copies::of(views, &change.topic, change.key);
         if copies.is_absent_somewhere() {
             // Someone has wiped it, and what was there before is not ours to bring back.
-            change.before = None;
+            let wiped = change.before.take().filter(|_| change.unanswered.may_land(now));
+            change.may_return = wiped.or(change.may_return.take());
         }
         let may_repeat = elapsed(change.written_at, now) >= REPEAT_AFTER;
         let mut list = List { change, copies, snapshot, now, may_repeat, report };
@@ -246,7 +248,7 @@ impl List<'_> {
             (None, _) => self.change.subtracted.then_some(ListEdit::Delete),
             _ if shown == before => None,
             (Some(_), Some(text)) if left == items(before).collect() => Some(ListEdit::Set(text.to_owned())),
-            (Some(_), _) => left.is_empty().then_some(ListEdit::Delete),
+            (Some(_), _) => (left.is_empty() || shown == self.change.may_return.as_deref()).then_some(ListEdit::Delete),
         };
         match edit {
             Some(edit) => self.write(edit),

@@ -61,7 +61,11 @@ pub fn reconcile(
         let is_ours = change.written.iter().any(|rate| is_rate(shown, rate));
         if !is_ours {
             // Either it is as it was, or someone has changed it since, and theirs is the value to leave behind.
-            change.before = shown.cloned();
+            let earlier = std::mem::replace(&mut change.before, shown.cloned());
+            // A write of ours that puts the earlier value back may yet land on top of theirs.
+            if earlier != change.before && change.unanswered.may_land(now) {
+                change.written.splice(0..0, earlier.and_then(|rate| rate.parse().ok()));
+            }
         }
         match need {
             Some(&rate) => keep(change, shown, rate, is_ours, now, report),

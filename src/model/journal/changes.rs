@@ -108,6 +108,9 @@ pub struct ListChange {
     pub key: ListKey,
     /// The topic's override, verbatim.
     pub before: Option<String>,
+    /// An override that someone has deleted, and that an unanswered write of ours could bring back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_return: Option<String>,
     pub entries: Vec<Entry>,
     /// The brokers that must agree on the list before the change is closed.
     pub readers: BTreeSet<BrokerId>,

@@ -340,3 +340,12 @@ fn the_checker_rejects_each_kind_of_bad_plan() {
     let tight = Rules { max_bytes_per_plan: Some(Bytes(GIB)), ..rules.clone() };
     assert!(matches!(check(&pair, &tight, &request, &run(&pair, &rules, &request).0), Err(Violation::Budget { .. })));
 }
+
+#[test]
+fn a_demoted_broker_hands_over_to_a_draining_one_if_there_is_no_other() {
+    let snapshot = cluster("---", [sized(&[0, 1], 1), sized(&[0, 1, 2], 1)]);
+    let (plan, _) = run(&snapshot, &Rules { demote: ids(&[0]), ..draining(&[1]) }, &request(Kind::Demote));
+    let mut leaders: Vec<_> = plan.moves.iter().map(|step| (step.partition, step.to[0].0)).collect();
+    leaders.sort();
+    assert_eq!(leaders, [(0, 1), (1, 2)]);
+}

@@ -140,7 +140,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn note_ours(&mut self, kafka: &Kafka, write: &Write) {
+    pub(super) fn note_ours(&mut self, kafka: &Kafka, write: &Write, sent_at: Duration) {
         self.follow(kafka);
         let Some(key) = key_of(write) else { return };
         let account = self.account(key);
@@ -150,7 +150,7 @@ impl Ledger {
         }
         // Appending and subtracting lose nothing of another's, whatever we had read.
         let blind = !matches!(write, Write::List { edit: ListEdit::Append(_) | ListEdit::Subtract(_), .. });
-        if account.theirs_at.is_some_and(|at| kafka.now <= at + RACE) {
+        if account.theirs_at.is_some_and(|at| sent_at <= at + RACE) {
             if let Write::List { edit: ListEdit::Append(appended), .. } = write {
                 account.allow_their_old_entries(kafka, appended);
             }

@@ -156,6 +156,7 @@ struct Sent {
 /// What was so when a write of ours left for Kafka, which may apply it much later.
 #[derive(Default)]
 pub struct Sending {
+    at: Duration,
     plan: Option<PlanName>,
     /// The topic that the engine took the name to mean.
     topic: Option<TopicId>,
@@ -298,7 +299,7 @@ impl World {
 
     /// Just before a write of ours reaches Kafka.
     pub fn judge_write(&mut self, who: Identity, write: &Write) -> Sending {
-        let mut sending = Sending::default();
+        let mut sending = Sending { at: self.now(), ..Sending::default() };
         let mut findings = vec![
             (Rule::OneActor, (!self.holds_lease(who)).then(|| format!("{write:?} is sent without the lease"))),
             (Rule::IntentFirst, self.unrecorded(write)),
@@ -333,12 +334,12 @@ impl World {
 
     /// For a write that an earlier release made, before the run began.
     pub fn judge_effect(&mut self, process: usize, write: &Write) {
-        self.judge_landing(process, write, Sending::default());
+        self.judge_landing(process, write, Sending { at: self.now(), ..Sending::default() });
     }
 
     /// Just after Kafka has accepted it.
     pub fn judge_landing(&mut self, process: usize, write: &Write, sending: Sending) {
-        self.judge.ledger.note_ours(&self.kafka, write);
+        self.judge.ledger.note_ours(&self.kafka, write, sending.at);
         match write {
             Write::Reassign { partition, replicas, .. } => {
                 self.note_reassignment(partition, replicas, sending);
@@ -349,8 +350,14 @@ impl World {
             Write::PlaceInDir { partition, .. } => self.judge_copy(process, partition),
             Write::Cancel { partition } => {
                 self.judge_losses(Some(partition));
-                self.judge.ours.remove(partition);
+                let was_running = self.judge.ours.remove(partition).is_some();
                 self.judge.cancelled.insert(partition.clone());
+                // With its second reassignment cancelled, a step is back between the two.
+                let sent = self.judge.sent.get_mut(partition).filter(|it| was_running && it.added.is_none());
+                if let Some((sent, state)) = sent.zip(self.kafka.head().assignment(partition)) {
+                    (sent.only_added, sent.replicas_before) = (true, sent.target.len());
+                    sent.target.clone_from(&state.replicas);
+                }
             }
             Write::Elect { partition } => self.judge_losses(Some(partition)),
             Write::MinIsr { topic, .. } => self.judge_refusals(process, topic),
@@ -359,7 +366,7 @@ impl World {
     }
 
     fn note_reassignment(&mut self, id: &PartitionId, target: &[BrokerId], sending: Sending) {
-        let Sending { plan, topic: meant, replicas_before, shown_in_sync, scheduled } = sending;
+        let Sending { plan, topic: meant, replicas_before, shown_in_sync, scheduled, .. } = sending;
         let (topic, now) = (self.kafka.head().topics[&id.topic].id.clone(), self.now());
         self.judge.ever_sent.insert(id.clone());
         if meant.is_some_and(|meant| meant != topic) {

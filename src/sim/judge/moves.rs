@@ -41,8 +41,8 @@ impl Case<'_> {
             return vec![(Rule::ThrottleFirst, self.not_read_back(id, target))];
         }
         // Some versions never complete an addition while an old replica is out of sync.
-        let has_added =
-            self.world.judge.ours.contains_key(id) && without(partition.adding(), partition.isr()).is_empty();
+        let has_added = self.world.judge.ours.contains_key(id)
+            && [partition.isr(), self.shown_isr(id)].iter().any(|isr| without(partition.adding(), isr).is_empty());
         if partition.moving.is_some() && !(has_added && self.ends_a_step(id, partition, target)) {
             let ours = self.world.judge.ours.get(id);
             let overwrite = self.knowable(|snapshot| {
@@ -90,6 +90,11 @@ impl Case<'_> {
             findings.push((Rule::ThrottleFirst, self.not_read_back(id, target)));
         }
         findings
+    }
+
+    fn shown_isr(&self, id: &PartitionId) -> &[BrokerId] {
+        let shown = self.world.processes[self.process].shown.snapshot.as_ref();
+        shown.and_then(|(_, shown)| shown.find(id)).map_or(&[], |(_, partition)| partition.isr())
     }
 
     /// It only removes or reorders, after the same plan has added a replica.
@@ -225,8 +230,9 @@ impl Case<'_> {
         let harmful = self.knowable(|snapshot| {
             let (topic, partition) = snapshot.find(id).filter(|(_, it)| it.moving.is_some())?;
             let originals = without(&partition.replicas, partition.adding());
-            let (healthy, needed) = (partition.isr(), topic.needed_in_sync(originals.len()));
-            let left = without(healthy, partition.adding()).len();
+            // A copy that ends is no disturbance, and yet metadata shows it late.
+            let healthy = without(partition.isr(), &without(partition.adding(), self.shown_isr(id)));
+            let (left, needed) = (without(&healthy, partition.adding()).len(), topic.needed_in_sync(originals.len()));
             (left < needed.min(healthy.len()).max(1))
                 .then(|| format!("{id} is cancelled with {left} originals in sync"))
         });

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Case, Ours, Rule, moves::Findings};
 use crate::{
     model::{
-        ids::BrokerId,
+        ids::{BrokerId, PartitionId},
         plan::{Kind, Move},
         settings::{Execution, Mode},
         snapshot::Storage,
@@ -50,7 +50,10 @@ impl Case<'_> {
             stored.record.kind == Kind::Repair && leaving.all(|broker| settings.rules.drain.contains(&broker))
         };
         // A move that has stalled and cannot be cancelled gives up its slot.
-        let is_active = |ours: &&Ours| world.now() < ours.closest.1 + execution.stall_deadline;
+        let is_active = |(id, ours): &(&PartitionId, &Ours)| {
+            let copies = self.truth.find(id).is_some_and(|(_, partition)| !partition.adding().is_empty());
+            copies && world.now() < ours.closest.1 + execution.stall_deadline
+        };
         let is_unattended = settings.mode == Mode::Auto
             || settings.auto_approve.contains(&stored.record.kind)
             || (settings.auto_approve.contains(&Kind::Drain) && only_drains());
@@ -64,8 +67,7 @@ impl Case<'_> {
             (Rule::Pace, "without approval".into())
         } else if settings.suspend || orders.winds_down() {
             (Rule::Pace, "under suspend or deletion".into())
-        } else if copies
-            && world.judge.ours.values().filter(is_active).count() >= execution.max_concurrent_moves as usize
+        } else if copies && world.judge.ours.iter().filter(is_active).count() >= execution.max_concurrent_moves as usize
         {
             (Rule::Pace, "with every slot taken".into())
         } else if forward && gained.iter().any(|broker| settings.rules.drain.contains(broker)) {

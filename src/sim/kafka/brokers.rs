@@ -22,6 +22,7 @@ pub struct Node {
     /// It has the metadata up to this moment, which never goes back.
     pub(super) seen: Duration,
     pub(super) fence_at: Option<Duration>,
+    fenced_at: Option<Duration>,
     /// The dirs chosen for replicas that are yet to come. A restart forgets them.
     pub(super) chosen_dirs: BTreeMap<PartitionId, usize>,
 }
@@ -41,6 +42,7 @@ impl Kafka {
             lag: Duration::ZERO,
             seen: self.now,
             fence_at: None,
+            fenced_at: None,
             chosen_dirs: BTreeMap::new(),
         };
         self.nodes.insert(id, node);
@@ -56,6 +58,10 @@ impl Kafka {
 
     pub fn is_alive(&self, broker: BrokerId) -> bool {
         self.nodes.get(&broker).is_some_and(|node| node.alive)
+    }
+
+    pub fn has_stopped_since(&self, broker: BrokerId, moment: Duration) -> bool {
+        self.nodes[&broker].fenced_at.is_some_and(|at| at >= moment)
     }
 
     pub fn answers_us(&self, broker: BrokerId) -> bool {
@@ -107,6 +113,7 @@ impl Kafka {
 
     pub(super) fn fence(&mut self, broker: BrokerId) {
         self.node(broker).fence_at = None;
+        self.node(broker).fenced_at = Some(self.now);
         self.set_fenced(broker, true);
         // On shared storage, the controller deals a fenced broker's partitions to the others.
         let held = self.head().assignments().filter(|(id, state)| state.replicas == [broker] && self.is_shared(id));

@@ -149,3 +149,34 @@ fn of_two_actors_with_the_same_drain_neither_unthrottles_the_others_copies() {
         }
     }
 }
+
+#[test]
+fn a_star_or_a_rate_that_its_owner_has_removed_does_not_come_back_by_a_late_write_of_ours() {
+    let list = |edit| Write::List { topic: "orders".into(), key: ListKey::Leader, edit };
+    let rate =
+        |value: Option<&str>| Write::Rate { broker: BrokerId(0), key: RateKey::Leader, value: value.map(Into::into) };
+    let cases: [(Write, Matcher, Write); 2] = [
+        (
+            list(ListEdit::Set("*".into())),
+            |it| matches!(it, Write::List { key: ListKey::Leader, .. }),
+            list(ListEdit::Delete),
+        ),
+        (
+            rate(Some("99999999")),
+            |it| matches!(it, Write::Rate { value: Some(it), .. } if it == "99999999"),
+            rate(None),
+        ),
+    ];
+    for (theirs, late, removal) in cases {
+        let mut kafka = one_partition();
+        kafka.apply(&theirs).unwrap();
+        let mut sim = start(kafka, draining(&[2]));
+        sim.world().delays_once = Some((late, LATEST_LANDING));
+        sim.until("the drain ends", |sim| sim.replicas_on(2) == 0 && !sim.world().late_writes.is_empty());
+        sim.pass(10 * SECOND);
+        sim.world().meddle(removal);
+        sim.settles();
+        assert_eq!(sim.world().kafka.head().topics["orders"].lists, BTreeMap::new());
+        assert_eq!(sim.rate_on(0, RateKey::Leader), None);
+    }
+}

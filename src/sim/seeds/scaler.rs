@@ -14,15 +14,18 @@ use crate::{
         scaler::{DRAINED, Member, Scaler, Workload},
     },
     model::{
-        ids::BrokerId,
+        ids::{BrokerId, PartitionId},
         plan::{Kind, PlanRequest},
         rules::Rules,
+        snapshot::{Snapshot, Storage},
+        units::elapsed,
     },
     planner,
     sim::{
         dice::Dice,
         driver::Sim,
         judge::Rule,
+        kafka::MAX_LAG,
         world::{Mishaps, World},
     },
 };
@@ -104,7 +107,7 @@ impl Stage {
             fits,
         );
         if let Some(size) = step.resize {
-            self.resize(size);
+            self.resize(size, &pass.snapshot);
         }
         self.scaler.was_drained = step.report.reason == DRAINED;
         if self.scaler.draining != step.draining {
@@ -113,12 +116,20 @@ impl Stage {
         }
     }
 
-    fn resize(&mut self, size: u32) {
+    fn resize(&mut self, size: u32, shown: &Snapshot) {
         let world = &mut *self.sim.world();
         world.trace(format_args!("the workload goes from {} to {size}", self.size));
-        let live = world.kafka.live();
+        let (live, read_at) = (world.kafka.live(), elapsed(world.epoch, shown.taken_at.unwrap()));
         for broker in (size..self.size).map(|id| BrokerId(id as i32)) {
-            let held = world.kafka.head().assignments().find(|(_, state)| state.replicas.contains(&broker));
+            // When a broker stops, the controller gives away its partitions on shared storage, and no read can foresee that.
+            let was_given = |id: &PartitionId| {
+                let on_shared = shown.find(id).filter(|(topic, _)| topic.storage == Storage::Shared);
+                let owner = on_shared.and_then(|(_, partition)| partition.leader()).filter(|&owner| shown.is_up(owner));
+                owner.is_some_and(|owner| world.kafka.has_stopped_since(owner, read_at.saturating_sub(MAX_LAG)))
+            };
+            let mut all = world.kafka.head().assignments();
+            let held = all.find(|(id, state)| state.replicas.contains(&broker) && !was_given(id));
+            drop(all);
             let harm = held.map(|(id, _)| format!("broker {broker} is let go with a replica of {id}"));
             world.flag(Rule::TrulyDrained, harm);
             if live.contains(&broker) {
