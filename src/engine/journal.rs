@@ -41,6 +41,16 @@ impl JournalHandle {
         }
     }
 
+    /// A Lease that has lapsed can be taken again, though someone else has acted in between. The journal shows that.
+    pub async fn ensure_unchanged(&self, store: &impl Store) -> Result<(), StoreError> {
+        match store.load_journal(&self.cluster).await? {
+            Some(stored) if self.saved.as_deref() != Some(&stored) => {
+                Err(StoreError::Unavailable("someone else has written the journal during this pass".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Gives each write back with its answer.
     pub async fn write(
         &self,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{
     guard::{GUARD_EVERY, ThrottleGuard},
     journal::{EngineError, JournalHandle},
-    ports::{Claim, Clock, Cluster, Metrics, Store, StoreError},
+    ports::{Claim, Clock, Cluster, Metrics, Store, StoreError, WRITE_TIMEOUT},
     sampler::Sampler,
 };
 use crate::{
@@ -157,14 +157,18 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         let facts = begin_pass(&mut self.state, &mut snapshot, samples, settings, read_at, now);
         let situation =
             Situation { now, settings, run_mode, snapshot: &snapshot, read_at, read_took, samples, facts: &facts };
-        let mut replies = Vec::new();
+        let (mut replies, mut checked_at) = (Vec::new(), read_at);
         let mut status = 'pass: loop {
             let observed =
                 Observed { now: self.clock.now(), situation: &situation, replies: std::mem::take(&mut replies) };
             for effect in step(&mut self.state, observed) {
-                // A process that has hung past its Lease must not overwrite what its successor has said of a plan.
-                if effect.writes_a_plan() && self.state.is_held() {
+                // A process that has hung past its Lease must not overwrite what its successor has done.
+                if (effect.writes_a_plan() || matches!(effect, Effect::Write(_))) && self.state.is_held() {
                     handle.ensure_claim(&self.store).await?;
+                    if elapsed(checked_at, self.clock.now()) > WRITE_TIMEOUT {
+                        handle.ensure_unchanged(&self.store).await?;
+                        checked_at = self.clock.now();
+                    }
                 }
                 if let Some(status) =
                     carry_out(effect, &*self.cluster, &self.store, handle, &snapshot, &mut replies).await?

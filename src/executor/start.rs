@@ -120,11 +120,15 @@ pub fn start_move(run: &Run, moves: &[Move], position: usize, context: &Context)
 
 /// Just after someone's reassignment, metadata can show its long list of replicas, and a move would make that last.
 fn is_out_of_date(topic: &Topic, partition: &Partition, context: &Context) -> bool {
-    let has_read_dirs = |id| context.snapshot.broker(id).is_some_and(|broker| !broker.log_dirs.is_empty());
+    let has_read_dirs = |id| {
+        context
+            .snapshot
+            .broker(id)
+            .is_some_and(|broker| !broker.log_dirs.is_empty() && broker.log_dirs.iter().all(|dir| !dir.failed))
+    };
     topic.storage != Storage::Shared
         && !partition.logs.is_empty()
         && partition.isr().iter().any(|&broker| has_read_dirs(broker) && partition.log_on(broker).is_none())
-        && topic.partitions.iter().any(|sibling| sibling.target().count() < partition.replicas.len())
 }
 
 fn check_dir(planned: &Move, partition: &Partition, context: &Context) -> Result<(), MoveEnd> {

@@ -6,7 +6,7 @@ use super::{
     constraints::{Blocked, ConstraintSolver, Forced},
     layout::Layout,
     problem::Problem,
-    search::{badness, search},
+    search::search,
 };
 use crate::{
     load::{
@@ -30,6 +30,8 @@ pub struct Attempt {
     /// Whether every goal and rule is met, so that another attempt could find nothing.
     pub is_final: bool,
     pub reasons: Reasons,
+    /// Goals whose load was noise on every broker, and that these moves would leave outside their bands.
+    pub upset: Vec<Goal>,
 }
 
 /// The goals that this kind of plan can move, and whose loads are known and more than noise.
@@ -48,15 +50,25 @@ pub fn attempt(
     cluster: &BrokerLoads,
     is_first: bool,
 ) -> Result<Attempt, Impossible> {
-    let goals = pursued(snapshot, rules, request.kind, cluster);
     let problem = || Problem::new(snapshot, rules, request, cluster);
-    let mut rounded = problem();
-    rounded.round_sizes();
-    // Where room, budget or band is so close that the rounding matters, true sizes decide.
-    match solve(rounded, &goals, is_first) {
-        Ok((attempt, true)) => Ok(attempt),
-        _ => Ok(solve(problem(), &goals, is_first)?.0),
+    let pursue = |goals: &[Goal]| {
+        let mut rounded = problem();
+        rounded.round_sizes();
+        // Where room, budget or band is so close that the rounding matters, true sizes decide.
+        match solve(rounded, goals, is_first) {
+            Ok((attempt, true)) => Ok(attempt),
+            _ => Ok(solve(problem(), goals, is_first)?.0),
+        }
+    };
+    let mut goals = pursued(snapshot, rules, request.kind, cluster);
+    let first = pursue(&goals)?;
+    if first.upset.is_empty() {
+        return Ok(first);
     }
+    // Or the next plan would serve them, and undo this one.
+    goals.extend(first.upset);
+    goals.sort();
+    pursue(&goals)
 }
 
 /// Also says whether true sizes would lead to the same verdicts.
@@ -70,20 +82,10 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
     let ruled = cluster.after(snapshot, &moves(&problem, &layout, &forced));
     let mut problem: Problem = problem;
     problem.members = &ruled.members;
-    let start = (!ruled.oversized.is_empty() && request.kind.is_routine()).then(|| layout.clone());
-    let (mut layout, seems_met) = search(&problem, layout, goals);
-    let searched = cluster.after(snapshot, &moves(&problem, &layout, &forced));
-    let mut after = &searched;
-    // Shares follow oversized partitions, so each of two layouts can look the better one from the other.
-    if let Some(start) = start.filter(|_| !seems_met) {
-        let before = badness(&problem, &start, goals);
-        problem.members = &searched.members;
-        if badness(&problem, &layout, goals) >= before {
-            (layout, after) = (start, &ruled);
-        }
-    }
+    let (layout, seems_met) = search(&problem, layout, goals);
     let moves = moves(&problem, &layout, &forced);
-    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(after, rules, goal)));
+    let after = cluster.after(snapshot, &moves);
+    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(&after, rules, goal)));
     let loads = || (0..after.loads.len()).flat_map(|at| (0..MEASURES.len()).map(move |measure| (at, measure)));
     let limit = |at: usize, measure: usize| cluster.members[at].limit[measure];
     let within_limits = loads().all(|(at, measure)| after.loads[at][measure] <= limit(at, measure));
@@ -92,10 +94,17 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
         && (sizes().sum::<f64>() <= problem.budget || sizes().count() == usize::from(!request.has_spent))
         && loads().all(|(at, m)| after.loads[at][m] <= limit(at, m).max(cluster.loads[at][m]) * (1.0 + 1e-9));
     // A load that was noise on every broker may no longer be.
-    let same_goals = pursued(snapshot, rules, request.kind, after) == goals;
+    let goals_after = pursued(snapshot, rules, request.kind, &after);
+    let is_upset =
+        |goal: &Goal| request.kind.is_routine() && !goals.contains(goal) && !is_in_band(&after, rules, *goal);
     problem.members = &after.members;
     let attempt = Attempt {
-        is_final: met && within_limits && forced.blocked.is_empty() && forced.dir_moves.is_empty() && same_goals,
+        is_final: met
+            && within_limits
+            && forced.blocked.is_empty()
+            && forced.dir_moves.is_empty()
+            && goals_after == goals,
+        upset: goals_after.into_iter().filter(is_upset).collect(),
         reasons: Reasons::new(&problem, &layout, &forced, if met { &[] } else { goals }),
         moves,
     };

@@ -12,7 +12,7 @@ use crate::{
     },
     model::{
         plan::{DirMove, Kind, Purpose},
-        snapshot::{self, ReplicaLog},
+        snapshot::{self, ReplicaLog, Snapshot, Storage},
     },
 };
 
@@ -60,6 +60,21 @@ impl Excess {
             }
         }
     }
+}
+
+/// The logs that the moves in flight take off a volume.
+fn leaving(snapshot: &Snapshot, broker: &snapshot::Broker, volume: u32) -> f64 {
+    let local = snapshot.partitions().filter(|(topic, _)| topic.storage != Storage::Shared);
+    let logs = local.filter_map(|(_, partition)| {
+        let log = partition.log_on(broker.id).filter(|log| is_on(broker, volume, log))?;
+        let changes_volume = partition.logs.iter().any(|it| it.broker == broker.id && !is_on(broker, volume, it));
+        (changes_volume || !partition.target().any(|id| id == broker.id)).then_some(log.size_bytes.0 as f64)
+    });
+    logs.sum()
+}
+
+fn is_on(broker: &snapshot::Broker, volume: u32, log: &ReplicaLog) -> bool {
+    broker.log_dirs.get(log.dir as usize).is_some_and(|dir| dir.volume == volume)
 }
 
 impl ConstraintSolver<'_, '_> {
@@ -123,6 +138,7 @@ impl ConstraintSolver<'_, '_> {
             let mut volumes = Volume::all_of(source, &rules.limits);
             for full in 0..volumes.len() {
                 let (Volume { number, limit, .. }, used) = (volumes[full].clone(), volumes[full].staying());
+                let used = if used > limit { used - leaving(snapshot, source, number) } else { used };
                 if used <= limit {
                     continue;
                 }
@@ -158,7 +174,7 @@ impl ConstraintSolver<'_, '_> {
     }
 
     fn on_volume(&self, source: &snapshot::Broker, volume: u32) -> Vec<Candidate> {
-        let is_on = |log: &&ReplicaLog| source.log_dirs.get(log.dir as usize).is_some_and(|dir| dir.volume == volume);
+        let is_on = |log: &&ReplicaLog| is_on(source, volume, log);
         let may_copy = |&index: &usize| !self.part(index).demand.shared && !self.part(index).set_aside;
         let local = self.held_by(self.problem.index(source.id)).filter(may_copy);
         let logs = local.filter_map(|index| Some((index, self.part(index).source.log_on(source.id).filter(is_on)?)));

@@ -100,11 +100,6 @@ fn score(problem: &Problem, layout: Layout, goals: &[Goal]) -> Scored {
     Scored { layout: descent.pricer.layout, unmet, score }
 }
 
-/// How far a layout is from the goals, whatever it costs to reach.
-pub fn badness(problem: &Problem, layout: &Layout, goals: &[Goal]) -> f64 {
-    score(problem, layout.clone(), goals).score - layout.cost
-}
-
 /// Whether the gain is more than the noise of a measurement would bring.
 fn progresses(problem: &Problem, before: &Scored, after: &Scored, goals: &[Goal], wander: &Load) -> bool {
     let bands = Penalty::new(problem, &before.layout, goals, SOFT);

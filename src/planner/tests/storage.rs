@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     model::{
         plan::Purpose,
-        snapshot::{LogDir, ReplicaLog, Storage},
+        snapshot::{LogDir, Moving, ReplicaLog, Storage},
     },
     planner::check::{Flaw, Violation},
 };
@@ -131,4 +131,13 @@ fn in_a_mixed_cluster_the_free_moves_come_first_and_tiered_topics_cost_their_loc
     assert!(plan.moves.len() == 4 && plan.moves.iter().all(|step| step.storage == Storage::Shared));
     let (plan, _) = run(&snapshot, &Rules { drain: ids(&[0]), ..Rules::default() }, &request(Kind::Drain));
     assert_eq!(plan.cost.bytes_to_copy, Bytes(12 * GIB));
+}
+
+#[test]
+fn a_volume_that_a_move_in_flight_frees_gets_no_repair() {
+    let mut snapshot = one_full_dir(dir(1, 10));
+    let partition = &mut snapshot.topics[0].partitions[0];
+    partition.moving = Some(Box::new(Moving { adding: ids(&[1]), removing: ids(&[0]) }));
+    (partition.replicas, partition.isr, partition.leader) = (ids(&[1, 0]), Some(ids(&[0])), Some(BrokerId(0)));
+    assert_eq!(run(&snapshot, &Rules::default(), &request(Kind::Repair)).0.moves, []);
 }

@@ -1,5 +1,7 @@
 //! Bytes copied, against the day's budget and against the need for them.
 
+use std::time::Duration;
+
 use jiff::civil::Date;
 
 use super::Case;
@@ -70,14 +72,19 @@ impl World {
         execution.max_bytes_per_day.is_none_or(|budget| spent + whole.fold(0.0, f64::max) < budget.0 as f64)
     }
 
-    /// The most that it can take to bring every dir under its limit. Space that we have freed counts as free.
-    pub(super) fn bytes_to_free(&self, disk_percent: u32) -> f64 {
+    /// The most that it can take to bring every dir under its limit. Space that we had freed by `read_at` counts as free.
+    pub(super) fn bytes_to_free(&self, disk_percent: u32, read_at: Duration) -> f64 {
         let kafka = &self.kafka;
-        let freed_by_others = kafka.disturbed_at + kafka.delete_delay >= kafka.now;
+        let is_unseen = |id: PartitionId| {
+            let is_theirs = |at| self.judge.meddled.contains(&id) && at + kafka.delete_delay >= read_at;
+            kafka.data(&id).freed_at.is_some_and(|at| at > read_at || is_theirs(at))
+        };
+        let freed_unseen =
+            kafka.disturbed_at + kafka.delete_delay >= kafka.now || kafka.partitions().into_iter().any(is_unseen);
         let dirs = kafka.nodes.iter().flat_map(|(&id, node)| node.dirs.iter().enumerate().map(move |dir| (id, dir)));
         let excess = dirs.map(|(broker, (number, dir))| {
             let sizes = || kafka.logs_in(broker, number).map(|(_, leaders)| leaders);
-            let used = sizes().sum::<f64>() + if freed_by_others { dir.not_yet_freed() } else { 0.0 };
+            let used = sizes().sum::<f64>() + if freed_unseen { dir.not_yet_freed() } else { 0.0 };
             let over = |percent: f64| used - dir.total * percent / 100.0;
             let limit = f64::from(disk_percent);
             if over(limit) > -1.0 { over(limit - HEADROOM_PERCENT) + sizes().fold(0.0, f64::max) } else { 0.0 }
@@ -93,7 +100,7 @@ impl Case<'_> {
             let rules = &self.world.processes[self.process].orders.settings.rules;
             let by_disks_alone = rules.capacity.is_empty() && rules.limits.replicas.is_none();
             let planned: Bytes = serving(Purpose::Limit).map(|planned| planned.bytes).sum();
-            let needed = Bytes(self.world.bytes_to_free(rules.limits.disk_percent) as u64);
+            let needed = Bytes(self.world.bytes_to_free(rules.limits.disk_percent, self.looked_at()) as u64);
             (plan.kind == Kind::Repair
                 && by_disks_alone
                 && planned > needed

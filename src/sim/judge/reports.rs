@@ -138,7 +138,7 @@ impl World {
         let is_repair =
             |stored: &&StoredPlan| (stored.plan.kind, stored.record.status.phase) == (Kind::Repair, Phase::Waiting);
         let acting = self.api.lease.map_or(0, |lease| self.processes[lease.holder.process].policy);
-        let has_cause = self.bytes_to_free(self.policies[acting].settings.rules.limits.disk_percent) > 0.0
+        let has_cause = self.bytes_to_free(self.policies[acting].settings.rules.limits.disk_percent, self.now()) > 0.0
             || !self.kafka.busy().is_empty()
             || self.wrong_factor().is_some()
             || !self.has_had(Duration::ZERO, 2 * MAX_LAG);

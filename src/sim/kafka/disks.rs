@@ -90,6 +90,7 @@ impl Kafka {
         self.data_mut(id).logs = kept;
         for log in lost.iter().filter(|_| storage != Storage::Shared) {
             self.free_later(log, size);
+            self.data_mut(id).freed_at = Some(self.now);
         }
         for &broker in &state.replicas {
             let in_sync = state.isr.contains(&broker);

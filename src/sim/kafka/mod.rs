@@ -119,6 +119,8 @@ pub struct Data {
     /// On shared storage: when its new owner begins to serve.
     opens_at: Option<Duration>,
     pub first_factor: usize,
+    /// When a broker last gave up a log of it.
+    pub freed_at: Option<Duration>,
     first_size: f64,
     /// Bytes of its flow that were never taken, or were lost since.
     not_in_log: f64,
@@ -305,6 +307,7 @@ impl Kafka {
             stuck: false,
             opens_at: None,
             first_factor: replicas.len(),
+            freed_at: None,
             first_size: size as f64,
             not_in_log: 0.0,
             above_watermark: 0.0,
