@@ -4,6 +4,7 @@
 //! branches; each that has been explored is then ruled out for the rest. Leaders are chosen once the replicas fit.
 
 use super::{
+    annealing::{self, Freedom},
     bound::HELD,
     layout::Layout,
     penalty::Penalty,
@@ -20,6 +21,9 @@ const MOST_BROKERS: usize = 12;
 const WORTH_FINDING: f64 = 0.98;
 /// The layouts of leaders that are tried for one layout of replicas.
 const LEADER_NODES: usize = 300;
+/// Where this much work or more has not settled the matter, annealing gets a step for every so much of it.
+const LEAST_WORK_TO_ANNEAL: usize = 1_000_000;
+const WORK_PER_STEP: usize = 2;
 
 /// A replica's place in a partition's list, and the broker that takes it.
 type Exchange = (usize, Broker);
@@ -73,7 +77,23 @@ pub fn cheaper_layout(problem: &Problem, start: &Layout, goals: &[Goal], bytes: 
         tree.place_replicas();
         extra *= 1.4;
     }
-    tree.best
+    if tree.work_left > 0 || work < LEAST_WORK_TO_ANNEAL {
+        return tree.best;
+    }
+    let freedom: Vec<_> = (0..problem.parts.len()).map(|index| freedom(problem, start, index)).collect();
+    let bytes = tree.best.as_ref().map_or(bytes, |best| best.copied) * WORTH_FINDING;
+    annealing::cheaper_layout(problem, start, (&tree.edges, &freedom), bytes, work / WORK_PER_STEP).or(tree.best)
+}
+
+fn freedom(problem: &Problem, start: &Layout, index: usize) -> Freedom {
+    let part = &problem.parts[index];
+    if part.frozen {
+        return Freedom { settled: u32::MAX, leaders: 0 };
+    }
+    let may_lead =
+        |&broker: &Broker| elects(problem, start, index) && problem.may_lead(broker, problem.original(part, broker));
+    let leaders = problem.brokers().filter(may_lead).map(|broker| 1 << broker).sum();
+    Freedom { settled: settled_by_rules(problem, start, index), leaders }
 }
 
 fn settled_by_rules(problem: &Problem, start: &Layout, index: usize) -> u32 {

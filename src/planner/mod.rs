@@ -1,6 +1,7 @@
 //! Turns a snapshot and rules into a plan. Deterministic. `docs/planning.md` describes the method.
 
 mod advice;
+mod annealing;
 mod attempt;
 mod bound;
 pub mod check;

@@ -77,13 +77,21 @@ fn balance(problem: &Problem, start: &Scored, goals: &[Goal]) -> Option<Scored> 
     }
     // What rules force is not noise.
     best.filter(|best| {
+        let was_noise = |goal: &&Goal| !best.unmet.contains(goal) && is_noise(problem, &start.layout, **goal, &wander);
+        let from_noise =
+            start.unmet.iter().filter(was_noise).filter(|_| !is_forced).count() as f64 * worth_of_a_goal(problem);
         best.unmet.is_empty()
-            || (best.score < start.score && (is_forced || progresses(problem, start, best, goals, &wander)))
+            || (best.score + from_noise < start.score
+                && (is_forced || progresses(problem, start, best, goals, &wander)))
     })
 }
 
 fn can_copy(problem: &Problem) -> bool {
     problem.parts.iter().any(|part| part.movable && !part.demand.shared)
+}
+
+fn worth_of_a_goal(problem: &Problem) -> f64 {
+    GOAL_WORTH * problem.members.len() as f64
 }
 
 fn score(problem: &Problem, layout: Layout, goals: &[Goal]) -> Scored {
@@ -94,7 +102,7 @@ fn score(problem: &Problem, layout: Layout, goals: &[Goal]) -> Scored {
         let excess = descent.excess(goal);
         if excess > 0.0 {
             unmet.push(goal);
-            score += GOAL_WORTH * problem.members.len() as f64 + excess * SOFT / 2.0;
+            score += worth_of_a_goal(problem) + excess * SOFT / 2.0;
         }
     }
     Scored { layout: descent.pricer.layout, unmet, score }
