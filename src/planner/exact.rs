@@ -40,6 +40,8 @@ struct Tree<'a> {
     bytes_to_beat: f64,
     best: Option<Layout>,
     work_left: usize,
+    /// Some layout was passed over before all of its leaders had been tried.
+    has_gaps: bool,
 }
 
 pub fn applies(problem: &Problem, goals: &[Goal]) -> bool {
@@ -68,6 +70,7 @@ pub fn cheaper_layout(problem: &Problem, start: &Layout, goals: &[Goal], bytes: 
         bytes_to_beat: 0.0,
         best: None,
         work_left: work,
+        has_gaps: false,
     };
     // The tree grows fast with the bytes that it may spend, so these are raised by steps.
     let most = (bytes * WORTH_FINDING).min(start.loads.iter().map(|load| load[DISK]).sum::<f64>() + 1.0);
@@ -77,7 +80,7 @@ pub fn cheaper_layout(problem: &Problem, start: &Layout, goals: &[Goal], bytes: 
         tree.place_replicas();
         extra *= 1.4;
     }
-    if tree.work_left > 0 || work < LEAST_WORK_TO_ANNEAL {
+    if tree.work_left > 0 && !tree.has_gaps || work < LEAST_WORK_TO_ANNEAL {
         return tree.best;
     }
     let freedom: Vec<_> = (0..problem.parts.len()).map(|index| freedom(problem, start, index)).collect();
@@ -236,7 +239,10 @@ impl Tree<'_> {
         let mut free: Vec<_> = free.collect();
         let sent = |&index: &usize| self.problem.leading(&self.problem.parts[index], 2)[NETWORK_OUT];
         free.sort_by(|a, b| sent(a).total_cmp(&sent(b)));
-        self.place_leaders(free, &mut { LEADER_NODES })
+        let mut nodes = LEADER_NODES;
+        let found = self.place_leaders(free, &mut nodes);
+        self.has_gaps |= !found && nodes == 0;
+        found
     }
 
     /// Only the partitions in `free` may get another leader. Notes the layout if it finds one.

@@ -72,7 +72,7 @@ fn balance(problem: &Problem, start: &Scored, goals: &[Goal]) -> Option<Scored> 
     }
     let mut best = insist(problem, &start.layout, goals, &wander).map(|layout| score(problem, layout, goals));
     if best.as_ref().is_none_or(|best| !best.unmet.is_empty()) {
-        let cautious = score(problem, improve(problem, start, goals), goals);
+        let cautious = score(problem, improve(problem, start, goals, &wander), goals);
         best = best.filter(|best| best.score < cautious.score).or(Some(cautious));
     }
     // What rules force is not noise.
@@ -173,9 +173,15 @@ fn solve_exactly(descent: &mut Descent, start: &Layout, goals: &[Goal], is_met: 
 }
 
 /// Keeps the goals that are met, and draws the rest closer. The pull starts weak, so that the best values come first.
-fn improve(problem: &Problem, start: &Scored, goals: &[Goal]) -> Layout {
+fn improve(problem: &Problem, start: &Scored, goals: &[Goal], wander: &Load) -> Layout {
     let met: Vec<_> = goals.iter().copied().filter(|goal| !start.unmet.contains(goal)).collect();
-    let mut descent = Descent::new(problem, start.layout.clone(), goals, &met);
+    // A goal that only noise has upset must not be traded away, or the next plan would buy it back.
+    let is_kept = |goal: &Goal| met.contains(goal) || is_noise(problem, &start.layout, *goal, wander);
+    let kept: Vec<_> = goals.iter().copied().filter(is_kept).collect();
+    let mut descent = Descent::new(problem, start.layout.clone(), goals, &kept);
+    if kept != met && !descent.nudge() {
+        descent = Descent::new(problem, start.layout.clone(), goals, &met);
+    }
     let steps = 6;
     for step in 1..=steps {
         let stiffness = SOFT * 0.002_f64.powf(1.0 - f64::from(step) / f64::from(steps));
