@@ -17,10 +17,10 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(skewed_traffic_is_evened_with_no_byte_copied),
         scenario!(skew_is_mended_within_thirty_seconds).slow(),
         scenario!(an_empty_broker_joins_and_is_filled),
-        scenario!(manual_mode_runs_exactly_the_approved_plan),
+        scenario!(manual_mode_runs_exactly_the_approved_plan).slow(),
         scenario!(observe_mode_never_writes_to_kafka),
         scenario!(a_stopped_broker_holds_all_work_and_is_named),
-        scenario!(the_next_operator_finishes_a_killed_ones_plan),
+        scenario!(the_next_operator_finishes_a_killed_ones_plan).slow(),
     ]
 }
 

@@ -13,7 +13,7 @@ use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, CRAWL, FULL_SPEED, Rebalance, T
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(consumer_lag_lowers_the_throttle_and_then_holds_the_plan),
-        scenario!(a_breached_query_rolls_a_plan_back_until_it_is_resumed),
+        scenario!(a_breached_query_rolls_a_plan_back_until_it_is_resumed).slow(),
         scenario!(a_stopped_exporter_holds_traffic_balancing_but_no_drain).slow(),
         scenario!(a_copy_runs_at_one_windows_rate_and_then_at_the_next_ones).slow(),
     ]

@@ -10,10 +10,10 @@ use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TO
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(the_operator_is_killed_at_every_stage),
-        scenario!(a_source_a_destination_and_the_controller_are_killed),
+        scenario!(a_source_a_destination_and_the_controller_are_killed).slow(),
         scenario!(a_rolling_restart_is_sat_out).slow(),
         scenario!(a_drain_outlives_its_destination_and_its_source).slow(),
-        scenario!(a_replica_that_is_cut_off_falls_silent_and_the_other_goes_on),
+        scenario!(a_replica_that_is_cut_off_falls_silent_and_the_other_goes_on).slow(),
     ]
 }
 

@@ -12,7 +12,7 @@ use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TO
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
-        scenario!(servers_go_away_and_throttle_lists_are_wiped),
+        scenario!(servers_go_away_and_throttle_lists_are_wiped).slow(),
         scenario!(suspending_and_deleting_settle_what_is_in_flight),
         scenario!(a_strangers_move_is_waited_for_and_a_new_topic_left_alone),
         scenario!(three_replicas_move_one_at_a_time_past_a_static_throttle).slow(),

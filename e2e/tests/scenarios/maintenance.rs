@@ -15,7 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_request_that_cannot_be_met_says_so_and_moves_nothing),
         scenario!(drain_requests_combine_and_outlive_their_deletion),
         scenario!(a_demotion_lasts_as_long_as_its_request_or_its_nodes_taint),
-        scenario!(a_dead_broker_is_healed_after_its_grace_and_not_before),
+        scenario!(a_dead_broker_is_healed_after_its_grace_and_not_before).slow(),
     ]
 }
 

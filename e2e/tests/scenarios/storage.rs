@@ -15,7 +15,7 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(log_dirs_are_relieved_chosen_by_room_and_rebuilt).slow(),
         scenario!(volumes_are_evened_and_log_dirs_drained).slow(),
-        scenario!(a_tiered_move_costs_only_the_local_bytes),
+        scenario!(a_tiered_move_costs_only_the_local_bytes).slow(),
     ]
 }
 

@@ -20,7 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
         supported("3.9.1", Quorum::ZooKeeper),
         supported("3.3.2", Quorum::Combined).slow(),
         supported("3.9.1", Quorum::Combined).slow(),
-        supported(DEFAULT_VERSION, Quorum::Combined),
+        supported(DEFAULT_VERSION, Quorum::Combined).slow(),
         supported("4.4.0", Quorum::Combined).slow(),
         scenario!(zookeeper_before_2_8_and_kraft_before_3_3_are_refused).slow(),
     ]

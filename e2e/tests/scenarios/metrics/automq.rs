@@ -13,7 +13,7 @@ use evenkeel_e2e::stage::resource;
 use super::check_near;
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![scenario!(automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balancer_on)]
+    vec![scenario!(automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balancer_on).slow()]
 }
 
 /// Each partition's first broker, and its bytes a second.
