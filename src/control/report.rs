@@ -146,6 +146,7 @@ fn describe(state: &State, situation: &Situation, activity: Activity, plan: Opti
             progress: record.status.progress.clone(),
         }),
         in_flight: progress::in_flight(journal, snapshot),
+        moving: journal.moves.iter().map(|active| active.partition.clone()).collect(),
         throttles: progress::throttles(journal),
         signals: state.pass.signals.clone(),
         blocked_drains: Default::default(),

@@ -131,6 +131,8 @@ pub struct Status {
     /// The plan that runs, or else the one that waits.
     pub plan: Option<CurrentPlan>,
     pub in_flight: Vec<MoveInFlight>,
+    /// The partitions that we are moving, those between two steps too.
+    pub moving: BTreeSet<PartitionId>,
     /// The rates that we hold on brokers now.
     pub throttles: BTreeMap<BrokerId, Rate>,
     pub signals: Vec<Signal>,

@@ -58,6 +58,7 @@ impl World {
             work: None,
             plan: None,
             in_flight: Vec::new(),
+            moving: Default::default(),
             throttles: BTreeMap::new(),
             signals: Vec::new(),
             blocked_drains: BTreeMap::new(),

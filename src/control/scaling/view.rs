@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use crate::model::{
     ids::{BrokerId, counted_are, named},
+    plan::{Kind, PlanRequest},
     settings::{Mode, Settings},
     snapshot::{Snapshot, Storage},
     status::{Reason, Status},
@@ -48,6 +49,14 @@ pub trait Fits: FnMut(&Brokers) -> Result<(), String> {}
 impl<F: FnMut(&Brokers) -> Result<(), String>> Fits for F {}
 
 impl PassView<'_> {
+    /// For trying whether a drain fits. In the middle of a move, a partition can have a replica more than it needs.
+    pub fn drain_request(&self) -> PlanRequest {
+        PlanRequest {
+            left_alone: self.status.moving.clone(),
+            ..PlanRequest::new(Kind::Drain, &self.settings.execution)
+        }
+    }
+
     /// Why this policy can promise nothing about any broker.
     pub(super) fn inability(&self) -> Option<Report> {
         let activity = &self.status.activity;

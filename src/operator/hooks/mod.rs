@@ -29,13 +29,7 @@ use crate::{
         policy::{autoscaling::AutoscalingSpec, status::Hold},
     },
     control::scaling::{Brokers, PassView, Report, Standing},
-    model::{
-        ids::BrokerDir,
-        plan::{Kind, PlanRequest},
-        rules::Rules,
-        settings::Settings,
-        units::elapsed,
-    },
+    model::{ids::BrokerDir, rules::Rules, settings::Settings, units::elapsed},
     planner,
 };
 
@@ -171,7 +165,7 @@ fn try_drain(view: &PassView, rules: &mut Rules, brokers: &Brokers, dirs: &BTree
         true => Rules { drain: &rules.drain | brokers, ..rules.clone() },
         false => Rules { drain_log_dirs: &rules.drain_log_dirs | dirs, ..rules.clone() },
     };
-    let request = PlanRequest::new(Kind::Drain, &view.settings.execution);
+    let request = view.drain_request();
     tokio::task::block_in_place(|| planner::plan(view.snapshot, &with_these, &request))
         .map_err(|why| why.to_string())?;
     *rules = with_these;

@@ -167,3 +167,22 @@ fn a_disk_is_relieved_once_though_kafka_deletes_moved_logs_a_minute_later() {
     sim.pass(10 * MINUTE);
     assert_eq!((sim.phases(), sim.copied().round()), (vec![(Kind::Repair, Phase::Completed)], mib(200)));
 }
+
+#[test]
+fn a_drain_fits_at_every_moment_of_its_own_moves() {
+    let settings = draining(&[2]);
+    let mut kafka = lopsided();
+    kafka.live().into_iter().for_each(|broker| kafka.set_lag(broker, 2 * SECOND));
+    let mut sim = start(kafka, settings.clone());
+    sim.until("the broker is empty", |sim| {
+        if let Some(pass) = sim.last_pass() {
+            let view = crate::control::scaling::PassView {
+                snapshot: &pass.snapshot,
+                status: &pass.status,
+                settings: &settings,
+            };
+            crate::planner::plan(&pass.snapshot, &settings.rules, &view.drain_request()).unwrap();
+        }
+        sim.replicas_on(2) == 0
+    });
+}

@@ -15,7 +15,6 @@ use crate::{
     },
     model::{
         ids::{BrokerId, PartitionId},
-        plan::{Kind, PlanRequest},
         rules::Rules,
         snapshot::{Snapshot, Storage},
         units::elapsed,
@@ -96,16 +95,13 @@ impl Stage {
         let settings = self.sim.world().processes[0].orders.settings.clone();
         let members = (0..self.size as i32).rev().map(|id| Member { broker: BrokerId(id), pod: None }).collect();
         let workload = Workload { replicas: self.size, members, ..Workload::default() };
+        let view = PassView { snapshot: &pass.snapshot, status: &pass.status, settings: &settings };
         let fits = |going: &Brokers| {
             let rules = Rules { drain: &settings.rules.drain | going, ..settings.rules.clone() };
-            let plan = planner::plan(&pass.snapshot, &rules, &PlanRequest::new(Kind::Drain, &settings.execution));
+            let plan = planner::plan(&pass.snapshot, &rules, &view.drain_request());
             plan.map(drop).map_err(|why| why.to_string())
         };
-        let step = self.scaler.step(
-            &workload,
-            &PassView { snapshot: &pass.snapshot, status: &pass.status, settings: &settings },
-            fits,
-        );
+        let step = self.scaler.step(&workload, &view, fits);
         if let Some(size) = step.resize {
             self.resize(size, &pass.snapshot);
         }
