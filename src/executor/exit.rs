@@ -164,10 +164,10 @@ fn exit(active: &ActiveMove, found: Option<(&Topic, &Partition)>, journal: &Jour
 }
 
 /// Kafka never checks this, and with ZooKeeper a cancel can delete the only copy in sync. One of a step that
-/// only removes replicas deletes nothing.
+/// only removes replicas deletes nothing, but with no replica in sync it would elect uncleanly.
 pub fn can_cancel(active: &ActiveMove, topic: &Topic, partition: &Partition, context: &Context) -> bool {
     let in_sync = active.from.iter().filter(|&&broker| context.is_in_sync(partition, broker));
-    active.adding().is_none() || in_sync.count() >= topic.needed_in_sync(active.from.len())
+    in_sync.count() >= active.adding().map_or(1, |_| topic.needed_in_sync(active.from.len()))
 }
 
 /// Under min ISR, a cancel is only worth its risk if it takes nothing out of the ISR, and another copy can follow.

@@ -39,7 +39,7 @@ pub fn follow(
         let watch = watches.moves.entry(active.partition.clone()).or_insert(watch);
         let end = match exit::find(&active, context) {
             Some((topic, partition)) => {
-                split::note_log_ends(watch, &active, partition, ends, context);
+                split::note_log_ends(watch, &mut active, partition, ends, context);
                 Follower { active: &mut active, watch, topic, partition, context, journal, report }.follow()
             }
             None => (!orphans.awaits(&active)).then(MoveEnd::deleted),
@@ -304,7 +304,7 @@ impl Follower<'_> {
         let is_reordered = as_before && *replicas != active.from;
         // Our own target with other replicas added may be on a topic made again, which metadata has yet to show.
         let is_anothers = self.partition.moving.is_some() && !self.partition.target().eq(active.to.iter().copied());
-        let is_plain = is_anothers || is_cancelled && is_reordered;
+        let is_plain = is_anothers || is_cancelled && is_reordered && !active.is_between_halves();
         if !(is_plain || self.watch.is_unexplained_for_long(now)) || active.may_land_late(now) {
             return None;
         }

@@ -5,7 +5,7 @@
 //! longer at once, which puts a partition with fewer replicas than its min ISR under it. So min ISR is lowered for such
 //! a step, and the old replica goes in a second reassignment, once the new one has all that it has.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{context::Context, watch::Watch};
 use crate::model::{
@@ -65,6 +65,12 @@ fn split(active: &mut ActiveMove, new: BrokerId, partition: &Partition, snapshot
     }
 }
 
+/// The next leader, where that may have come back into the ISR at the high watermark.
+fn returned_successor(active: &ActiveMove, partition: &Partition) -> Option<BrokerId> {
+    let successor = *active.then.as_ref().filter(|_| active.had_straggler)?.first()?;
+    (partition.isr().contains(&successor) && partition.leader() != Some(successor)).then_some(successor)
+}
+
 pub fn log_end_query(journal: &Journal, snapshot: &Snapshot) -> LogEndQuery {
     let mut query = LogEndQuery::new();
     for active in &journal.moves {
@@ -72,20 +78,34 @@ pub fn log_end_query(journal: &Journal, snapshot: &Snapshot) -> LogEndQuery {
         let Some(leader) = partition.leader().filter(|&leader| leader != new && partition.isr().contains(&new)) else {
             continue;
         };
-        for broker in [leader, new].into_iter().filter(|&broker| snapshot.is_up(broker)) {
+        for broker in [leader, new]
+            .into_iter()
+            .chain(returned_successor(active, partition))
+            .filter(|&broker| snapshot.is_up(broker))
+        {
             query.entry(broker).or_default().insert(active.partition.clone());
         }
     }
     query
 }
 
-pub fn note_log_ends(watch: &mut Watch, active: &ActiveMove, partition: &Partition, ends: &LogEnds, context: &Context) {
+pub fn note_log_ends(
+    watch: &mut Watch,
+    active: &mut ActiveMove,
+    partition: &Partition,
+    ends: &LogEnds,
+    context: &Context,
+) {
     watch.is_caught_up = false;
+    let is_behind = |id: &BrokerId| Some(*id) != active.newcomer && !partition.isr().contains(id);
+    active.had_straggler |= active.then.iter().flatten().any(is_behind);
     let (Some(new), Some(leader)) = (active.newcomer, partition.leader()) else { return };
     let end_on = |broker| ends.get(&(broker, active.partition.clone())).copied();
     let earlier = watch.leader_end.filter(|&(of, _, at)| of == leader && elapsed(at, context.now) <= RECENT_END);
     let to_reach = earlier.map(|(_, end, _)| end).or(end_on(leader));
-    watch.is_caught_up = leader == new || end_on(new).zip(to_reach).is_some_and(|(end, to_reach)| end >= to_reach);
+    let has_reached = |broker| end_on(broker).zip(to_reach).is_some_and(|(end, to_reach)| end >= to_reach);
+    watch.is_caught_up =
+        leader == new || has_reached(new) && returned_successor(active, partition).is_none_or(has_reached);
     watch.leader_end = end_on(leader).map(|end| (leader, end, context.now));
 }
 
@@ -109,8 +129,9 @@ pub fn second_half(
     let only_reorders = then.len() == active.from.len();
     let missing = behind(if only_reorders { &then[..1] } else { then });
     if missing.is_empty() {
-        let new = named(active.newcomer.iter());
-        let waiting = || format!("{new} has not been seen to reach the end of the leader's log");
+        let new =
+            named(active.newcomer.iter().chain(returned_successor(active, partition).iter()).collect::<BTreeSet<_>>());
+        let waiting = || format!("the end of the leader's log has not been seen on {new}");
         return is_caught_up.then(|| then.to_vec()).ok_or_else(waiting);
     }
     let all_behind = behind(&active.from);

@@ -82,6 +82,9 @@ pub struct ActiveMove {
     /// That new replica.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newcomer: Option<BrokerId>,
+    /// An old replica that stays has been out of sync meanwhile, so it must reach that end too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_straggler: bool,
     /// The target of our own reassignment over which `to` has been sent, until Kafka has taken that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced: Option<Vec<BrokerId>>,
@@ -135,6 +138,7 @@ impl ActiveMove {
             dir: None,
             then: None,
             newcomer: None,
+            had_straggler: false,
             replaced: None,
             min_isr: None,
             unanswered: None,
@@ -158,7 +162,7 @@ impl ActiveMove {
         (self.refusal, self.replaced) = (None, None);
         (self.leaving, self.leaving_bytes) = (Vec::new(), None);
         if !self.is_between_halves() {
-            (self.then, self.newcomer, self.min_isr) = (None, None, None);
+            (self.then, self.newcomer, self.min_isr, self.had_straggler) = (None, None, None, false);
         }
     }
 

@@ -184,3 +184,21 @@ fn a_leader_is_not_removed_by_a_follower_that_left_the_isr_unseen_and_returns() 
     sim.drains(0);
     assert_eq!((sim.cancels(), sim.world().kafka.losses.len()), (1, 0));
 }
+
+#[test]
+fn a_follower_that_was_out_of_sync_leads_only_once_it_has_the_leaders_records() {
+    let mut kafka = cluster(3);
+    kafka.create_topic(NewTopic { min_isr: Some(2), acks: Acks::One, ..dealt("orders", 1, 2, 50 * MIB, &[1, 0]) });
+    let plan = Settings { mode: Mode::Manual, ..draining(&[1]) };
+    let mut sim = start(written_at(kafka, (320 * KIB) as f64), plan);
+    sim.until_it_says(Reason::AwaitingApproval);
+    sim.world().api.plans[0].plan.moves[0].to = ids(&[0, 2]);
+    sim.crash(0, SECOND);
+    sim.ask(0, APPROVE);
+    sim.until("the copy runs", |sim| sim.copied() > 0.0);
+    sim.world().kafka.stop(BrokerId(0));
+    sim.pass(40 * SECOND);
+    sim.world().kafka.start(BrokerId(0));
+    sim.drains(1);
+    assert_eq!((sim.state(&orders(0)).leader, sim.world().kafka.losses.len()), (Some(BrokerId(0)), 0));
+}
