@@ -40,7 +40,8 @@ fn a_partition_written_at_two_fifths_of_the_throttle_is_drained(lab: &Lab) -> Re
 fn a_busy_topic_that_lists_every_replica_starves_no_copy(lab: &Lab) -> Result<()> {
     const RATE: u64 = 512 * KIB;
     let stage = lab.stage(4)?;
-    let (admin, traffic) = (stage.admin(), stage.traffic_on(TOPIC, &[8 * MIB])?);
+    // More than the burst that an idle throttle lets through.
+    let (admin, traffic) = (stage.admin(), stage.traffic_on(TOPIC, &[24 * MIB])?);
     // It shares the copy's sender and its receiver.
     admin.create_topic("busy", &[vec![0, 3]], &[(LEADER_REPLICAS, "*"), (FOLLOWER_REPLICAS, "*")])?;
     traffic.set_rates("busy", [2 * RATE]);
