@@ -73,7 +73,10 @@ fn behind_a_plan(work: &Work) -> Activity {
 }
 
 fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDecision) -> Option<Activity> {
-    if is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
+    // A repair frees every disk that looks full, and such a replica would count a second time.
+    let is_misled = work.kind == Kind::Repair
+        && state.journal.moves.iter().any(|it| it.shows_a_removed_replica(situation.snapshot));
+    if is_misled || is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
         return Some(behind_a_plan(work));
     }
     // A `Fill` or `Balance` plan would hold the very moves of the drain.

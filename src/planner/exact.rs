@@ -22,7 +22,7 @@ const WORTH_FINDING: f64 = 0.98;
 /// The layouts of leaders that are tried for one layout of replicas.
 const LEADER_NODES: usize = 300;
 /// Where this much work or more has not settled the matter, annealing gets a step for every so much of it.
-const LEAST_WORK_TO_ANNEAL: usize = 1_000_000;
+const LEAST_WORK_TO_ANNEAL: usize = 2_000_000;
 const WORK_PER_STEP: usize = 2;
 
 /// A replica's place in a partition's list, and the broker that takes it.

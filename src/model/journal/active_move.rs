@@ -203,6 +203,15 @@ impl ActiveMove {
             && partition.adding().iter().copied().eq(self.adding())
     }
 
+    /// Whether its step has ended and a broker has given up its log, while metadata still lists that replica.
+    pub fn shows_a_removed_replica(&self, snapshot: &Snapshot) -> bool {
+        let ended = snapshot.find(&self.partition).filter(|(_, it)| self.is_submitted() && it.moving.is_none());
+        ended.is_some_and(|(_, partition)| {
+            let is_shown = |id| partition.replicas.contains(&id) && partition.isr().contains(&id);
+            self.leaving.iter().any(|&(id, _)| is_shown(id) && snapshot.is_up(id) && partition.log_on(id).is_none())
+        })
+    }
+
     pub fn is_short_of_replicas(&self) -> bool {
         self.from.len() < self.least_replicas
     }

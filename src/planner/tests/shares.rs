@@ -122,7 +122,7 @@ fn a_compacted_or_internal_topic_is_never_told_to_add_partitions() {
     for (name, compacted) in [("__consumer_offsets", true), ("__transaction_state", false), ("changelog", true)] {
         let huge = Topic { compacted, ..topic(name, [sized(&[0, 1, 2], 400)]) };
         let orders = topic("orders", (0..12).map(|n| sized(&[n % 6, (n + 1) % 6, (n + 2) % 6], 5)));
-        let (plan, _) = balance(&Snapshot::new(brokers("------"), vec![huge, orders]), &Rules::default());
+        let (plan, _) = balance(&Snapshot::new(brokers("------"), vec![huge, orders]), &only(&[Goal::Disk]));
         assert!(plan.moves.iter().all(|step| &*step.topic == "orders" || !step.copies()));
         assert_says(&plan.advice, &[name, "log cleaner"]);
         assert!(

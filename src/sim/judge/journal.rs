@@ -20,6 +20,8 @@ pub(super) struct Intent<'a> {
     pub submitted: bool,
     /// It has left its plan, and looks for any broker that can take a replica.
     pub repairs: bool,
+    /// It has been named as unable to end, and takes no slot.
+    pub stalled: bool,
     /// When the step entered its present state.
     pub since: Timestamp,
 }
@@ -32,6 +34,7 @@ impl World {
             to: &active.to,
             submitted: active.is_submitted(),
             repairs: active.intent == MoveIntent::Repair,
+            stalled: active.blocked.is_some(),
             since: active.since,
         })
     }

@@ -1,5 +1,7 @@
 //! What the policy asks beyond safety: approval, `suspend`, windows and the number of moves at a time.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Case, Ours, Rule, moves::Findings};
@@ -11,7 +13,10 @@ use crate::{
         snapshot::Storage,
         units::after,
     },
-    sim::{kafka::without, store::StoredPlan},
+    sim::{
+        kafka::{MAX_LAG, without},
+        store::StoredPlan,
+    },
 };
 
 fn is_in_a_window(execution: &Execution, at: Timestamp) -> bool {
@@ -52,7 +57,10 @@ impl Case<'_> {
         // A move that has stalled and cannot be cancelled gives up its slot.
         let is_active = |(id, ours): &(&PartitionId, &Ours)| {
             let copies = self.truth.find(id).is_some_and(|(_, partition)| !partition.adding().is_empty());
-            copies && world.now() < ours.closest.1 + execution.stall_deadline
+            // It takes two reads to see that such a copy gains again.
+            let wakes_unseen =
+                world.intent_for(id).is_some_and(|it| it.stalled) && !world.has_had(Duration::ZERO, 2 * MAX_LAG);
+            copies && !wakes_unseen && world.now() < ours.closest.1 + execution.stall_deadline
         };
         let is_unattended = settings.mode == Mode::Auto
             || settings.auto_approve.contains(&stored.record.kind)
