@@ -13,7 +13,7 @@ use crate::process::{Outcome, run};
 use crate::product::{Operator, evenkeel};
 use crate::prometheus::{Prometheus, WINDOW};
 use crate::traffic::Traffic;
-use crate::wait::{seconds, wait_until, wait_up_to};
+use crate::wait::wait_until;
 
 /// The name of the policy that [`Stage::apply_policy`] applies.
 pub const POLICY: &str = "lab";
@@ -221,7 +221,20 @@ impl Stage {
         })
     }
 
-    /// Waits until Kafka shows a replica that is being copied.
+    /// Takes a step, and waits until a partition has a replica that it had not before. Unlike a short copy, that lasts.
+    pub fn wait_for_move_after<T>(&self, step: impl FnOnce() -> Result<T>) -> Result<()> {
+        let before = self.admin().layout()?;
+        step()?;
+        wait_until("a move has begun", || {
+            let layout = self.admin().layout()?;
+            let has_gained =
+                before.iter().any(|(id, old)| layout.get(id).into_iter().flatten().any(|it| !old.contains(it)));
+            ensure!(has_gained, "none has");
+            Ok(())
+        })
+    }
+
+    /// Waits until Kafka shows a replica that is being copied. The copy must outlast an idle throttle's burst.
     pub fn wait_for_copy(&self) -> Result<()> {
         wait_until("a copy runs", || {
             ensure!(self.admin().reassignments()?.values().any(|it| !it.adding.is_empty()), "Kafka lists none");
@@ -255,7 +268,7 @@ impl Stage {
         throttles: &Throttles,
         check: impl Fn(&Loads) -> Result<()>,
     ) -> Result<Loads> {
-        wait_up_to(seconds(180), "the work is finished", || self.check_finished(traffic, throttles, &check))?;
+        wait_until("the work is finished", || self.check_finished(traffic, throttles, &check))?;
         self.loads(traffic)
     }
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-/// Far more than anything needs, since the machine may be very busy. It costs time only when a scenario fails.
-const PATIENCE: Duration = seconds(120);
+/// Far more than anything needs, since the machine may be very busy, and since the product waits 90 s for a write
+/// that it was killed in the middle of. It costs time only when a scenario fails.
+const PATIENCE: Duration = seconds(210);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 

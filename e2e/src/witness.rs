@@ -14,6 +14,8 @@ use crate::admin::{
 use crate::locked;
 
 const PAUSE: Duration = Duration::from_millis(250);
+/// Until a copy has been seen. The only one may pass in the burst that an idle throttle lets through.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 /// A partition, and the broker that it is being copied to.
 pub type Copy = (PartitionId, BrokerId);
@@ -65,7 +67,8 @@ impl Witness {
             while !shared.stopped.load(Ordering::Relaxed) {
                 // Scenarios kill the servers that are asked, so a failed look proves nothing.
                 let _ = shared.look(&admin, &mut running);
-                thread::sleep(PAUSE);
+                let has_seen_none = locked(&shared.begun).is_empty();
+                thread::sleep(if has_seen_none { FIRST_PAUSE } else { PAUSE });
             }
         });
         Self { notes, watcher: Some(watcher) }

@@ -10,7 +10,7 @@ use evenkeel_e2e::prometheus::WINDOW;
 use evenkeel_e2e::stage::check_at_rest;
 use evenkeel_e2e::wait::give_up;
 
-use crate::rebalance::{A_FEW_LOOKS, TOPIC};
+use crate::rebalance::{A_FEW_LOOKS, CRAWL, FULL_SPEED, TOPIC, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -197,13 +197,14 @@ fn the_next_operator_finishes_a_killed_ones_plan(lab: &Lab) -> Result<()> {
     let throttles = admin.throttles()?;
 
     let mut operator = stage.operator()?;
-    stage.apply_policy(json!({"prometheus": null, "execution": {"throttle": {"maxBytesPerSec": "2Mi"}}}))?;
+    stage.apply_policy(json!({"prometheus": null, "execution": {"throttle": {"maxBytesPerSec": CRAWL}}}))?;
     stage.wait_for_copy()?;
     operator.kill();
     ensure!(!admin.reassignments()?.is_empty(), "the copy had ended before the kill");
     ensure!(admin.throttles()? != throttles, "the copy ran without a throttle of the operator's");
     let plan = stage.wait_for_plan()?;
 
+    stage.patch_policy(throttle(FULL_SPEED))?;
     let _next = Operator::start_as(&stage.namespace, "next", |_| {})?;
     stage.namespace.wait_for(Kind::PLAN, plan.name(), "Complete", "True")?;
     stage.wait_until_finished(&traffic, &throttles, |loads| loads.check_within(Goal::Replicas, 10))?;

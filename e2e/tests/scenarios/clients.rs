@@ -8,7 +8,7 @@ use evenkeel_e2e::stage::{POLICY, check_at_rest, merge};
 use evenkeel_e2e::witness::{Witness, copies};
 use jiff::{Timestamp, ToSpan};
 
-use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, CRAWL, FULL_SPEED, Rebalance, TOPIC, throttle};
+use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, CRAWL, FULL_SPEED, Rebalance, TOPIC, fast_links, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -145,7 +145,10 @@ fn a_copy_runs_at_one_windows_rate_and_then_at_the_next_ones(lab: &Lab) -> Resul
     };
     let windows = [window(turn - 1.hour(), PEAK), window(turn, OFF_PEAK)];
     let execution = json!({"timeZone": "Asia/Kolkata", "windows": windows});
-    stage.apply_policy(json!({"prometheus": null, "brokers": {"drain": [2]}, "execution": execution}))?;
+    let mut changes = json!({"prometheus": null, "brokers": {"drain": [2]}, "execution": execution});
+    // Each window's rate must hold from its start, with no climb.
+    merge(&mut changes, fast_links());
+    stage.apply_policy(changes)?;
     let running = rebalance.wait_for_copies(1)?;
     let speed_at = |rate: u64| {
         wait_until(&format!("the throttle is {rate}"), || (rebalance.rate_of(3)? == rate).then_some(()).context("no"))?;

@@ -3,9 +3,10 @@
 use evenkeel_e2e::admin::{FOLLOWER_RATE, LEADER_RATE, LEADER_REPLICAS, Throttles};
 use evenkeel_e2e::kafka::CONTROLLER;
 use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::stage::merge;
 use evenkeel_e2e::witness::{copies, is_throttled};
 
-use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TOPIC, throttle};
+use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TOPIC, fast_links, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -48,7 +49,10 @@ fn the_operator_is_killed_at_every_stage(lab: &Lab) -> Result<()> {
         anyhow::Ok(())
     };
     let execution = json!({"maxConcurrentMoves": 2, "throttle": {"maxBytesPerSec": CRAWL}});
-    stage.apply_policy(json!({"prometheus": null, "execution": execution}))?;
+    let mut changes = json!({"prometheus": null, "execution": execution});
+    // A rate that is still climbing would stay low once the operator is dead.
+    merge(&mut changes, fast_links());
+    stage.apply_policy(changes)?;
 
     kill_when("there is a plan", &|| Ok(!stage.plans()?.is_empty()))?;
     let plan = stage.wait_for_plan()?;
@@ -57,6 +61,8 @@ fn the_operator_is_killed_at_every_stage(lab: &Lab) -> Result<()> {
     stage.patch_policy(throttle(4 * MIB))?;
     kill_when("the copies follow the new throttle", &|| Ok(rebalance.rate_of(3)? == 4 * MIB))?;
     wait_until("they end with nobody watching", || rebalance.check_copies_are(&[].into()))?;
+    // At the higher rate they could pass in one burst, between two polls.
+    stage.patch_policy(throttle(CRAWL))?;
     kill_when("the next copies run", &|| Ok(!copies(admin)?.is_empty()))?;
     stage.patch_policy(throttle(FULL_SPEED))?;
     let targets = plan.targets()?;

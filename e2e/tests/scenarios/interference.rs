@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use evenkeel_e2e::admin::{FOLLOWER_RATE, FOLLOWER_REPLICAS, LEADER_RATE, LEADER_REPLICAS, Throttles, round_robin};
 use evenkeel_e2e::prelude::*;
-use evenkeel_e2e::stage::{POLICY, check_at_rest, topic_on_three_brokers};
+use evenkeel_e2e::stage::{POLICY, check_at_rest, merge, topic_on_three_brokers};
 use evenkeel_e2e::witness::{Witness, copies, is_throttled};
 
-use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TOPIC, throttle};
+use crate::rebalance::{A_FEW_STEPS, CRAWL, FULL_SPEED, PARTITIONS, Rebalance, TOPIC, fast_links, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -140,7 +140,10 @@ fn a_strangers_move_is_waited_for_and_a_new_topic_left_alone(lab: &Lab) -> Resul
 
     let _operator = stage.operator()?;
     let execution = json!({"throttle": {"maxBytesPerSec": 4 * CRAWL}});
-    stage.apply_policy(json!({"prometheus": null, "brokers": {"drain": [2]}, "execution": execution}))?;
+    let mut changes = json!({"prometheus": null, "brokers": {"drain": [2]}, "execution": execution});
+    // All five copies must run at once.
+    merge(&mut changes, fast_links());
+    stage.apply_policy(changes)?;
     stage.wait_until_policy_says("OtherReassignment.*theirs-0")?;
     holds_for(A_FEW_STEPS, "the stranger's move and throttles are left alone", || {
         ensure!(admin.throttles()? == theirs, "a throttle has changed");
@@ -180,7 +183,8 @@ fn three_replicas_move_one_at_a_time_past_a_static_throttle(lab: &Lab) -> Result
     traffic.set_rates(TOPIC, [8 * KIB; 2]);
     let (before, witness) = (admin.configs(&Resource::Broker(3))?, Witness::start(admin));
     let _operator = stage.operator()?;
-    let execution = json!({"throttle": {"maxBytesPerSec": "2Mi"}});
+    // Each copy is larger than the burst that an idle throttle lets through, so the witness sees them all.
+    let execution = json!({"throttle": {"maxBytesPerSec": "640Ki"}});
     stage.apply_policy(json!({"prometheus": null, "brokers": {"drain": [0, 1, 2]}, "execution": execution}))?;
 
     wait_until("all three replicas have moved", || {

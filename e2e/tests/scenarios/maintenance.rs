@@ -69,8 +69,7 @@ fn drain_requests_combine_and_outlive_their_deletion(lab: &Lab) -> Result<()> {
     let slowly = json!({"throttle": {"maxBytesPerSec": "256Ki"}, "maxConcurrentMoves": 1});
     stage.apply_policy(json!({"prometheus": null, "topics": {"exclude": ["^late$"]}, "execution": slowly}))?;
 
-    request(&stage, "first", "Drain", &[3])?;
-    stage.wait_for_copy()?;
+    stage.wait_for_move_after(|| request(&stage, "first", "Drain", &[3]))?;
     request(&stage, "second", "Drain", &[2])?;
     wait_until("the first plan has made way for the longer list", || {
         ensure!(stage.plans()?.iter().any(|plan| plan["status"]["phase"] == "Stopped"));

@@ -8,7 +8,7 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::{check_at_rest, merge, wait_until_drained};
 use evenkeel_e2e::witness::{Witness, copies};
 
-use crate::rebalance::{A_FEW_STEPS, APPLY, CRAWL, FULL_SPEED, TOPIC, drain_at, throttle, write_policy};
+use crate::rebalance::{A_FEW_STEPS, APPLY, CRAWL, FULL_SPEED, TOPIC, drain_at, fast_links, throttle, write_policy};
 
 pub fn scenarios() -> Vec<Scenario> {
     let on = |version: &'static str, quorum| {
@@ -99,6 +99,8 @@ fn a_single_replica_takes_writes_through_a_rollback_a_crash_and_a_move(lab: &Lab
     let mut operator = stage.operator()?;
     let mut changes = drain_at(0, CRAWL);
     merge(&mut changes, json!({"mode": "Manual"}));
+    // Broker 0 must send both topics at once.
+    merge(&mut changes, fast_links());
     stage.apply_policy(changes)?;
 
     let plan = stage.approve_next("Drain")?;

@@ -36,20 +36,21 @@ fn a_policy_waits_for_its_secret_and_outlasts_losing_it(lab: &Lab) -> Result<()>
     stage.wait_until_policy_says("Ready=False WaitingForSecret: .*no Secret login")?;
     let check_settles_unfinished = |reason: &str| {
         stage.wait_until_policy_says(reason)?;
-        wait_until("the copy has ended and its throttle is gone", || check_at_rest(admin, &Throttles::new()))?;
+        wait_until("the move has ended and its throttle is gone", || {
+            ensure!(admin.layout()?.values().all(|replicas| replicas.len() == 3), "an old replica is left");
+            check_at_rest(admin, &Throttles::new())
+        })?;
         holds_for(seconds(2), "nothing new starts", || check_at_rest(admin, &Throttles::new()))?;
         ensure!(admin.metadata()?.replicas_on(2) > 0, "the drain went on to its end");
         Ok(())
     };
 
-    create_secret()?;
-    stage.wait_for_copy()?;
+    stage.wait_for_move_after(create_secret)?;
     namespace.kubectl(&["delete", "secret", "login"])?.success()?;
     check_settles_unfinished("WaitingForSecret")?;
 
     // A process that has never seen a valid spec must manage too.
-    create_secret()?;
-    stage.wait_for_copy()?;
+    stage.wait_for_move_after(create_secret)?;
     operator.kill();
     stage.patch_policy(json!({"gates": {"consumerLag": {"groups": ["("], "max": 1}}}))?;
     let _operator = stage.operator()?;

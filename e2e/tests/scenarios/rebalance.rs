@@ -48,6 +48,12 @@ pub fn throttle(bytes_per_sec: u64) -> Value {
     json!({"execution": {"throttle": {"maxBytesPerSec": bytes_per_sec}}})
 }
 
+/// The changes to a policy that declare fast links. Until a link is known to be fast, a broker sends one copy at a
+/// time and receives two, and rates climb to their maximum.
+pub fn fast_links() -> Value {
+    json!({"brokers": {"capacity": {"classes": [{"networkInBytesPerSec": "1Gi", "networkOutBytesPerSec": "1Gi"}]}}})
+}
+
 /// Four brokers, of which the last is empty, and a topic that is being written to.
 pub struct Rebalance {
     pub witness: Witness,
@@ -76,6 +82,10 @@ impl Rebalance {
     pub fn crawl(&self, at_a_time: usize, changes: Value) -> Result<BTreeSet<Copy>> {
         let mut spec = throttle(CRAWL);
         merge(&mut spec, json!({"execution": {"maxConcurrentMoves": at_a_time}}));
+        // The empty broker would receive only two at a time.
+        if at_a_time > 2 {
+            merge(&mut spec, fast_links());
+        }
         merge(&mut spec, changes.clone());
         spec["prometheus"] = changes.get("prometheus").cloned().unwrap_or_default();
         self.stage.apply_policy(spec)?;

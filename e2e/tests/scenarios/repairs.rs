@@ -3,7 +3,7 @@
 use evenkeel_e2e::admin::Throttles;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::{check_at_rest, wait_until_drained};
-use evenkeel_e2e::witness::{Witness, copies};
+use evenkeel_e2e::witness::Witness;
 
 use crate::rebalance::{A_FEW_LOOKS, A_FEW_STEPS, FULL_SPEED, Rebalance, TOPIC, throttle};
 
@@ -32,7 +32,12 @@ fn a_partition_regains_three_replicas_after_its_second_destination_dies(lab: &La
         "execution": {"stallDeadline": format!("{STALL_DEADLINE}s"), "throttle": {"maxBytesPerSec": "2Mi"}},
     }))?;
 
-    let (_, first) = wait_until("the first copy runs", || copies(admin)?.pop_first().context("none does"))?;
+    // The first copy can pass in one burst, but its replica stays.
+    let first = wait_until("the first copy has begun", || {
+        let metadata = admin.metadata()?;
+        let found = &metadata.partitions[&partition];
+        found.isr.iter().chain(&found.replicas).copied().find(|broker| *broker > 2).context("none has")
+    })?;
     let second = if first == 3 { 4 } else { 3 };
     kafka.kill(second)?;
     let check_two_in_sync = || {

@@ -108,8 +108,7 @@ fn a_scaler_goes_from_three_to_five_and_back(lab: &Lab) -> Result<()> {
     ensure!(stage.admin().layout()? == filled, "replicas moved for a size that was refused");
 
     stage.patch_policy(json!({"execution": {"throttle": {"maxBytesPerSec": "256Ki"}, "maxConcurrentMoves": 2}}))?;
-    scale(&stage, 3)?;
-    stage.wait_for_copy()?;
+    stage.wait_for_move_after(|| scale(&stage, 3))?;
     operator.kill();
     ensure!(
         stage.admin().metadata()?.replicas_on(3) + stage.admin().metadata()?.replicas_on(4) > 0,

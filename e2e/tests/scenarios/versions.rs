@@ -43,7 +43,7 @@ fn fill_and_roll_back(lab: &Lab, spec: KafkaSpec) -> Result<()> {
     };
     let roll_back = || {
         lab.cli(&[&APPLY[..], &["--rollback"]].concat())?.success()?;
-        wait_up_to(seconds(20), "all is as it was", || {
+        wait_until("all is as it was", || {
             ensure!(admin.layout()? == layout, "the layout is {:?}", admin.layout()?);
             check_at_rest(admin, &throttles)
         })
@@ -64,7 +64,7 @@ fn fill_and_roll_back(lab: &Lab, spec: KafkaSpec) -> Result<()> {
     roll_back()?;
 
     lab.cli(&APPLY)?.success()?;
-    wait_up_to(seconds(20), "the empty broker has its share", || {
+    wait_until("the empty broker has its share", || {
         let metadata = admin.metadata()?;
         ensure!(
             (0..3).all(|id| metadata.replicas_on(id) == 4 && metadata.leaders_on(id) == 2),

@@ -84,7 +84,9 @@ fn automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balan
     observe("on", &on, "3m")?;
     wait_until("a delay within maxAge is the age of the figures", || {
         let policy = namespace.get(Kind::POLICY, "on")?;
-        check_near(&policy["status"]["signals"][0]["value"], 147.0, 0.0)?;
+        let mut signals = policy["status"]["signals"].as_array().into_iter().flatten();
+        let age = signals.find(|signal| signal["name"] != "replicationDelay").context("there is no signal")?;
+        check_near(&age["value"], 147.0, 0.0)?;
         check_loads(&policy, [12e6, 2e6])
     })?;
 
