@@ -29,7 +29,7 @@ fn snapshot_and_plan_only_look_and_apply_balances(lab: &Lab) -> Result<()> {
     ensure!(kafka.admin_writes()? == writes, "looking wrote to Kafka");
 
     lab.cli(&["apply", "--policy", "policy.yaml", "--yes", "--state", "state.json"])?.success()?;
-    wait_up_to(seconds(10), "every broker has heard of the result", || {
+    wait_until("every broker has heard of the result", || {
         check_at_rest(admin, &Throttles::new())?;
         admin.metadata()?.check_rack_spread()?;
         Loads::measure(admin, &traffic.rates())?.check_balanced()

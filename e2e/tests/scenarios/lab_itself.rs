@@ -57,15 +57,19 @@ fn a_throttled_move_is_seen_and_loses_nothing(lab: &Lab) -> Result<()> {
     traffic.set_rates("orders", [64 * KIB]);
     let writes = kafka.admin_writes()?;
 
-    admin.set_config(&Resource::Broker(3), FOLLOWER_RATE, &MIB.to_string())?;
+    // At the higher rate, the whole copy fits in the burst that an idle throttle lets through.
+    let (slow, fast) = ((64 * KIB).to_string(), (8 * MIB).to_string());
+    admin.set_config(&Resource::Broker(3), FOLLOWER_RATE, &slow)?;
     admin.set_config(&Resource::topic("orders"), FOLLOWER_REPLICAS, "0:3")?;
     admin.reassign("orders", 0, &[3, 1, 2])?;
     ensure!(admin.reassignments()?.values().any(|running| running.adding == [3]), "the copy is not listed");
-    let throttles = admin.throttles()?;
+    let mut throttles = admin.throttles()?;
     ensure!(throttles.len() == 2, "{throttles:?}");
+    admin.set_config(&Resource::Broker(3), FOLLOWER_RATE, &fast)?;
+    *throttles.values_mut().find(|value| **value == slow).context("the rate is not shown")? = fast;
     wait_until("the move has ended", || check_at_rest(admin, &throttles))?;
     ensure!(admin.sizes(3)?.values().sum::<u64>() > 7 * MIB);
-    ensure!(kafka.admin_writes()? == writes + 3, "three requests changed something");
+    ensure!(kafka.admin_writes()? == writes + 4, "four requests changed something");
 
     wait_until("Prometheus has the copy and the traffic", || {
         let pod = kafka.pod(3);
