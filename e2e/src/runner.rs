@@ -10,8 +10,9 @@ use anyhow::{Result, anyhow};
 use clap::Parser;
 use libtest_mimic::{Arguments, Failed, Trial};
 
+use crate::figures::Missed;
 use crate::lab::Lab;
-use crate::paths;
+use crate::{kafka, paths};
 
 /// A [`Scenario`] named after its module and its function, which is a `fn(&Lab) -> Result<()>`.
 #[macro_export]
@@ -26,6 +27,7 @@ enum Group {
     Default,
     Slow,
     Extras,
+    Benchmark,
 }
 
 type Body = Box<dyn FnOnce(&Lab) -> Result<()> + Send>;
@@ -53,12 +55,20 @@ impl Scenario {
         Self { group: Group::Extras, ..self }
     }
 
+    /// Needs a quiet machine and a network of its own, and is run by `./e2e/benchmark`.
+    pub fn benchmark(self) -> Self {
+        Self { group: Group::Benchmark, ..self }
+    }
+
     fn run(self, lab: &Lab) -> Result<(), Failed> {
         let start = Instant::now();
         let outcome =
             catch_unwind(AssertUnwindSafe(|| (self.body)(lab))).unwrap_or_else(|_| Err(anyhow!("it panicked")));
         print!("{:.0} s ... ", start.elapsed().as_secs_f64());
-        let outcome = outcome.map_err(|error| format!("{error:?}\n\n{}", lab.diagnosis()));
+        let outcome = outcome.map_err(|error| match error.downcast_ref::<Missed>() {
+            Some(missed) => missed.to_string(),
+            None => format!("{error:?}\n\n{}", lab.diagnosis()),
+        });
         // The harness prints it only after the last scenario.
         if let (Err(report), Ok(logs)) = (&outcome, paths::logs()) {
             let _ = fs::write(logs.join(format!("{}.failure", self.name.replace("::", "."))), report);
@@ -72,28 +82,35 @@ impl Scenario {
 struct Options {
     #[command(flatten)]
     harness: Arguments,
-    /// More parts of names. The words `slow` and `extras` choose those groups instead of the default one
+    /// More parts of names. The words `slow`, `extras` and `benchmark` choose those groups instead of the default one
     words: Vec<String>,
     /// Fail if a word matches no scenario
     #[arg(long)]
     must_match: bool,
+    /// Only fetch what the default Kafka needs, for a later run that has no network
+    #[arg(long)]
+    fetch: bool,
 }
 
 pub fn run(scenarios: Vec<Scenario>) -> ExitCode {
-    let Options { mut harness, mut words, must_match } = Options::parse();
+    let Options { mut harness, mut words, must_match, fetch } = Options::parse();
+    if fetch {
+        let fetched = kafka::fetch_default().inspect_err(|error| eprintln!("{error:#}"));
+        return fetched.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     words.extend(harness.filter.take());
     harness.test_threads = Some(1);
     let mut groups = Vec::new();
-    for (word, group) in [("slow", Group::Slow), ("extras", Group::Extras)] {
+    for (word, group) in [("slow", Group::Slow), ("extras", Group::Extras), ("benchmark", Group::Benchmark)] {
         groups.extend(words.extract_if(.., |it| it == word).map(|_| group));
     }
     if groups.is_empty() {
         groups.push(Group::Default);
     }
-    // A whole name finds its scenario in any group.
+    // A whole name finds its scenario in any group but the benchmark, whose parts have common words for names.
     let matches = |scenario: &Scenario, word: &String| {
-        scenario.name.ends_with(&format!("::{word}"))
-            || scenario.name == *word
+        let is_whole_name = scenario.name.ends_with(&format!("::{word}")) || scenario.name == *word;
+        (is_whole_name && scenario.group != Group::Benchmark)
             || (groups.contains(&scenario.group) && scenario.name.contains(word))
     };
     if must_match && let Some(word) = words.iter().find(|word| !scenarios.iter().any(|it| matches(it, word))) {

@@ -103,6 +103,7 @@ pub struct LogDir {
     pub failed: bool,
     /// How full its volume is.
     pub used_percent: f64,
+    pub free_bytes: u64,
     /// Bytes, without the copies that are still on their way from another of the broker's dirs.
     pub sizes: BTreeMap<PartitionId, u64>,
 }
@@ -232,7 +233,8 @@ impl Admin {
                     .map(|it| ((topic.name.to_string(), it.partition_index), it.partition_size.max(0).unsigned_abs()))
             });
             let used_percent = 100.0 * (1.0 - dir.usable_bytes as f64 / dir.total_bytes as f64);
-            LogDir { path: dir.log_dir.to_string(), failed: dir.error_code != 0, used_percent, sizes: sizes.collect() }
+            let (path, free_bytes) = (dir.log_dir.to_string(), dir.usable_bytes.max(0).unsigned_abs());
+            LogDir { path, failed: dir.error_code != 0, used_percent, free_bytes, sizes: sizes.collect() }
         });
         Ok(dirs.collect())
     }

@@ -1,6 +1,7 @@
 //! How a node's metrics get out.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -54,7 +55,7 @@ impl Exporter {
             Self::StrimziReporter | Self::Off => return Ok(None),
         };
         let config = scratch.write("exporter.yaml", serde_yaml::to_string(&config)?)?;
-        let jar = paths::fetch(&["jars", AGENT])?.join(AGENT_JAR);
+        let jar = fetch_agent()?;
         Ok(Some(format!("-javaagent:{}={address}:{}", jar.display(), config.display())))
     }
 
@@ -69,6 +70,10 @@ impl Exporter {
             _ => Vec::new(),
         }
     }
+}
+
+pub(super) fn fetch_agent() -> Result<PathBuf> {
+    Ok(paths::fetch(&["jars", AGENT])?.join(AGENT_JAR))
 }
 
 fn rules() -> Vec<Value> {

@@ -38,6 +38,12 @@ pub const CONTROLLER: BrokerId = 100;
 const PLAINTEXT: &str = "PLAINTEXT";
 const TARGETS_FILE: &str = "targets.json";
 
+/// Fetches the jars of a cluster from [`KafkaSpec::new`], which would otherwise be fetched as it starts.
+pub(crate) fn fetch_default() -> Result<()> {
+    Java::fetch(&KafkaSpec::new(1))?;
+    exporter::fetch_agent().map(drop)
+}
+
 /// Dropping it kills every node and deletes their data.
 pub struct Kafka {
     name: String,
@@ -136,6 +142,11 @@ impl Kafka {
             node.small_volumes(self).next().with_context(|| format!("broker {broker} has no small volume"))?;
         let process = locked(&node.process).as_ref().context("it is not running")?.id();
         Ok(volume::from_outside(process, dir))
+    }
+
+    /// What a running node has logged so far.
+    pub fn log(&self, id: BrokerId) -> Result<String> {
+        Ok(locked(&self.node(id)?.process).as_ref().context("it is not running")?.log())
     }
 
     /// The value of the label `pod` on a node's series, in Strimzi's form.

@@ -1,5 +1,6 @@
 //! A real Kubernetes API server on etcd. There is no kubelet, so no pod ever runs.
 
+mod audit;
 mod namespace;
 mod object;
 
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 
+pub use audit::ApiWrite;
 pub use namespace::Namespace;
 pub use object::{Kind, Object};
 
@@ -50,6 +52,7 @@ impl Kubernetes {
         scratch.write("service-accounts.key", openssl(&["genrsa", "2048"])?)?;
         let admin_token = openssl(&["rand", "-hex", "16"])?.trim().to_owned();
         scratch.write("tokens.csv", format!("{admin_token},admin,admin,system:masters\n"))?;
+        scratch.write(audit::POLICY_FILE, audit::policy().to_string())?;
         let kubernetes = Self {
             name,
             address: ports::free_address()?,
@@ -77,6 +80,8 @@ impl Kubernetes {
         command.current_dir(self.scratch.path("")).env("GOGC", "200").args([
             &format!("--etcd-servers=http://{}", self.etcd_address),
             &format!("--secure-port={}", self.address.port()),
+            &format!("--audit-policy-file={}", audit::POLICY_FILE),
+            &format!("--audit-log-path={}", audit::LOG_FILE),
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Kind, Kubernetes, Object};
+use super::{ApiWrite, Kind, Kubernetes, Object, audit};
 use crate::paths::unique_name;
 use crate::process::Outcome;
 use crate::wait::wait_until;
@@ -95,6 +95,11 @@ impl Namespace {
         let mut objects: Vec<_> = list["items"].as_array().context("not a list")?.iter().cloned().map(Object).collect();
         objects.sort_by_key(|object| object["metadata"]["creationTimestamp"].to_string());
         Ok(objects)
+    }
+
+    /// Every write that this namespace's ServiceAccounts, and so its operators, have sent. Oldest first.
+    pub fn writes(&self) -> Result<Vec<ApiWrite>> {
+        audit::writes_from(&self.kubernetes.scratch.path(audit::LOG_FILE), &self.name)
     }
 
     /// Waits until a condition is `True`, `False` or `Unknown`.
