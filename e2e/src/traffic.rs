@@ -1,6 +1,7 @@
 //! Numbered records, and the proof that every acknowledged one is still there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -8,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
@@ -15,12 +17,15 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 use crate::admin::PartitionId;
 use crate::consumer::read_keys;
 use crate::kafka::Kafka;
-use crate::locked;
 use crate::wait::{seconds, wait_until, wait_up_to};
+use crate::{KIB, locked};
 
 /// With its key and framing, a record takes about [`RECORD_BYTES`] in the log.
 const PAYLOAD: [u8; 1000] = [b'.'; 1000];
 const RECORD_BYTES: u64 = 1024;
+/// Eight just fit a follower's fetch of 1 MiB. One that is cut off is sent twice, and counts against a throttle twice.
+static BULK_PAYLOAD: [u8; BULK_BYTES as usize - 128] = [b'.'; _];
+const BULK_BYTES: u64 = 128 * KIB;
 const TICK: Duration = Duration::from_millis(200);
 /// A new leader hides its last records from consumers until every follower has fetched from it.
 const HIGH_WATERMARK_LAG: Duration = seconds(10);
@@ -36,11 +41,20 @@ pub struct Summary {
     pub refused: BTreeMap<String, usize>,
 }
 
+/// An acknowledged record.
+#[derive(Clone, Debug)]
+pub struct TimedWrite {
+    pub partition: PartitionId,
+    pub sent: Timestamp,
+    /// From sending to acknowledgement.
+    pub latency: Duration,
+}
+
 /// One producer. It writes nothing until it is given rates.
 pub struct Traffic {
     bootstrap: String,
     writer: Arc<Writer>,
-    pacer: Option<JoinHandle<()>>,
+    pacers: Vec<JoinHandle<()>>,
 }
 
 struct Writer {
@@ -55,7 +69,7 @@ struct Ledger {
     /// Each record's number, and when it was acknowledged.
     acknowledged: Mutex<BTreeMap<PartitionId, Vec<(u64, Instant)>>>,
     refused: Mutex<BTreeMap<String, usize>>,
-    latencies: Mutex<Vec<Duration>>,
+    writes: Mutex<Vec<TimedWrite>>,
 }
 
 impl ClientContext for Ledger {}
@@ -69,8 +83,10 @@ impl ProducerContext for Ledger {
         match result {
             Ok(message) => {
                 let partition = (message.topic().to_owned(), message.partition());
+                let latency = sent_at.elapsed();
+                let write = TimedWrite { partition: partition.clone(), sent: Timestamp::now() - latency, latency };
+                locked(&self.writes).push(write);
                 locked(&self.acknowledged).entry(partition).or_default().push((number, Instant::now()));
-                locked(&self.latencies).push(sent_at.elapsed());
             }
             Err((error, _)) => self.refuse(error),
         }
@@ -90,8 +106,21 @@ impl Traffic {
     }
 
     pub fn start_with_acks(kafka: &Kafka, acks: &str) -> Result<Self> {
+        Self::start_from(ClientConfig::new(), kafka, acks)
+    }
+
+    /// With `acks=all` and no wait of its own before it sends, so that its latencies are the cluster's.
+    pub fn start_timed(kafka: &Kafka) -> Result<Self> {
+        let mut config = ClientConfig::new();
+        config.set("linger.ms", "0").set("socket.nagle.disable", "true");
+        // Filling in bulk would otherwise queue a whole GiB.
+        config.set("queue.buffering.max.kbytes", "131072");
+        Self::start_from(config, kafka, "all")
+    }
+
+    fn start_from(mut config: ClientConfig, kafka: &Kafka, acks: &str) -> Result<Self> {
         let bootstrap = kafka.bootstrap();
-        let producer = ClientConfig::new()
+        let producer = config
             .set("bootstrap.servers", &bootstrap)
             .set("acks", acks)
             .set("enable.idempotence", (acks == "all").to_string())
@@ -102,15 +131,23 @@ impl Traffic {
             .create_with_context(Ledger::default())?;
         let writer = Arc::new(Writer { producer, rates: Mutex::default(), sent: 0.into(), stopped: false.into() });
         let paced = Arc::clone(&writer);
-        Ok(Self { bootstrap, writer, pacer: Some(thread::spawn(move || paced.pace())) })
+        Ok(Self { bootstrap, writer, pacers: vec![thread::spawn(move || paced.pace())] })
     }
 
     /// Writes this many bytes to partition 0, 1 and so on at full speed, and waits for the acknowledgements.
     pub fn fill(&self, topic: &str, bytes: impl IntoIterator<Item = u64>) -> Result<()> {
+        let counts = bytes.into_iter().map(|bytes| (bytes / RECORD_BYTES) as usize).zip(0..);
+        self.write_all(topic, counts.flat_map(|(count, partition)| iter::repeat_n(partition, count)), &PAYLOAD)
+    }
+
+    /// Writes this many bytes to each partition in large records, which is many times faster.
+    pub fn fill_in_bulk(&self, topic: &str, partitions: i32, bytes: u64) -> Result<()> {
+        self.write_all(topic, (0..bytes / BULK_BYTES).flat_map(|_| 0..partitions), &BULK_PAYLOAD)
+    }
+
+    fn write_all(&self, topic: &str, partitions: impl Iterator<Item = i32>, payload: &[u8]) -> Result<()> {
         let refused = locked(&self.ledger().refused).clone();
-        for (bytes, partition) in bytes.into_iter().zip(0..) {
-            (0..bytes / RECORD_BYTES).for_each(|_| self.writer.send(topic, partition));
-        }
+        partitions.for_each(|partition| self.writer.send(topic, partition, payload));
         self.flush()?;
         let now = locked(&self.ledger().refused);
         ensure!(*now == refused, "Kafka refused records for {topic}: {now:?}");
@@ -121,6 +158,12 @@ impl Traffic {
     pub fn set_rates(&self, topic: &str, rates: impl IntoIterator<Item = u64>) {
         let rates = rates.into_iter().zip(0..).map(|(rate, partition)| ((topic.to_owned(), partition), rate));
         locked(&self.writer.rates).extend(rates);
+    }
+
+    /// From now on, writes evenly spaced records to these partitions in turn. Rates, by contrast, come in bursts.
+    pub fn write_evenly(&mut self, topic: &'static str, partitions: i32, records_a_second: u32) {
+        let writer = Arc::clone(&self.writer);
+        self.pacers.push(thread::spawn(move || writer.pace_evenly(topic, partitions, seconds(1) / records_a_second)));
     }
 
     pub fn rates(&self) -> Rates {
@@ -135,9 +178,14 @@ impl Traffic {
         Ok(())
     }
 
-    /// The time from sending to acknowledgement of each record since the last call, shortest first.
+    /// The records that were acknowledged since the last call.
+    pub fn take_writes(&self) -> Vec<TimedWrite> {
+        std::mem::take(&mut *locked(&self.ledger().writes))
+    }
+
+    /// Only their latencies, shortest first.
     pub fn take_latencies(&self) -> Vec<Duration> {
-        let mut latencies = std::mem::take(&mut *locked(&self.ledger().latencies));
+        let mut latencies: Vec<_> = self.take_writes().iter().map(|write| write.latency).collect();
         latencies.sort();
         latencies
     }
@@ -191,7 +239,7 @@ impl Traffic {
 
     fn stop(&mut self) {
         self.writer.stopped.store(true, Ordering::Relaxed);
-        self.pacer.take().map(JoinHandle::join);
+        self.pacers.drain(..).for_each(|pacer| _ = pacer.join());
     }
 }
 
@@ -213,17 +261,26 @@ impl Writer {
             for (partition, rate) in locked(&self.rates).iter() {
                 let records = due.entry(partition.clone()).or_default();
                 *records += *rate as f64 * elapsed.as_secs_f64() / RECORD_BYTES as f64;
-                (0..*records as u64).for_each(|_| self.send(&partition.0, partition.1));
+                (0..*records as u64).for_each(|_| self.send(&partition.0, partition.1, &PAYLOAD));
                 *records = records.fract();
             }
         }
     }
 
-    fn send(&self, topic: &str, partition: i32) {
+    fn pace_evenly(&self, topic: &str, partitions: i32, gap: Duration) {
+        let mut due = Instant::now();
+        for partition in (0..partitions).cycle().take_while(|_| !self.stopped.load(Ordering::Relaxed)) {
+            self.send(topic, partition, &PAYLOAD);
+            due += gap;
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    fn send(&self, topic: &str, partition: i32, payload: &[u8]) {
         let number = self.sent.fetch_add(1, Ordering::Relaxed);
         let key = number.to_be_bytes();
         let opaque = Box::new((number, Instant::now()));
-        let mut record = BaseRecord::with_opaque_to(topic, opaque).partition(partition).key(&key).payload(&PAYLOAD);
+        let mut record = BaseRecord::with_opaque_to(topic, opaque).partition(partition).key(&key).payload(payload);
         while let Err((error, returned)) = self.producer.send(record) {
             if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) || self.stopped.load(Ordering::Relaxed) {
                 return self.producer.context().refuse(&error);

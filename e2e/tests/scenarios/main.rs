@@ -4,9 +4,12 @@ mod applying;
 mod bad_input;
 mod bad_peers;
 mod balancing;
+mod benchmark;
+mod canary;
 mod clients;
 mod commands;
 mod contract;
+mod coordinators;
 mod crashes;
 mod files;
 mod interference;
@@ -26,6 +29,7 @@ mod scale;
 mod scaling;
 mod security;
 mod shipping;
+mod stalls;
 mod status;
 mod storage;
 mod terminal;
@@ -54,6 +58,9 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(applying::scenarios());
     scenarios.extend(interference::scenarios());
     scenarios.extend(clients::scenarios());
+    scenarios.extend(canary::scenarios());
+    scenarios.extend(stalls::scenarios());
+    scenarios.extend(coordinators::scenarios());
     scenarios.extend(measurements::scenarios());
     scenarios.extend(commands::scenarios());
     scenarios.extend(terminal::scenarios());
@@ -69,5 +76,6 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(maintenance::scenarios());
     scenarios.extend(scaling::scenarios());
     scenarios.extend(contract::scenarios());
+    scenarios.extend(benchmark::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

@@ -1,6 +1,6 @@
 //! The figures of docs/benchmarks.md that need real brokers. They are only worth taking on a quiet machine.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use evenkeel_e2e::admin::Throttles;
 use evenkeel_e2e::prelude::*;
@@ -9,22 +9,7 @@ use evenkeel_e2e::stage::check_at_rest;
 use crate::rebalance::{TOPIC, throttle};
 
 pub fn scenarios() -> Vec<Scenario> {
-    vec![
-        scenario!(producers_feel_a_move_less_than_an_unthrottled_one).slow(),
-        scenario!(a_scale_out_ends_near_its_physical_limit).slow(),
-    ]
-}
-
-/// Prints the producer's latencies during `work`, and returns their 99th percentile.
-fn felt_during(traffic: &Traffic, what: &str, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
-    traffic.take_latencies();
-    let start = Instant::now();
-    work()?;
-    let (took, latencies) = (start.elapsed(), traffic.take_latencies());
-    ensure!(latencies.len() >= 1000, "{} records are too few for a percentile", latencies.len());
-    let [median, p99, worst] = [50, 99, 100].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
-    println!("{what}: {took:.1?}, {} records, p50 {median:.0?}, p99 {p99:.0?}, worst {worst:.0?}", latencies.len());
-    Ok(p99)
+    vec![scenario!(a_scale_out_ends_near_its_physical_limit).slow()]
 }
 
 fn wait_for_layout(admin: &Admin, layout: &Layout) -> Result<()> {
@@ -32,38 +17,6 @@ fn wait_for_layout(admin: &Admin, layout: &Layout) -> Result<()> {
         ensure!(admin.layout()? == *layout, "some have not");
         Ok(())
     })
-}
-
-fn move_unthrottled(admin: &Admin, layout: &Layout) -> Result<()> {
-    layout.iter().try_for_each(|((topic, partition), replicas)| admin.reassign(topic, *partition, replicas))?;
-    wait_for_layout(admin, layout)?;
-    layout.keys().try_for_each(|(topic, partition)| admin.elect_preferred(topic, *partition))
-}
-
-fn producers_feel_a_move_less_than_an_unthrottled_one(lab: &Lab) -> Result<()> {
-    let stage = lab.stage(4)?;
-    let (admin, traffic) = (stage.admin(), stage.traffic_on(TOPIC, &[128 * MIB; 12])?);
-    traffic.set_rates(TOPIC, [64 * KIB; 12]);
-    stage.settle_metrics()?;
-    let before = admin.layout()?;
-    println!();
-    felt_during(&traffic, "at rest", || holds_for(seconds(10), "nothing moves", || admin.metadata()?.check_in_sync()))?;
-
-    let operator = stage.operator()?;
-    stage.apply_policy(json!({"mode": "Manual", "brokers": {"drain": [2]}}))?;
-    let plan = stage.wait_for_plan()?;
-    let mut after = before.clone();
-    after.extend(plan.targets()?);
-    stage.patch_policy(json!({"approvedPlan": plan.name()}))?;
-    let gentle = felt_during(&traffic, "under Evenkeel", || wait_for_layout(admin, &after))?;
-    wait_until("Kafka is at rest", || check_at_rest(admin, &Throttles::new()))?;
-    drop(operator);
-
-    move_unthrottled(admin, &before)?;
-    stage.settle_metrics()?;
-    let rough = felt_during(&traffic, "unthrottled", || move_unthrottled(admin, &after))?;
-    ensure!(gentle < rough, "the throttle spared producers nothing");
-    traffic.verify().map(drop)
 }
 
 fn a_scale_out_ends_near_its_physical_limit(lab: &Lab) -> Result<()> {

@@ -1,0 +1,19 @@
+//! Evenkeel at its default settings beside one plain reassignment. `./e2e/benchmark` runs these.
+
+mod cluster;
+mod links;
+mod long_job;
+mod options;
+mod runs;
+mod small_moves;
+
+use evenkeel_e2e::prelude::*;
+
+pub fn scenarios() -> Vec<Scenario> {
+    vec![
+        Scenario::new(module_path!(), "links", links::drain).benchmark(),
+        Scenario::new(module_path!(), "small_moves", small_moves::drain).benchmark(),
+        Scenario::new(module_path!(), "leaders", small_moves::demote).benchmark(),
+        Scenario::new(module_path!(), "long_job", long_job::drain).benchmark(),
+    ]
+}
