@@ -12,7 +12,6 @@ use crate::{
     model::{
         checkup::{Finding, Verdict},
         ids::counted,
-        settings::GateSource,
         signals::Reading,
     },
     report::{json, text},
@@ -67,8 +66,8 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
     };
     for gate in live.settings.gates.clients.iter().filter(|gate| gate.required) {
         let reading = match (&gate.source, metrics) {
-            (GateSource::ConsumerLag(_) | GateSource::RebalancingGroups(_), _) => {
-                live.cluster.read_groups(&gate.source).await
+            (source, _) if source.is_from_kafka() => {
+                live.cluster.read_own_gate(source, &snapshot, &live.settings.rules.ignored_topics).await
             }
             (source, Some((prometheus, settings))) => {
                 prometheus.read_gate(source, &snapshot, settings, Timestamp::now()).await

@@ -13,6 +13,7 @@ mod wanted;
 use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use crate::{api, import::InputError, model::admin::ClusterError, operator};
 
@@ -111,7 +112,12 @@ fn invoked_as() -> &'static str {
 fn dispatch(command: Command) -> Result<(), Failure> {
     match command {
         Command::Plan(options) => plan::run(&options),
-        Command::Apply(options) => block_on(apply::run(&options)),
+        Command::Apply(options) => {
+            // Silent unless `RUST_LOG` asks for more, since it has a display of its own.
+            let filter = EnvFilter::builder().with_default_directive(LevelFilter::OFF.into()).from_env_lossy();
+            tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_ansi(false).init();
+            block_on(apply::run(&options))
+        }
         Command::Snapshot(options) => snapshot::run(&options),
         Command::Doctor(options) => block_on(doctor::run(&options)),
         Command::Status(options) => block_on(resources::status::run(&options)),

@@ -64,6 +64,10 @@ pub fn hold(state: &mut State, actor: &str, stored: Option<Journal>, last_saved:
     if !state.is_held() {
         state.caches.watches = Default::default();
     }
+    let is_unchanged = matches!(&state.access, Access::Held(Some(saved)) if stored.as_ref() == Some(saved));
+    if std::mem::take(&mut state.pass.is_complete) && is_unchanged {
+        return;
+    }
     state.journal = Journal { actor: actor.to_owned(), ..stored.as_ref().or(restored).cloned().unwrap_or_default() };
     state.access = Access::Held(stored.map(Arc::new));
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::search::{Found, Search};
 use crate::model::{
     admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
+    coordinators::{CoordinatorAnswers, CoordinatorQuery},
+    copies::Copy,
     ids::PlanName,
     journal::Journal,
     plan::Plan,
@@ -19,6 +21,9 @@ pub enum Effect {
     Write(Vec<Write>),
     ReadThrottles(ThrottleQuery),
     ReadLogEnds(LogEndQuery),
+    AskCoordinators(CoordinatorQuery),
+    /// Beside the loop. A later pass finds the result among its samples.
+    WatchCopies(Vec<Copy>),
     Plan(Box<Search>),
     LoadPlan(PlanName),
     CreatePlan(Arc<Plan>, Origin),
@@ -33,6 +38,7 @@ pub enum Reply {
     Written(Write, Result<(), ClusterError>),
     Throttles(ThrottleViews),
     LogEnds(LogEnds),
+    Coordinators(CoordinatorAnswers),
     Planned(Box<Found>),
     /// With no plan when its moves can no longer be read.
     Loaded(PlanName, Option<Arc<Plan>>),

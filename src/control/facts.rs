@@ -28,6 +28,7 @@ pub fn begin_pass(
     now: Timestamp,
 ) -> Facts {
     state.pass = PassState::default();
+    state.caches.saves.begin_pass(now);
     samples.overlay(snapshot, settings, now);
     match settings.metrics.is_none() || samples.traffic_unknown(settings, now).is_some() {
         true => state.caches.growth.overlay(snapshot, read_at),

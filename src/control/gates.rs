@@ -29,9 +29,10 @@ const LONGEST_SPACING: Duration = Duration::from_secs(1800);
 const BECOMES_NORMAL: Duration = Duration::from_secs(24 * 3600);
 /// A new normal level is saved only if it moves the limit by this much.
 const WORTH_SAVING: f64 = 0.1;
-/// The throttle falls quickly and recovers slowly.
+/// The throttle falls quickly. It recovers by a tenth at a time, since Kafka turns a rise into a burst.
 const HALVE_EVERY: Duration = Duration::from_secs(10);
-const DOUBLE_EVERY: Duration = Duration::from_secs(30);
+const RAISE_EVERY: Duration = Duration::from_secs(4);
+const HALVINGS_OF_A_TENTH: f64 = 0.14;
 
 /// The readings that were taken with no copy of ours.
 #[derive(Default)]
@@ -68,7 +69,7 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
     let Situation { settings, samples, now, .. } = *situation;
     // A policy that gives up its Prometheus has not lost its gates' data, and a new query has no history.
     journal.memory.gates.retain(|name, memory| {
-        let is_on = |gate: &&Gate| gate.name == *name && (settings.metrics.is_some() || gate.source.reads_groups());
+        let is_on = |gate: &&Gate| gate.name == *name && (settings.metrics.is_some() || gate.source.is_from_kafka());
         let source = settings.gates.clients.iter().find(is_on).map(|gate| gate.source.digest());
         source.is_some_and(|source| *memory.source.get_or_insert(source.clone()) == source)
     });
@@ -233,9 +234,9 @@ pub fn back_off(
     let above_minimum = throttle.halved(backoff.halvings).0 > throttle.min.0.max(1.0);
     let lower = breached && !health.has_fault() && above_minimum && (is_new || unchanged_for >= HALVE_EVERY);
     if lower {
-        (backoff.halvings, backoff.changed_at) = (backoff.halvings.saturating_add(1), Some(now));
-    } else if !breached && !unknown && backoff.halvings > 0 && unchanged_for >= DOUBLE_EVERY {
-        (backoff.halvings, backoff.changed_at) = (backoff.halvings - 1, Some(now));
+        (backoff.halvings, backoff.changed_at) = (backoff.halvings + 1.0, Some(now));
+    } else if !breached && !unknown && backoff.halvings > 0.0 && unchanged_for >= RAISE_EVERY {
+        (backoff.halvings, backoff.changed_at) = ((backoff.halvings - HALVINGS_OF_A_TENTH).max(0.0), Some(now));
     }
     lower
 }

@@ -18,6 +18,7 @@ pub mod review;
 mod rollback;
 mod running;
 pub mod samples;
+mod saves;
 pub mod scaling;
 pub mod search;
 mod signals;

@@ -15,6 +15,7 @@ use crate::{
         journal::{Journal, MoveIntent, StepState},
         plan::Kind,
         settings::Mode,
+        snapshot::Storage,
         status::{Activity, CurrentPlan, Reason, Status},
         units::elapsed,
     },
@@ -165,10 +166,13 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
     let Situation { settings, snapshot, facts, now, read_took, .. } = *situation;
     let (journal, pass, [shortest, longest]) = (&state.journal, &state.pass, WHILE_MOVING);
     let is_about_to_start = journal.moves.iter().any(|active| {
-        let is_next = matches!(active.state, StepState::Cleared | StepState::Electing) || active.is_between_halves();
+        let is_next = matches!(active.state, StepState::Cleared | StepState::Electing)
+            || active.is_between_halves()
+            || active.state == StepState::Warming && active.storage != Storage::Shared;
         is_next && elapsed(active.since, now) < WHILE_HELD
     });
-    if (pass.wrote || is_about_to_start) && pass.report.refusal.is_none() {
+    let is_pacing = pass.rates.as_ref().is_some_and(|rates| rates.is_about_to_change(journal, snapshot, now, shortest));
+    if (pass.wrote || is_about_to_start || is_pacing) && pass.report.refusal.is_none() {
         return read_took.clamp(AFTER_A_WRITE, longest);
     }
     if journal.has_work_in_kafka(snapshot) {

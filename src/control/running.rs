@@ -19,7 +19,7 @@ use crate::{
         ids::{BrokerId, PlanName, counted, named},
         journal::{Direction, Run, RunState, Stopping},
         plan::{Kind, Plan},
-        progress::{Phase, Progress, Stage},
+        progress::{PROGRESS_EVERY, Phase, Progress, Stage},
         status::{Activity, Reason},
         units::{elapsed, span},
     },
@@ -248,8 +248,26 @@ fn publish(
     situation: &Situation,
     effects: &mut Vec<Effect>,
 ) {
-    state.save(effects);
     let signals = state.pass.signals.clone();
+    let has_only_new_figures = state.record(&run.plan).map(|record| &record.status).is_some_and(|status| {
+        (status.phase, &status.timeline, &status.dropped) == (phase, &run.timeline, &run.named_drops)
+            && status.signals.iter().map(|it| it.state).eq(signals.iter().map(|it| it.state))
+            && state.journal.run.moving().is_some_and(|moving| moving.plan == run.plan)
+            && state.journal.moves_of(&run.plan).next().is_some()
+    });
+    let is_too_soon = state.caches.published_at.is_some_and(|at| elapsed(at, situation.now) < PROGRESS_EVERY);
+    let mut unwritten = Vec::new();
+    let effects = if has_only_new_figures && is_too_soon {
+        &mut unwritten
+    } else {
+        state.caches.published_at = Some(situation.now);
+        if has_only_new_figures {
+            state.save_in_time(effects)
+        } else {
+            state.save(effects)
+        }
+        effects
+    };
     let is_current = state.journal.run.current().is_some_and(|current| current.plan == run.plan);
     let changes = phase.has_ended().then(|| rollback::changes_so_far(run, &state.journal));
     let plan = state.plan(&run.plan).filter(|_| phase.has_ended() && run.direction == Direction::Forward);

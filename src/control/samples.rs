@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 
 use crate::model::{
+    copies::CopyTrace,
     ids::{BrokerId, TopicId, TopicName},
     settings::Settings,
     signals::{MetricsError, MetricsQuality, Reading},
@@ -32,6 +33,8 @@ pub struct Samples {
     pub last_known: Option<Dated<Figures>>,
     /// By the gate's name.
     pub gates: BTreeMap<String, Dated<Reading>>,
+    /// What has been seen of running copies since the last pass.
+    pub copies: CopyTrace,
 }
 
 impl Samples {

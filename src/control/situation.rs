@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{healing::Losses, samples::Samples};
 use crate::{
-    executor::context::Context,
+    executor::{context::Context, links::Links},
     load::Assessment,
     model::{
         gate_decision::GateDecision,
@@ -78,7 +78,7 @@ impl<'a> Situation<'a> {
         }
     }
 
-    pub fn context(&self, gates: &'a GateDecision, caps_min_isr: bool) -> Context<'a> {
+    pub fn context(&self, gates: &'a GateDecision, links: &'a Links, caps_min_isr: bool) -> Context<'a> {
         let Self { now, snapshot, settings, facts, .. } = *self;
         Context {
             now,
@@ -89,6 +89,8 @@ impl<'a> Situation<'a> {
             gates,
             lost: &facts.losses.brokers,
             caps_min_isr,
+            links,
+            awaits_batch: false,
         }
     }
 }

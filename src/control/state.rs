@@ -12,12 +12,14 @@ use super::{
     effect::Effect,
     estimate::LogGrowth,
     gates::{ClientGates, Levels},
+    saves::Saves,
     search::{Blockers, EmptySearch, Found},
     situation::{RunMode, Situation},
 };
 use crate::{
     executor::{
         context::ExecutorReport,
+        links::Links,
         outbox::Outbox,
         progress::Speedometer,
         rates::Rates,
@@ -27,6 +29,7 @@ use crate::{
     },
     model::{
         admin::{LogEnds, ThrottleViews},
+        coordinators::CoordinatorAnswers,
         ids::PlanName,
         journal::{Direction, Journal, Run},
         plan::{Kind, Move, Plan},
@@ -67,6 +70,10 @@ pub struct Caches {
     pub reversed: Option<(PlanName, Arc<[Move]>)>,
     pub empty_searches: BTreeMap<Kind, EmptySearch>,
     pub watches: Watches,
+    pub links: Links,
+    pub saves: Saves,
+    /// When a running plan's status was last written.
+    pub published_at: Option<Timestamp>,
     pub speedometer: Speedometer,
     pub levels: Levels,
     pub growth: LogGrowth,
@@ -109,6 +116,7 @@ pub struct PassState {
     /// The most urgent waiting plan, and what it waits for.
     pub awaiting: Option<(PlanName, Activity)>,
     pub log_ends: LogEnds,
+    pub coordinators: CoordinatorAnswers,
     pub rates: Option<Rates>,
     pub needs: Needs,
     /// The answer to the last read of throttles.
@@ -116,6 +124,8 @@ pub struct PassState {
     pub outbox: Outbox,
     pub report: ExecutorReport,
     pub wrote: bool,
+    /// Every effect was carried out, so the next pass can go on from changes whose save was put off.
+    pub is_complete: bool,
 }
 
 /// The moves of a run, in its direction.
@@ -150,7 +160,16 @@ impl State {
         if let Access::Held(saved) = &mut self.access
             && saved.as_deref() != Some(&self.journal)
         {
+            self.caches.saves.note(&self.journal);
             effects.push(Effect::SaveJournal(saved.insert(Arc::new(self.journal.clone())).clone()));
+        }
+    }
+
+    /// The same where nothing depends on the save, so that it may be put off. A crash then loses no more than one just
+    /// after the last write to Kafka.
+    pub fn save_in_time(&mut self, effects: &mut Vec<Effect>) {
+        if !self.caches.saves.can_wait(&self.journal) {
+            self.save(effects);
         }
     }
 

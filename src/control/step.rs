@@ -16,7 +16,7 @@ use crate::{
     executor::{
         admit::admit,
         context::Context,
-        follow::follow,
+        follow::{coordinator_query, follow},
         outbox::Outbox,
         recover, split,
         submit::submit,
@@ -29,6 +29,7 @@ use crate::{
         progress::Stage as TimelineStage,
         rules::Rules,
         signals::SignalState,
+        snapshot::Storage,
         status::Notice,
         units::elapsed,
     },
@@ -82,6 +83,7 @@ fn take_reply(state: &mut State, reply: Reply, now: Timestamp) {
         }
         Reply::Throttles(views) => pass.views = Some(views),
         Reply::LogEnds(ends) => pass.log_ends = ends,
+        Reply::Coordinators(answers) => pass.coordinators = answers,
         Reply::Planned(found) => pass.found = Some(*found),
         Reply::Loaded(name, plan) => _ = state.caches.plans.insert(name, plan),
         Reply::Created(record, plan) => planning::take_created(state, *record, plan),
@@ -155,8 +157,10 @@ fn back_off(state: &mut State, situation: &Situation) {
     let throttle = windows::throttle(&situation.settings.execution, now);
     if gates::back_off(&mut journal.memory.backoff, signals, &situation.facts.health, throttle, now) {
         let breach = gates::first_in(signals, SignalState::Breached).map_or("", |signal| &signal.message);
-        let message =
-            format!("the throttle is lowered to {}: {breach}", throttle.halved(journal.memory.backoff.halvings));
+        let message = format!(
+            "the throttle is lowered to {} or less: {breach}",
+            throttle.halved(journal.memory.backoff.halvings)
+        );
         journal.run.current_mut().into_iter().for_each(|run| run.note(now, TimelineStage::Impact, message.clone()));
         state.notices.push(Notice::warning("ThrottleLowered", message));
     }
@@ -174,6 +178,8 @@ fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     }
     let query = split::log_end_query(&state.journal, situation.snapshot);
     effects.extend((!query.is_empty()).then_some(Effect::ReadLogEnds(query)));
+    let query = coordinator_query(&state.journal, situation.snapshot);
+    effects.extend((!query.is_empty()).then_some(Effect::AskCoordinators(query)));
     Stage::Advance
 }
 
@@ -195,7 +201,7 @@ fn advance(
 ) -> Stage {
     let run = state.journal.run.moving().map(|run| (run.plan.clone(), run.direction));
     if run.is_none() && state.journal.moves.is_empty() {
-        state.caches.watches = Default::default();
+        (state.caches.watches, state.caches.links) = Default::default();
         return Stage::ReadThrottles;
     }
     let plan = run.as_ref().and_then(|(name, _)| state.plan(name));
@@ -206,14 +212,18 @@ fn advance(
     let rules = &situation.settings.rules;
     let undrained = (situation.run_mode == RunMode::RunApproved && matches!(run, Some((_, Direction::Back))))
         .then(|| Rules { drain: BTreeSet::new(), demote: BTreeSet::new(), ..rules.clone() });
-    let context = Context {
+    let (State { journal, caches, pass, .. }, snapshot) = (&mut *state, situation.snapshot);
+    caches.links.take(&situation.samples.copies, decision.throttle, situation.now);
+    caches.links.update(journal, snapshot, decision.throttle, situation.now);
+    let mut context = Context {
         rules: undrained.as_ref().unwrap_or(rules),
-        ..situation.context(&decision, state.caches.others_lists.caps_min_isr)
+        ..situation.context(&decision, &caches.links, caches.others_lists.caps_min_isr)
     };
-    let State { journal, caches, pass, .. } = state;
-    follow(journal, &mut caches.watches, &pass.log_ends, &context, &mut pass.report);
+    follow(journal, &mut caches.watches, (&pass.log_ends, &pass.coordinators), &context, &mut pass.report);
+    context.awaits_batch = caches.saves.awaits_batch(journal);
     pass.rates =
         Some(admit(journal, &mut caches.watches, moves.as_deref().unwrap_or_default(), &context, &mut pass.report));
+    caches.links.update(journal, snapshot, decision.throttle, situation.now);
     send(state, now, effects);
     if !is_current {
         state.pass.outbox.expire();
@@ -257,7 +267,8 @@ fn reconcile(state: &mut State, situation: &Situation, now: Timestamp, effects: 
 }
 
 fn read_back(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
-    if state.journal.moves.iter().any(|active| active.state == StepState::Cleared && active.receiver().is_some()) {
+    if state.journal.moves.iter().any(|active| active.state == StepState::Cleared && active.storage != Storage::Shared)
+    {
         effects.push(Effect::ReadThrottles(changes::query(
             &state.journal.changes,
             &state.pass.needs,
@@ -283,13 +294,16 @@ fn submit_steps(
         submit(journal, snapshot, views, now, &mut pass.report);
         send(state, now, effects);
     }
+    // Before the writes, since the first fetches of a copy are the ones that run in a row.
+    let watched = state.caches.links.to_watch(&state.journal, snapshot);
+    effects.extend((!watched.is_empty()).then_some(Effect::WatchCopies(watched)));
     Stage::Conclude
 }
 
 fn conclude(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
     state.notices.append(&mut state.pass.report.notices);
     let running = running::follow_runs(state, situation, effects);
-    state.save(effects);
+    state.save_in_time(effects);
     records::prune(state, situation, effects);
     effects.push(Effect::Report(Box::new(report::status(state, situation, running))));
     Stage::Load

@@ -161,7 +161,7 @@ fn wait(record: &PlanRecord, run: &Run, plan: &Plan, state: &State, situation: &
     if record.kind.is_routine() {
         return holds::of_kind(&decision, record.kind).or(state.journal.memory.halt.as_ref()).cloned();
     }
-    let context = situation.context(&decision, state.caches.others_lists.caps_min_isr);
+    let context = situation.context(&decision, &state.caches.links, state.caches.others_lists.caps_min_isr);
     let holds: Option<Vec<_>> =
         plan.moves.iter().map(|it| Urgency::of_planned(run, it, &context).hold(&context)).collect();
     holds?.first().copied().cloned()
@@ -187,7 +187,7 @@ fn could_start(candidate: &Candidate, state: &mut State, situation: &Situation) 
         &candidate.run,
         &moves,
         &state.journal,
-        &situation.context(&decision, state.caches.others_lists.caps_min_isr),
+        &situation.context(&decision, &state.caches.links, state.caches.others_lists.caps_min_isr),
     )
 }
 

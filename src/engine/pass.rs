@@ -9,7 +9,7 @@ use super::{
     guard::{GUARD_EVERY, ThrottleGuard},
     journal::{EngineError, JournalHandle},
     ports::{Claim, Clock, Cluster, Metrics, Store, StoreError, WRITE_TIMEOUT},
-    sampler::Sampler,
+    sampler::{CopyWatch, Sampler},
 };
 use crate::{
     control::{
@@ -22,8 +22,8 @@ use crate::{
     },
     load::{Assessment, assess_now},
     model::{
-        admin::ClusterError, plan::Horizon, settings::Settings, signals::MetricsError, snapshot::Snapshot,
-        status::Status, units::elapsed,
+        admin::ClusterError, copies::Copy, plan::Horizon, settings::Settings, signals::MetricsError,
+        snapshot::Snapshot, status::Status, units::elapsed,
     },
 };
 
@@ -44,6 +44,7 @@ pub struct Engine<C, M, S, K> {
     store: S,
     clock: K,
     sampler: Sampler<C, M, K>,
+    copies: CopyWatch,
     state: State,
     tenure: Tenure,
     handle: Option<JournalHandle>,
@@ -59,6 +60,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             store,
             clock,
             sampler,
+            copies: CopyWatch::default(),
             state: State::default(),
             tenure: Tenure::default(),
             handle: None,
@@ -152,7 +154,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             Access::Held(_) | Access::Observing => self.store.plans().await?,
         };
         let (now, read_took) = (self.clock.now(), elapsed(began_at, read_at));
-        self.sampler.collect(settings);
+        self.sampler.collect(settings, self.state.is_held(), &mut self.copies);
         let samples = self.sampler.samples();
         let facts = begin_pass(&mut self.state, &mut snapshot, samples, settings, read_at, now);
         let situation =
@@ -170,13 +172,15 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
                         checked_at = self.clock.now();
                     }
                 }
+                let watch = |copies| self.copies.start(&self.cluster, &self.clock, copies);
                 if let Some(status) =
-                    carry_out(effect, &*self.cluster, &self.store, handle, &snapshot, &mut replies).await?
+                    carry_out(effect, (&*self.cluster, &self.store, watch), handle, &snapshot, &mut replies).await?
                 {
                     break 'pass status;
                 }
             }
         };
+        self.state.pass.is_complete = true;
         status.notices = std::mem::take(&mut self.state.notices);
         self.guard = ThrottleGuard::new(&self.state.journal, std::mem::take(&mut self.state.pass.needs), &snapshot);
         let pass = Pass {
@@ -195,8 +199,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
 /// Returns the status if the effect ends the pass.
 async fn carry_out(
     effect: Effect,
-    cluster: &impl Cluster,
-    store: &impl Store,
+    (cluster, store, watch): (&impl Cluster, &impl Store, impl FnOnce(Vec<Copy>)),
     handle: &mut JournalHandle,
     snapshot: &Snapshot,
     replies: &mut Vec<Reply>,
@@ -209,6 +212,8 @@ async fn carry_out(
         }
         Effect::ReadThrottles(query) => replies.push(Reply::Throttles(cluster.throttles(&query).await?)),
         Effect::ReadLogEnds(query) => replies.push(Reply::LogEnds(cluster.log_ends(&query).await)),
+        Effect::AskCoordinators(query) => replies.push(Reply::Coordinators(cluster.coordinators(&query).await)),
+        Effect::WatchCopies(copies) => watch(copies),
         // Planning can take seconds, which other policies' tasks must not wait for.
         Effect::Plan(search) => {
             replies.push(Reply::Planned(tokio::task::block_in_place(|| search.run(snapshot)).into()))

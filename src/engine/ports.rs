@@ -7,10 +7,13 @@ use jiff::Timestamp;
 pub use crate::model::signals::MetricsError;
 use crate::model::{
     admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
+    coordinators::{CoordinatorAnswers, CoordinatorQuery},
+    copies::{Copy, CopySizes},
     ids::{ClusterId, PlanName},
     journal::Journal,
     plan::Plan,
     progress::{Origin, PlanRecord, PlanStatus},
+    rules::Patterns,
     settings::{GateSource, MetricsSettings},
     signals::{MetricsQuality, Reading},
     snapshot::Snapshot,
@@ -35,8 +38,18 @@ pub trait Cluster: Send + Sync + 'static {
     /// a dir chosen for a replica that is yet to come are successes.
     fn write(&self, writes: &[Write]) -> impl Future<Output = Vec<Result<(), ClusterError>>> + Send;
 
-    /// Reads a gate on consumer groups.
-    fn read_groups(&self, source: &GateSource) -> impl Future<Output = Reading> + Send;
+    fn coordinators(&self, query: &CoordinatorQuery) -> impl Future<Output = CoordinatorAnswers> + Send;
+
+    /// Reads the size of each copy's new log again and again, for about a second. A read that fails is left out.
+    fn watch(&self, copies: &[Copy]) -> impl Future<Output = Vec<CopySizes>> + Send;
+
+    /// Reads a gate that needs no Prometheus. `ignored` are the topics that pause no work.
+    fn read_own_gate(
+        &self,
+        source: &GateSource,
+        snapshot: &Snapshot,
+        ignored: &Patterns,
+    ) -> impl Future<Output = Reading> + Send;
 }
 
 pub trait Metrics: Send + Sync + 'static {
@@ -49,7 +62,7 @@ pub trait Metrics: Send + Sync + 'static {
         now: Timestamp,
     ) -> impl Future<Output = Result<MetricsQuality, MetricsError>> + Send;
 
-    /// Reads a gate on anything but consumer groups.
+    /// Reads any other gate.
     fn read_gate(
         &self,
         source: &GateSource,

@@ -1,4 +1,4 @@
-//! Reads traffic and each client gate in a task of its own, timed to end just before the next pass.
+//! Reads traffic and each client gate in a task of its own, timed to end just before the next pass. Also watches copies.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -9,7 +9,8 @@ use super::ports::{Clock, Cluster, Metrics};
 use crate::{
     control::samples::{Dated, Figures, Samples},
     model::{
-        settings::{MetricsSettings, Settings},
+        copies::{Copy, CopyTrace},
+        settings::{GateSource, MetricsSettings, Settings},
         signals::{MetricsError, MetricsQuality, Reading},
         snapshot::Snapshot,
         units::{after, elapsed},
@@ -73,6 +74,20 @@ impl<T: Send + 'static> Job<T> {
     }
 }
 
+/// Starts in the middle of a pass, unlike the other reads.
+#[derive(Default)]
+pub struct CopyWatch(Job<CopyTrace>);
+
+impl CopyWatch {
+    /// One that is under way goes on.
+    pub fn start(&mut self, cluster: &Arc<impl Cluster>, clock: &impl Clock, copies: Vec<Copy>) {
+        let cluster = cluster.clone();
+        self.0.schedule(clock, Duration::ZERO, Duration::ZERO, async move {
+            CopyTrace { reads: cluster.watch(&copies).await, copies }
+        });
+    }
+}
+
 pub struct Sampler<C, M, K> {
     cluster: Arc<C>,
     metrics: Option<Arc<M>>,
@@ -82,6 +97,8 @@ pub struct Sampler<C, M, K> {
     traffic: Job<(Result<MetricsQuality, MetricsError>, Figures)>,
     /// By the gate's name, with what it reads.
     gates: BTreeMap<String, (String, Job<Reading>)>,
+    /// Whether a gate may write to Kafka.
+    is_acting: bool,
 }
 
 impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
@@ -95,6 +112,7 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
             ranges: None,
             traffic: Job::default(),
             gates: BTreeMap::new(),
+            is_acting: false,
         }
     }
 
@@ -103,11 +121,13 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
     }
 
     /// Takes in what has been read since the last pass, and drops what the settings no longer ask for.
-    pub fn collect(&mut self, settings: &Settings) {
+    pub fn collect(&mut self, settings: &Settings, is_acting: bool, copies: &mut CopyWatch) {
+        self.is_acting = is_acting;
         let ranges = settings.metrics.filter(|_| self.metrics.is_some());
         if std::mem::replace(&mut self.ranges, ranges) != ranges {
             (self.samples, self.traffic, self.gates) = Default::default();
         }
+        self.samples.copies = copies.0.collect().map(|trace| trace.value).unwrap_or_default();
         if let Some(Dated { at, value: (result, figures) }) = self.traffic.collect() {
             self.samples.take_traffic(result, figures, at);
         }
@@ -117,13 +137,22 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
             .retain(|name, (read, _)| clients.iter().any(|gate| gate.name == *name && gate.source.digest() == *read));
         self.samples.gates.retain(|name, _| self.gates.contains_key(name));
         for gate in clients {
-            let sample = match ranges.is_some() || gate.source.reads_groups() {
-                true => self.gates.get_mut(&gate.name).and_then(|(_, job)| job.collect()),
-                false => {
-                    Some(Dated { at: self.clock.now(), value: Reading::Missing("the policy has no Prometheus".into()) })
+            let sample = match self.why_not_read(&gate.source) {
+                None => self.gates.get_mut(&gate.name).and_then(|(_, job)| job.collect()),
+                Some(why) => {
+                    self.gates.remove(&gate.name);
+                    Some(Dated { at: self.clock.now(), value: Reading::Missing(why.into()) })
                 }
             };
             self.samples.gates.extend(sample.map(|sample| (gate.name.clone(), sample)));
+        }
+    }
+
+    fn why_not_read(&self, source: &GateSource) -> Option<&'static str> {
+        match source {
+            GateSource::Canary(_) if !self.is_acting => Some("only the policy that acts on the cluster writes to it"),
+            _ if self.ranges.is_none() && !source.is_from_kafka() => Some("the policy has no Prometheus"),
+            _ => None,
         }
     }
 
@@ -139,16 +168,20 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
                 (result, Figures::of(snapshot))
             });
         }
-        for gate in settings.gates.clients.iter().filter(|gate| prometheus.is_some() || gate.source.reads_groups()) {
+        for gate in &settings.gates.clients {
+            if self.why_not_read(&gate.source).is_some() {
+                continue;
+            }
+            let ignored = settings.rules.ignored_topics.clone();
             let (_, job) =
                 self.gates.entry(gate.name.clone()).or_insert_with(|| (gate.source.digest(), Job::default()));
             let (source, prometheus) =
-                (gate.source.clone(), prometheus.clone().filter(|_| !gate.source.reads_groups()));
+                (gate.source.clone(), prometheus.clone().filter(|_| !gate.source.is_from_kafka()));
             let (cluster, snapshot, clock) = (self.cluster.clone(), snapshot.clone(), self.clock.clone());
             job.schedule(&self.clock, next_pass, pause(GATES_WHILE_MOVING), async move {
                 match prometheus {
                     Some((metrics, ranges)) => metrics.read_gate(&source, &snapshot, &ranges, clock.now()).await,
-                    None => cluster.read_groups(&source).await,
+                    None => cluster.read_own_gate(&source, &snapshot, &ignored).await,
                 }
             });
         }

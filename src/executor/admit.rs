@@ -12,7 +12,6 @@ use super::{
     watch::{Watch, Watches},
 };
 use crate::model::{
-    admin::RateKey,
     ids::PartitionId,
     journal::{ActiveMove, Direction, Journal, MoveIntent, Run, StepState},
     plan::Move,
@@ -159,10 +158,15 @@ impl Admitting<'_> {
                 self.held.get_or_insert_with(|| hold.clone());
                 continue;
             }
-            if if planned.copies() { self.admission.copy_slots } else { self.admission.free_slots } == 0 {
+            let slots = &self.admission.slots;
+            let has_slot = match planned.copies() {
+                true => slots.has_one_for_a_copy() && slots.has_room_in_journal(journal, &planned.topic),
+                false => slots.has_one_for_another_move(),
+            };
+            if !has_slot {
                 continue;
             }
-            let is_full = |broker| self.admission.rates.copies((broker, RateKey::Follower)) >= per_broker;
+            let is_full = |broker| slots.is_receiving(broker, per_broker);
             if planned.copies() && planned.dirs.is_none() && planned.gained().all(is_full) {
                 queued = true;
                 continue;
@@ -193,7 +197,7 @@ impl Admitting<'_> {
                 }
             }
         }
-        queued && self.admission.copy_slots > 0
+        queued && self.admission.slots.has_one_for_a_copy()
     }
 }
 

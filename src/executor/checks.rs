@@ -9,6 +9,7 @@ use super::{
     repair,
     room::Room,
     route::next_step,
+    slots::Slots,
     split,
     start::Urgency,
     throttle::min_isr,
@@ -46,39 +47,27 @@ pub struct Admission<'a> {
     pub rates: Rates,
     /// Made on first use, since it takes a pass over every replica.
     room: Option<Room>,
-    pub copy_slots: u32,
-    /// For moves that copy nothing.
-    pub free_slots: u32,
+    pub slots: Slots<'a>,
     spent: Bytes,
 }
 
 impl<'a> Admission<'a> {
     /// With every slot free.
     pub fn new(journal: &Journal, direction: Direction, context: &'a Context<'a>) -> Self {
-        let execution = &context.settings.execution;
-        let slots = |forward| if direction == Direction::Back { 1 } else { forward };
         let submitted = journal.moves.iter().filter(|active| active.is_submitted());
         Self {
             context,
-            rates: Rates::new(context, journal.memory.backoff.halvings),
+            rates: Rates::new(context, journal),
             room: None,
-            copy_slots: slots(execution.max_concurrent_moves),
-            free_slots: slots(execution.max_concurrent_leader_changes),
+            slots: Slots::new(journal, direction, context),
             spent: journal.memory.spent_on(context.gates.today) + submitted.filter_map(|it| it.uncharged).sum(),
         }
     }
 
     pub fn take_slot(&mut self, active: &ActiveMove) {
         self.rates.add(active, self.context.snapshot);
-        if active.blocked.is_some() {
-            return;
-        }
-        let copying = active.receiver().is_some();
-        if copying || active.storage == Storage::Shared {
-            self.copy_slots = self.copy_slots.saturating_sub(1);
-        }
-        if !copying {
-            self.free_slots = self.free_slots.saturating_sub(1);
+        if active.blocked.is_none() {
+            self.slots.take(active, &self.rates);
         }
     }
 
@@ -99,6 +88,9 @@ impl<'a> Admission<'a> {
         } else {
             (active.then, active.newcomer) = (None, None);
             self.clear_step(active, topic, partition, journal, per_broker)?;
+        }
+        if active.receiver().is_none() && !self.slots.is_turn_of(active) {
+            return Err(Stop::Queued);
         }
         active.blocked = None;
         self.take_slot(active);
@@ -163,9 +155,8 @@ impl<'a> Admission<'a> {
                 let is_scheduled = urgency.is_scheduled() && !is_urgent;
                 self.check_copy(active, partition, receiver, journal, is_scheduled, per_broker)?;
             }
-            None if self.free_slots == 0 => return Err(Stop::Queued),
-            // Such a move leaves its partition leaderless for a moment, so it counts against both limits.
-            None if active.storage == Storage::Shared && self.copy_slots == 0 => return Err(Stop::Queued),
+            None if !self.slots.has_one_for_another_move() => return Err(Stop::Queued),
+            None if active.storage == Storage::Shared && !self.slots.has_one_for_a_copy() => return Err(Stop::Queued),
             None => {}
         }
         active.goal = goal;
@@ -246,7 +237,7 @@ impl<'a> Admission<'a> {
         let no_room = |why| Stop::Stuck(Activity::new(Reason::WaitingForRoom, format!("{id} waits: {why}")));
         let size = partition.size_bytes.ok_or_else(|| no_room("its size is unknown".into()))?;
         check_speed(active, partition, context)?;
-        if self.copy_slots == 0 || !self.rates.has_room_for(active, partition, per_broker) {
+        if !self.slots.fit(active, partition, per_broker, &self.rates) || !self.rates.has_room_for(active, partition) {
             return Err(Stop::Queued);
         }
         let budget = context.settings.execution.max_bytes_per_day.filter(|_| is_scheduled);

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
+use super::links::Links;
 use crate::model::{
     admin::Write,
     gate_decision::GateDecision,
@@ -28,6 +29,9 @@ pub struct Context<'a> {
     pub lost: &'a BTreeSet<BrokerId>,
     /// Whether Kafka has been seen to be 3.7 or later.
     pub caps_min_isr: bool,
+    pub links: &'a Links,
+    /// Many small moves are in flight, or have used up the journal's writes, so the next ones wait to go together.
+    pub awaits_batch: bool,
 }
 
 impl Context<'_> {

@@ -12,9 +12,10 @@ use super::{
 };
 use crate::model::{
     admin::{LogEnds, Write},
+    coordinators::{Coordinator, CoordinatorAnswers, CoordinatorQuery},
     ids::BrokerId,
     journal::{ActiveMove, DaySpend, Journal, MoveIntent, StepState},
-    snapshot::{Partition, Storage, Topic},
+    snapshot::{Partition, Snapshot, Storage, Topic},
     units::{elapsed, span},
 };
 
@@ -26,7 +27,7 @@ const LONGEST_METADATA_LAG: Duration = Duration::from_secs(60);
 pub fn follow(
     journal: &mut Journal,
     watches: &mut Watches,
-    ends: &LogEnds,
+    (ends, coordinators): (&LogEnds, &CoordinatorAnswers),
     context: &Context,
     report: &mut ExecutorReport,
 ) {
@@ -40,6 +41,7 @@ pub fn follow(
         let end = match exit::find(&active, context) {
             Some((topic, partition)) => {
                 split::note_log_ends(watch, &mut active, partition, ends, context);
+                watch.has_loaded = coordinators.get(&active.partition).copied();
                 Follower { active: &mut active, watch, topic, partition, context, journal, report }.follow()
             }
             None => (!orphans.awaits(&active)).then(MoveEnd::deleted),
@@ -57,6 +59,15 @@ pub fn follow(
         }
     }
     watches.moves.retain(|id, _| journal.moves.iter().any(|active| active.partition == *id));
+}
+
+/// The new coordinators that moves wait for.
+pub fn coordinator_query(journal: &Journal, snapshot: &Snapshot) -> CoordinatorQuery {
+    let is_awaited =
+        |it: &&ActiveMove| it.state == StepState::Warming && Coordinator::of(&it.partition.topic).is_some();
+    let with_leader =
+        |active: &ActiveMove| Some((active.partition.clone(), snapshot.find(&active.partition)?.1.leader()?));
+    journal.moves.iter().filter(is_awaited).filter_map(with_leader).filter(|&(_, id)| snapshot.is_up(id)).collect()
 }
 
 /// A step counts against the day's budget once, when Kafka has taken it.
@@ -87,8 +98,7 @@ impl Follower<'_> {
         match (self.active.state, self.active.dirs.clone()) {
             (StepState::Resting | StepState::Cleared, _) => self.between_steps(),
             (StepState::Electing, _) => self.elect(),
-            (StepState::Warming, _) if self.in_state_for() < self.context.settings.execution.warm_up => None,
-            (StepState::Warming, _) => Some(MoveEnd::Done),
+            (StepState::Warming, _) => self.is_warm().then_some(MoveEnd::Done),
             (_, Some(dirs)) => {
                 dirs::follow(self.active, &dirs, self.partition, self.watch, self.journal, self.context, self.report)
             }
@@ -101,6 +111,17 @@ impl Follower<'_> {
 
     fn in_state_for(&self) -> Duration {
         elapsed(self.active.since, self.context.now)
+    }
+
+    /// A coordinator that cannot be asked gets as long as a leader on shared storage.
+    fn is_warm(&self) -> bool {
+        let execution = &self.context.settings.execution;
+        self.in_state_for()
+            >= match self.watch.has_loaded {
+                Some(true) if self.active.storage != Storage::Shared => Duration::ZERO,
+                Some(false) => execution.stall_deadline,
+                Some(true) | None => execution.warm_up,
+            }
     }
 
     /// Metadata can go on showing the old and the new replicas together after the controller has stopped listing the
@@ -270,7 +291,11 @@ impl Follower<'_> {
         let Some(&preferred) = self.active.goal.first() else { return Some(MoveEnd::Done) };
         if self.partition.leader() == Some(preferred) || self.context.rules.demote.contains(&preferred) {
             self.journal.memory.last_moved_at = Some(self.context.now);
-            return Some(MoveEnd::Done);
+            if Coordinator::of(&self.topic.name).is_none() {
+                return Some(MoveEnd::Done);
+            }
+            self.active.enter(StepState::Warming, self.context.now);
+            return None;
         }
         if self.partition.moving.is_some() {
             return Some(MoveEnd::taken_over());
@@ -285,6 +310,7 @@ impl Follower<'_> {
             self.active.newcomer = Some(preferred);
         } else if self.partition.replicas == self.active.goal
             && (self.active.newcomer.is_none() || self.watch.is_caught_up)
+            && !self.journal.changes.lists_a_follower_of(&self.active.partition)
         {
             self.report.writes.push(Write::Elect { partition: self.active.partition.clone() });
         }

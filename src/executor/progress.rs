@@ -8,6 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use crate::model::{
+    copies::FETCH,
     ids::BrokerId,
     journal::{ActiveMove, Direction, Journal, Run},
     plan::Move,
@@ -89,20 +90,22 @@ pub fn throttles(journal: &Journal) -> BTreeMap<BrokerId, Rate> {
     rates
 }
 
-/// Estimates the time left from the speed of late.
+/// Estimates the time left from the speed of late. Each move counts as a fetch more, since small ones go by number.
 #[derive(Debug, Default)]
 pub struct Speedometer(VecDeque<(Timestamp, Bytes)>);
 
 impl Speedometer {
     pub fn seconds_left(&mut self, progress: &Progress, now: Timestamp) -> Option<u64> {
-        self.0.push_back((now, progress.bytes_done));
+        let work = |bytes: Bytes, moves: u64| bytes + Bytes(moves.saturating_mul(FETCH.0));
+        let done = work(progress.bytes_done, progress.moves_done + progress.moves_dropped);
+        self.0.push_back((now, done));
         // The wait before a copy begins says nothing of its speed.
         while self.0.get(1).is_some_and(|&(at, done)| elapsed(at, now) >= SPEED_SPAN || done == self.0[0].1) {
             self.0.pop_front();
         }
         let &(since, done_then) = self.0.front()?;
-        let (span, gained) = (elapsed(since, now), progress.bytes_done - done_then);
-        let left = progress.bytes_total - progress.bytes_done;
+        let (span, gained) = (elapsed(since, now), done - done_then);
+        let left = work(progress.bytes_total, progress.moves_total) - done;
         (span >= SHORTEST_SPEED_SPAN && gained > Bytes(0))
             .then(|| (left.0 as f64 / gained.0 as f64 * span.as_secs_f64()).ceil() as u64)
     }

@@ -3,10 +3,14 @@
 //! Kafka counts all replication of a listed replica against the rate, though it only holds back those that are out of
 //! sync. So a rate is the budget for our copies, plus the live replication of everything that is listed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
 
 use super::{
     context::Context,
+    links::LinkLimit,
+    progress::copied,
     throttle::{
         needs::{Needs, Side, entries, sides},
         others::OthersLists,
@@ -19,12 +23,15 @@ use crate::{
         journal::{ActiveMove, Journal},
         settings::Throttle,
         snapshot::{Partition, Snapshot},
+        units::elapsed,
     },
 };
 
 /// A rate in force may be this much of the budget too low, or too high, before it is worth a write.
 const SLACK_BELOW: f64 = 0.1;
 const SLACK_ABOVE: f64 = 0.02;
+/// The next copy is started this long before the last one ends, since Kafka would make up for a pause with a burst.
+pub const HAND_OVER: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Default)]
 struct Use {
@@ -38,7 +45,9 @@ struct Use {
 
 pub struct Rates {
     throttle: Throttle,
+    /// For moves between log dirs, which use no link.
     wanted: f64,
+    links: BTreeMap<Side, LinkLimit>,
     /// What is left under the network limit, where capacity is known.
     headroom: BTreeMap<Side, f64>,
     /// There should be figures for what consumers read, and there are none, so the headroom may be less.
@@ -97,12 +106,16 @@ fn headroom(context: &Context) -> BTreeMap<Side, f64> {
 }
 
 impl Rates {
-    pub fn new(context: &Context, halvings: u8) -> Self {
+    pub fn new(context: &Context, journal: &Journal) -> Self {
         let (throttle, headroom) = (context.gates.throttle, headroom(context));
         let is_blind = context.settings.metrics.is_some()
             && !headroom.is_empty()
             && context.snapshot.partitions().all(|(_, partition)| partition.read_rate().is_none());
-        Self { throttle, wanted: throttle.halved(halvings).0, headroom, is_blind, uses: BTreeMap::new() }
+        let Context { snapshot, links, now, .. } = *context;
+        let sides = snapshot.brokers.iter().flat_map(|it| [(it.id, RateKey::Leader), (it.id, RateKey::Follower)]);
+        let links = sides.map(|side| (side, links.limit(side, journal, snapshot, throttle, now))).collect();
+        let wanted = throttle.halved(journal.memory.backoff.halvings).0;
+        Self { throttle, wanted, links, headroom, is_blind, uses: BTreeMap::new() }
     }
 
     pub fn add(&mut self, active: &ActiveMove, snapshot: &Snapshot) {
@@ -116,22 +129,27 @@ impl Rates {
         }
     }
 
-    pub fn copies(&self, side: Side) -> u32 {
-        self.uses.get(&side).map_or(0, |used| used.copies)
+    pub fn link(&self, side: Side) -> Option<&LinkLimit> {
+        self.links.get(&side)
     }
 
-    fn budget(&self, side: Side) -> f64 {
+    /// The speed at which all copies of one side are meant to run.
+    pub fn budget(&self, side: Side) -> f64 {
+        self.within_bounds(side, self.link(side).map_or(self.wanted, |link| link.rate))
+    }
+
+    fn within_bounds(&self, side: Side, wanted: f64) -> f64 {
         let headroom = self.headroom.get(&side).copied().unwrap_or(f64::INFINITY);
-        self.wanted.min(headroom).max(self.throttle.min.0).min(self.throttle.max.0)
+        wanted.min(headroom).max(self.throttle.min.0).min(self.throttle.max.0)
     }
 
-    /// Whether each broker has a free slot, and a budget at which all its copies would still catch up. A broker's only
-    /// copy may lift the budget as far as the maximum.
-    pub fn has_room_for(&self, active: &ActiveMove, partition: &Partition, slots: u32) -> bool {
+    /// Whether each broker has a budget at which all its copies would still catch up. A broker's only copy may lift the
+    /// budget as far as the maximum.
+    pub fn has_room_for(&self, active: &ActiveMove, partition: &Partition) -> bool {
         uses(active, partition).into_iter().all(|(side, more)| {
             match self.uses.get(&side).filter(|used| used.copies > 0) {
                 None => more.floor <= self.throttle.max.0,
-                Some(used) => used.copies < slots && used.floor + more.floor <= self.budget(side),
+                Some(used) => used.floor + more.floor <= self.budget(side),
             }
         })
     }
@@ -141,29 +159,49 @@ impl Rates {
         let used = self.uses.get(&side).copied().unwrap_or_default();
         let Throttle { min, max } = self.throttle;
         let (floor, live) = (used.floor.min(max.0), used.live_replication + theirs.unwrap_or_default());
+        let wanted = self.link(side).map_or(self.wanted, |link| link.rate_so_far);
+        let budget = self.within_bounds(side, wanted);
         // Rounding a floor up keeps every wobble of the traffic from causing a write.
-        let budget = if floor > self.budget(side) { (floor * 1.05).min(max.0) } else { self.budget(side) };
+        let budget = if floor > budget { (floor * 1.05).min(max.0) } else { budget };
         let rate = ((budget + live) as u64).max(1);
         let Some(in_force) = in_force else { return rate };
         let budget_in_force = in_force as f64 - live;
         let is_enough = budget_in_force >= floor.max(min.0 * (1.0 - SLACK_BELOW));
-        let is_exact = live == 0.0 && [self.wanted, min.0, max.0].contains(&budget);
-        let is_close = (budget * (1.0 - SLACK_BELOW)..=budget * (1.0 + SLACK_ABOVE)).contains(&budget_in_force);
+        let is_exact = live == 0.0 && [wanted, min.0, max.0].contains(&budget);
+        let is_rising = budget == wanted && self.link(side).is_some_and(|link| link.is_rising);
+        let slack_below = if is_rising { SLACK_ABOVE } else { SLACK_BELOW };
+        let is_close = (budget * (1.0 - slack_below)..=budget * (1.0 + SLACK_ABOVE)).contains(&budget_in_force);
         match () {
             () if used.is_unknown || theirs.is_none() => in_force,
+            // It only stands by to become the leader, so its rate need not follow what it has sent of late.
+            () if used.copies == 0 && is_enough && budget_in_force <= self.budget(side) => in_force,
             () if self.is_blind && self.headroom.contains_key(&side) && is_enough => rate.min(in_force),
             () if is_enough && is_close && !is_exact => in_force,
             () => rate,
         }
     }
 
+    /// Whether a sender's rate is due to rise, or a copy to end, within this time.
+    pub fn is_about_to_change(&self, journal: &Journal, snapshot: &Snapshot, now: Timestamp, within: Duration) -> bool {
+        journal.moves.iter().filter(|active| active.is_progressing(snapshot)).any(|active| {
+            let Some((_, partition)) = snapshot.find(&active.partition) else { return false };
+            let (left, sides) =
+                (partition.size_bytes.unwrap_or_default() - copied(active, partition), uses(active, partition));
+            let speed = sides.iter().map(|&(side, _)| self.budget(side)).reduce(f64::min).unwrap_or_default();
+            let is_rising =
+                sides.iter().filter_map(|&(side, _)| self.link(side)).any(|link| link.rate_so_far < link.rate);
+            // A copy that is stuck near its end must not keep the loop at its fastest.
+            let could_have_copied = speed * elapsed(active.since, now).saturating_sub(within * 5).as_secs_f64();
+            let is_on_time = could_have_copied <= partition.size_bytes.unwrap_or_default().0 as f64 * 10.0;
+            is_rising || is_on_time && (left.0 as f64) < speed * (within + HAND_OVER).as_secs_f64()
+        })
+    }
+
     pub fn needs(&self, journal: &Journal, others: &OthersLists, snapshot: &Snapshot) -> Needs {
         let mut needs = Needs::default();
         for active in &journal.moves {
             for side in sides(active) {
-                let change = journal.changes.rates.iter().find(|change| (change.broker, change.key) == side);
-                let in_force =
-                    change.filter(|it| it.state.released_at().is_none()).and_then(|it| it.written.last().copied());
+                let in_force = journal.changes.rate_in_force(side.0, side.1);
                 let theirs = || others.live_replication(side, &journal.moves, snapshot);
                 needs.rates.entry(side).or_insert_with(|| self.rate(side, theirs(), in_force));
             }

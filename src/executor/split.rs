@@ -1,6 +1,9 @@
-//! Keeps a step from stopping writes or losing records on Kafka 3.7 and later.
+//! Splits a step into two reassignments, so that it neither stalls writes nor loses records.
 //!
-//! There a partition under its min ISR refuses `acks=all`, and its high watermark stands still while `acks=1` writes go
+//! Removing a replica starts a leader epoch, after which a follower that is still in a throttle list is held back though
+//! writes wait for it. So the old replica goes only when the new one has left that list.
+//!
+//! From Kafka 3.7, a partition under its min ISR refuses `acks=all`, and its high watermark stands still while `acks=1` writes go
 //! on. A new replica joins the ISR at the high watermark, so it may lack them. And a move makes the list of replicas
 //! longer at once, which puts a partition with fewer replicas than its min ISR under it. So min ISR is lowered for such
 //! a step, and the old replica goes in a second reassignment, once the new one has all that it has.
@@ -29,16 +32,13 @@ pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews
         };
         let holders = active.from.iter().chain([&new]).filter_map(|broker| views.get(broker));
         let shown = holders.filter(|view| view.caps_min_isr).filter_map(|view| view.min_isr.get(&topic.name));
-        let Some(in_force) = shown.map(|min_isr| min_isr.in_force).max() else { continue };
-        let lowered = changes.min_isr.iter().find(|change| change.topic == topic.name);
-        let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force));
-        if active.is_submitted() {
+        if let Some(in_force) = shown.map(|min_isr| min_isr.in_force).max() {
+            let lowered = changes.min_isr.iter().find(|change| change.topic == topic.name);
+            let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force));
             active.min_isr = active.min_isr.or(lowered_to(active, partition, min_isr));
-        } else if active.then.is_none() {
-            active.min_isr = lowered_to(active, partition, min_isr);
-            if min_isr > 1 {
-                split(active, new, partition, snapshot);
-            }
+        }
+        if !active.is_submitted() && active.then.is_none() {
+            split(active, new, partition, snapshot);
         }
     }
 }

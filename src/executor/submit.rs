@@ -1,5 +1,7 @@
 //! Submits the steps whose configs have been read back.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::{
@@ -11,7 +13,11 @@ use crate::model::{
     admin::{ThrottleViews, Write},
     journal::{ActiveMove, Journal, StepState},
     snapshot::Snapshot,
+    units::elapsed,
 };
+
+/// A follower entry that will not go costs a short stall, which is less than a replica too many for good.
+const ENTRY_GOES_WITHIN: Duration = Duration::from_secs(30);
 
 /// `views` is what brokers have shown of their configs on this pass.
 pub fn submit(
@@ -39,7 +45,13 @@ pub fn submit(
                     .all(|it| changes::has_entry(changes, views, snapshot, &partition, it))
                 && min_isr::is_ready(active, &changes.min_isr, views, snapshot, now)
         };
-        if active.state != StepState::Cleared || active.refusal.is_some() || !is_ready() {
+        // After a new leader epoch, a follower that is still listed is throttled while writes wait for it.
+        let would_stall = || {
+            active.receiver().is_none()
+                && elapsed(active.since, now) < ENTRY_GOES_WITHIN
+                && changes::throttles_a_follower(changes, views, snapshot, &partition)
+        };
+        if active.state != StepState::Cleared || active.refusal.is_some() || !is_ready() || would_stall() {
             continue;
         }
         active.uncharged = active.receiver().and(state.size_bytes);

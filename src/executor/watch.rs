@@ -44,6 +44,8 @@ pub struct Watch {
     pub leader_end: Option<(BrokerId, i64, Timestamp)>,
     /// Whether the new replica has been seen on this pass to have reached it.
     pub is_caught_up: bool,
+    /// What its new coordinator has answered on this pass.
+    pub has_loaded: Option<bool>,
 }
 
 impl Watch {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::DescribeClusterRequest;
 use super::{
     KafkaCluster, configs,
     errors::{Acl, check},
-    rivals,
+    fetchers, rivals,
     router::{Routes, metadata_request},
     wire::{Address, Pool},
 };
@@ -50,6 +50,9 @@ impl KafkaCluster {
             Ok(snapshot) => {
                 findings.extend([hidden_topics(&snapshot), disks(&snapshot), storage(&snapshot)]);
                 findings.extend(other_balancers(&snapshot));
+                if snapshot.topics.iter().any(|topic| topic.storage != Storage::Shared) {
+                    findings.extend(fetchers::check(pool, &routes).await);
+                }
                 findings
                     .extend(self.leftovers(&snapshot).await.unwrap_or_else(|error| vec![failure("Throttles", &error)]));
             }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    str::FromStr,
     sync::Mutex,
     time::Duration,
 };
@@ -64,8 +65,12 @@ impl Configs {
         self.0.get(key).map(|&(_, source)| source)
     }
 
+    pub fn number<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.get(key)?.trim().parse().ok()
+    }
+
     fn min_isr(&self) -> Option<u32> {
-        self.get(MIN_ISR)?.trim().parse().ok()
+        self.number(MIN_ISR)
     }
 
     fn own(&self, key: &str) -> Option<String> {

@@ -1,12 +1,18 @@
-//! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and consumer groups through
+//! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and what clients see through
 //! `rdkafka`.
 
 mod assemble;
 mod auth;
+mod canary;
 mod checkup;
+mod client;
 mod configs;
+mod coordinators;
+mod copies;
+mod delay;
 mod disks;
 mod errors;
+mod fetchers;
 mod groups;
 mod observe;
 mod offsets;
@@ -22,6 +28,8 @@ use std::sync::Arc;
 
 use self::{
     auth::Security,
+    canary::Canary,
+    client::LazyClient,
     groups::Groups,
     observe::Observer,
     router::Router,
@@ -32,6 +40,9 @@ use crate::{
     model::{
         admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
         connection::KafkaConnection,
+        coordinators::{CoordinatorAnswers, CoordinatorQuery},
+        copies::{Copy, CopySizes},
+        rules::Patterns,
         settings::GateSource,
         signals::Reading,
         snapshot::Snapshot,
@@ -43,6 +54,7 @@ pub struct KafkaCluster {
     router: Router,
     observer: Observer,
     groups: Groups,
+    canary: Canary,
 }
 
 impl KafkaCluster {
@@ -61,7 +73,8 @@ impl KafkaCluster {
         }
         let security = Arc::new(Security::new(&connection, &bootstrap)?);
         Ok(Self {
-            groups: Groups::new(&bootstrap, security.clone()),
+            groups: Groups(LazyClient::new(&bootstrap, security.clone())),
+            canary: Canary(LazyClient::new(&bootstrap, security.clone())),
             router: Router::new(Pool::new(security, limit), bootstrap, connection.expected_cluster_id),
             observer: Observer::default(),
         })
@@ -92,7 +105,22 @@ impl Cluster for KafkaCluster {
         results
     }
 
-    async fn read_groups(&self, source: &GateSource) -> Reading {
-        self.groups.read(source).await.unwrap_or_else(Reading::Missing)
+    async fn coordinators(&self, query: &CoordinatorQuery) -> CoordinatorAnswers {
+        coordinators::ask(&self.router, query).await
+    }
+
+    async fn watch(&self, copies: &[Copy]) -> Vec<CopySizes> {
+        copies::watch(&self.router, copies).await
+    }
+
+    async fn read_own_gate(&self, source: &GateSource, snapshot: &Snapshot, ignored: &Patterns) -> Reading {
+        let reading = match source {
+            GateSource::ReplicationDelay => {
+                delay::lasting(|| delay::of_replication(&self.router, snapshot, ignored)).await
+            }
+            GateSource::Canary(topic) => delay::lasting(|| self.canary.write(topic, snapshot)).await,
+            _ => self.groups.read(source).await,
+        };
+        reading.unwrap_or_else(Reading::Missing)
     }
 }

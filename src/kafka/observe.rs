@@ -20,6 +20,7 @@ use super::{
     configs::{self, Configs, TopicConfigs},
     disks::{self, Disk},
     errors::{Acl, check, quoted},
+    fetchers::FETCH_BYTES,
     patience::Party,
     rivals::{self, Refusal},
     router::{Router, Routes, metadata_request},
@@ -31,6 +32,7 @@ use crate::{
         admin::ClusterError,
         ids::{BrokerId, some_of},
         snapshot::{Broker, Snapshot},
+        units::Bytes,
     },
 };
 
@@ -134,7 +136,7 @@ async fn report(
     let configs = match kept {
         Some(kept) => kept,
         None => {
-            let keys = [&rivals::BROKER_KEYS[..], &[disks::CORDONED, ROLES]].concat();
+            let keys = [&rivals::BROKER_KEYS[..], &[disks::CORDONED, ROLES, FETCH_BYTES]].concat();
             ReadConfigs {
                 at: Instant::now(),
                 configs: Arc::new(configs::of_broker(&pool, &address, broker, &keys).await?),
@@ -189,6 +191,7 @@ fn add_disks_and_roles(snapshot: &mut Snapshot, reports: &[Report]) {
     let disks = snapshot.brokers.iter_mut().filter_map(|broker| {
         let report = &reports[reports.binary_search_by_key(&broker.id, |report| report.broker).ok()?];
         broker.controller = report.configs.configs.get(ROLES).is_some_and(|roles| roles.contains("controller"));
+        broker.fetch_bytes = report.configs.configs.number(FETCH_BYTES).map(Bytes);
         let cordoned = report.configs.configs.get(disks::CORDONED);
         Some((broker, report.dirs.iter().map(|dir| Disk::new(dir, cordoned)).collect()))
     });

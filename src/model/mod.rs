@@ -3,6 +3,8 @@
 pub mod admin;
 pub mod checkup;
 pub mod connection;
+pub mod coordinators;
+pub mod copies;
 pub mod gate_decision;
 pub mod health;
 pub mod ids;

@@ -1,5 +1,7 @@
 //! A plan as it is kept: why it was made, what people have asked of it, and how far it has come.
 
+use std::time::Duration;
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -14,6 +16,9 @@ use super::{
     signals::Signal,
     units::Bytes,
 };
+
+/// While moves are in flight, a status that has only new figures is written this often.
+pub const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// Why a plan was made, and under which rules. It never changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use jiff::{
 };
 
 use super::{
-    ids::{BrokerId, PlanName, digest},
+    ids::{BrokerId, PlanName, TopicName, digest},
     plan::Kind,
     rules::{Patterns, Rules},
     units::{Bytes, MIB, Rate},
@@ -115,7 +115,7 @@ impl Default for Execution {
             throttle: Throttle::up_to(Rate((50 * MIB) as f64)),
             max_concurrent_moves: 20,
             max_moves_per_broker: 5,
-            max_concurrent_leader_changes: 50,
+            max_concurrent_leader_changes: 500,
             stall_deadline: 30 * MINUTE,
             warm_up: Duration::from_secs(5),
             max_bytes_per_day: None,
@@ -142,14 +142,14 @@ pub struct Throttle {
 }
 
 impl Throttle {
-    /// With the default minimum, a tenth of the maximum.
+    /// With the default minimum, a twentieth of the maximum.
     pub fn up_to(max: Rate) -> Self {
-        Self { min: Rate(max.0 / 10.0), max }
+        Self { min: Rate(max.0 / 20.0), max }
     }
 
     /// The maximum, less what the client gates have taken off.
-    pub fn halved(self, times: u8) -> Rate {
-        Rate((self.max.0 / f64::from(times).exp2()).max(self.min.0))
+    pub fn halved(self, times: f64) -> Rate {
+        Rate((self.max.0 / times.exp2()).max(self.min.0))
     }
 }
 
@@ -201,6 +201,10 @@ pub enum GateSource {
     RequestQueueTime,
     /// Failed produce and fetch results a second in the cluster, without those that any change of leader causes.
     Errors,
+    /// The milliseconds for which the worst leader's high watermark trails the end of its log.
+    ReplicationDelay,
+    /// The milliseconds that the slowest of our own writes to this topic takes.
+    Canary(TopicName),
     /// Records that the furthest of the matching groups is behind.
     ConsumerLag(Patterns),
     /// How many of the matching groups are rebalancing.
@@ -218,9 +222,9 @@ impl GateSource {
         }
     }
 
-    /// From Kafka, and not from Prometheus.
-    pub fn reads_groups(&self) -> bool {
-        matches!(self, Self::ConsumerLag(_) | Self::RebalancingGroups(_))
+    /// And not from Prometheus.
+    pub fn is_from_kafka(&self) -> bool {
+        matches!(self, Self::ReplicationDelay | Self::Canary(_) | Self::ConsumerLag(_) | Self::RebalancingGroups(_))
     }
 }
 
@@ -236,18 +240,24 @@ pub struct GateLimit {
 impl Gate {
     /// The gates of a policy that names none. One that it names replaces the default of the same name.
     pub fn defaults() -> Vec<Self> {
-        let doubled = |name: &str, source, floor| Self {
-            name: name.to_owned(),
-            source,
-            limit: GateLimit { max: Some(floor), max_increase_percent: Some(100) },
-            required: false,
-        };
+        let doubled = Self::doubled;
         vec![
             doubled("produceLatency", GateSource::ProduceLatency, 500.0),
             doubled("fetchLatency", GateSource::FetchLatency, 2000.0),
             doubled("requestQueueTime", GateSource::RequestQueueTime, 200.0),
             doubled("errors", GateSource::Errors, 5.0),
+            doubled("replicationDelay", GateSource::ReplicationDelay, 500.0),
         ]
+    }
+
+    /// With its default limit.
+    pub fn canary(topic: TopicName) -> Self {
+        Self { required: true, ..Self::doubled("canary", GateSource::Canary(topic), 500.0) }
+    }
+
+    fn doubled(name: &str, source: GateSource, floor: f64) -> Self {
+        let limit = GateLimit { max: Some(floor), max_increase_percent: Some(100) };
+        Self { name: name.to_owned(), source, limit, required: false }
     }
 }
 

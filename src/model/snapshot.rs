@@ -78,6 +78,9 @@ pub struct Broker {
     /// For each volume, the logs that we have moved away and that the broker has yet to delete.
     #[serde(skip)]
     pub freeing: BTreeMap<u32, Bytes>,
+    /// Its `replica.fetch.max.bytes`.
+    #[serde(skip)]
+    pub fetch_bytes: Option<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -284,6 +287,7 @@ impl Broker {
             controller: false,
             unreachable: false,
             freeing: BTreeMap::new(),
+            fetch_bytes: None,
         }
     }
 }

@@ -29,7 +29,7 @@ use crate::{
 const DURATION: Duration = Duration::from_secs(15);
 /// The last second allows for clocks that run at different speeds.
 const TRUSTED_FOR: Duration = DURATION.saturating_sub(WRITE_TIMEOUT).saturating_sub(Duration::from_secs(1));
-pub const RENEW_EVERY: Duration = Duration::from_secs(3);
+pub const RENEW_EVERY: Duration = Duration::from_secs(4);
 const CALL_DEADLINE: Duration = Duration::from_secs(4);
 
 pub struct LeaseLock {

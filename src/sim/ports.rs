@@ -17,10 +17,13 @@ use crate::{
     engine::ports::{Claim, Cluster, Metrics, MetricsError, Store, StoreError, WRITE_TIMEOUT},
     model::{
         admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
+        coordinators::{CoordinatorAnswers, CoordinatorQuery},
+        copies::{Copy, CopySizes},
         ids::{ClusterId, PlanName},
         journal::Journal,
         plan::Plan,
         progress::{Origin, PlanRecord, PlanStatus},
+        rules::Patterns,
         settings::{GateSource, MetricsSettings},
         signals::{MetricsQuality, Reading},
         snapshot::Snapshot,
@@ -212,7 +215,16 @@ impl Cluster for Port {
         results
     }
 
-    async fn read_groups(&self, source: &GateSource) -> Reading {
+    async fn coordinators(&self, query: &CoordinatorQuery) -> CoordinatorAnswers {
+        self.unless_dead().await;
+        self.world().kafka.coordinators(query)
+    }
+
+    async fn watch(&self, copies: &[Copy]) -> Vec<CopySizes> {
+        self.world().kafka.watch(copies)
+    }
+
+    async fn read_own_gate(&self, source: &GateSource, _: &Snapshot, _: &Patterns) -> Reading {
         self.gate(source).await
     }
 }

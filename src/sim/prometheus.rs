@@ -40,6 +40,8 @@ fn series(source: &GateSource) -> &str {
         GateSource::FetchLatency => "fetchLatency",
         GateSource::RequestQueueTime => "requestQueueTime",
         GateSource::Errors => "errors",
+        GateSource::ReplicationDelay => "replicationDelay",
+        GateSource::Canary(_) => "canary",
         GateSource::ConsumerLag(_) => "consumerLag",
         GateSource::RebalancingGroups(_) => "rebalancingGroups",
         GateSource::PromQl(query) => query,
@@ -61,7 +63,7 @@ impl Prometheus {
 
     /// The worst of the live brokers whose samples are no older than `max_age`.
     pub fn read(&self, kafka: &Kafka, source: &GateSource, max_age: Duration) -> Reading {
-        let from_kafka = matches!(source, GateSource::ConsumerLag(_) | GateSource::RebalancingGroups(_));
+        let from_kafka = source.is_from_kafka();
         let series = match self.readings.get(series(source)) {
             _ if self.away && !from_kafka => return Reading::Missing("Prometheus does not answer".into()),
             Some(series) => series,

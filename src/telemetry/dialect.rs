@@ -59,9 +59,20 @@ pub struct Names {
 #[derive(Clone, Debug)]
 pub enum Requests {
     /// Percentiles in milliseconds, and a counter of results, each with the kind of request in `label`.
-    Percentiles { label: &'static str, total_time: Option<Series>, queue_time: Option<Series>, errors: Option<Series> },
+    Percentiles { label: &'static str, total_time: Option<Time>, queue_time: Option<Time>, errors: Option<Series> },
     /// Buckets of seconds, with `produce` or `consume` in `label`.
     Histogram { label: &'static str, buckets: Series },
+}
+
+/// The percentiles of one time.
+#[derive(Clone, Debug)]
+pub struct Time {
+    pub p99: Series,
+    pub p95: Option<Series>,
+}
+
+fn only_p99(text: &str) -> Option<Time> {
+    Some(Time { p99: series(text), p95: None })
 }
 
 /// The order in which they are tried. `JmxExample` has all of `StrimziJmx`'s series, so it comes first.
@@ -127,7 +138,8 @@ impl Names {
     /// Rule sets differ mostly in how they end a counter's name.
     fn with_rules(ending: &str) -> Self {
         let bytes = |way, matcher| format!("kafka_server_brokertopicmetrics_bytes{way}{ending}{{topic{matcher}\"\"}}");
-        let p99 = |name| Some(series(&format!(r#"kafka_network_requestmetrics_{name}{{quantile="0.99"}}"#)));
+        let percentile = |name, nth| series(&format!(r#"kafka_network_requestmetrics_{name}{{quantile="0.{nth}"}}"#));
+        let time = |name| Some(Time { p99: percentile(name, 99), p95: Some(percentile(name, 95)) });
         Self {
             title: String::new(),
             heartbeat: series(&bytes("in", "=")),
@@ -142,8 +154,8 @@ impl Names {
             cpu: Some(cpu_time("java_lang_operatingsystem_processcputime")),
             requests: Requests::Percentiles {
                 label: "request",
-                total_time: p99("totaltimems"),
-                queue_time: p99("requestqueuetimems"),
+                total_time: time("totaltimems"),
+                queue_time: time("requestqueuetimems"),
                 errors: Some(series(&format!("kafka_network_requestmetrics_errors{ending}"))),
             },
             balancer_delay: None,
@@ -161,6 +173,8 @@ impl Names {
 
     fn without_rules(spell: fn(&str) -> String) -> Self {
         let bean = |family: &str, name: &str| series(&format!("{}{{name={}}}", spell(family), quote(name)));
+        let percentile = |name, nth| bean(&format!("kafka_network_RequestMetrics_{nth}thPercentile"), name);
+        let time = |name| Some(Time { p99: percentile(name, 99), p95: Some(percentile(name, 95)) });
         let family = spell("kafka_server_BrokerTopicMetrics_Count");
         let bytes = |way, matcher| format!(r#"{family}{{name="Bytes{way}PerSec",topic{matcher}""}}"#);
         Self {
@@ -173,8 +187,8 @@ impl Names {
             cpu: Some(cpu_time(&spell("java_lang_OperatingSystem_ProcessCpuTime"))),
             requests: Requests::Percentiles {
                 label: "request",
-                total_time: Some(bean("kafka_network_RequestMetrics_99thPercentile", "TotalTimeMs")),
-                queue_time: Some(bean("kafka_network_RequestMetrics_99thPercentile", "RequestQueueTimeMs")),
+                total_time: time("TotalTimeMs"),
+                queue_time: time("RequestQueueTimeMs"),
                 errors: Some(bean("kafka_network_RequestMetrics_Count", "ErrorsPerSec")),
             },
             ..Self::with_rules("")
@@ -197,7 +211,7 @@ impl Names {
             cpu: Some(Flow::CpuTime(series("jvm_cpu_time_seconds_total"), None)),
             requests: Requests::Percentiles {
                 label: "type",
-                total_time: Some(series("kafka_request_time_99p_milliseconds")),
+                total_time: only_p99("kafka_request_time_99p_milliseconds"),
                 queue_time: None,
                 errors: Some(series("kafka_request_failed_total")),
             },
@@ -215,8 +229,8 @@ impl Names {
             log_size: Some(series("kafka_log_size")),
             requests: Requests::Percentiles {
                 label: "type",
-                total_time: Some(series("kafka_request_time_99p_milliseconds")),
-                queue_time: Some(series("kafka_request_queue_time_99p_milliseconds")),
+                total_time: only_p99("kafka_request_time_99p_milliseconds"),
+                queue_time: only_p99("kafka_request_queue_time_99p_milliseconds"),
                 errors: Some(series("kafka_request_error_count_total")),
             },
             balancer_delay: Some(series("kafka_stream_auto_balancer_metrics_time_delay_milliseconds")),

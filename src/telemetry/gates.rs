@@ -3,7 +3,7 @@
 use super::{
     answer::{Labels, Row},
     client::Client,
-    dialect::{Flow, Requests},
+    dialect::{Flow, Requests, Time},
     freshness::Freshness,
     promql::{one_of, range},
     source::{ByBroker, Source},
@@ -12,6 +12,10 @@ use crate::{
     engine::ports::MetricsError,
     model::{prometheus::Series, settings::GateSource, signals::Reading},
 };
+
+/// In seconds. A sample's weight in a broker's percentiles halves every 46 s, so a stall of 2 s stays in the 99th for
+/// over a minute, and never reaches the 95th. So the 99th counts once it has lasted this long, and the 95th at once.
+const SHORT_STALL_SHOWS_FOR: u64 = 90;
 
 /// Success, and what clients get and retry whenever a leader changes.
 const HARMLESS: [&str; 10] = [
@@ -59,8 +63,13 @@ pub async fn read_brokers(
     let narrowed = |series: &Series, label, requests: &[&str]| {
         series.select(&[&matchers[..], &[one_of(label, requests)]].concat())
     };
-    let percentile = |series: &Series, label, requests: &[&str]| {
-        format!("max by ({key}) (last_over_time({}[{}]))", narrowed(series, label, requests), range(max_age))
+    let percentile = |time: &Time, label, requests: &[&str]| {
+        let over_time = |function, series, seconds| {
+            format!("max by ({key}) ({function}_over_time({}[{}]))", narrowed(series, label, requests), range(seconds))
+        };
+        let p99 = over_time("last", &time.p99, max_age);
+        let Some(p95) = time.p95.as_ref().map(|p95| over_time("last", p95, max_age)) else { return p99 };
+        format!("({} > {p95}) or {p95} or {p99}", over_time("min", &time.p99, SHORT_STALL_SHOWS_FOR))
     };
     let histogram = |buckets: &Series, label, request| {
         let rates = format!("rate({}[{}])", narrowed(buckets, label, &[request]), range(window));
@@ -69,13 +78,13 @@ pub async fn read_brokers(
     use {GateSource::*, Requests::*};
     let (series, query) = match (gate, &source.names.requests) {
         (ProduceLatency, Percentiles { label, total_time: Some(time), .. }) => {
-            (time, percentile(time, label, &["Produce"]))
+            (&time.p99, percentile(time, label, &["Produce"]))
         }
         (FetchLatency, Percentiles { label, total_time: Some(time), .. }) => {
-            (time, percentile(time, label, &["FetchConsumer"]))
+            (&time.p99, percentile(time, label, &["FetchConsumer"]))
         }
         (RequestQueueTime, Percentiles { label, queue_time: Some(time), .. }) => {
-            (time, percentile(time, label, &["Produce", "FetchConsumer"]))
+            (&time.p99, percentile(time, label, &["Produce", "FetchConsumer"]))
         }
         (Errors, Percentiles { label, errors: Some(errors), .. }) => {
             let failures = read_failures(source, errors, label, window, at).await?;

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use evenkeel_e2e::admin::round_robin;
+use evenkeel_e2e::admin::{FOLLOWER_RATE, FOLLOWER_REPLICAS, round_robin};
 use evenkeel_e2e::prelude::*;
 
 use crate::canary::signal_in;
-use crate::rebalance::{Rebalance, TOPIC};
+use crate::rebalance::Rebalance;
 
+const GATES: [&str; 2] = ["replicationDelay", "canary"];
 const CANARY: &str = "heartbeats";
-/// It stays through the drain, and every `acks=all` write waits for it.
+/// It receives no copy, so its follower rate is the scenario's to set.
 const FOLLOWER: BrokerId = 1;
 const IN_TIME: Duration = seconds(10);
 /// Longer than the default `holdAfter`.
@@ -20,12 +21,12 @@ pub fn scenarios() -> Vec<Scenario> {
 }
 
 fn a_short_stall_holds_nothing_and_a_long_one_is_seen_to_begin_and_end(lab: &Lab) -> Result<()> {
-    // A broker that is fenced leaves the ISR, which would end the stall.
-    let spec = KafkaSpec::new(4).exporter(Exporter::Off).property("broker.session.timeout.ms", 60_000);
+    // A follower that leaves the ISR would end the stall.
+    let spec = KafkaSpec::new(4).exporter(Exporter::Off).property("replica.lag.time.max.ms", 90_000);
     let rebalance = Rebalance::prepare_on(lab.stage_on(spec)?, &[24 * MIB; 3])?;
     let (stage, admin) = (&rebalance.stage, rebalance.admin());
-    rebalance.traffic.set_rates(TOPIC, [8 * KIB; 3]);
-    admin.create_topic(CANARY, &round_robin(3, 3, &[0, FOLLOWER, 3]), &[])?;
+    admin.create_topic(CANARY, &round_robin(1, 3, &[0, 3, FOLLOWER]), &[])?;
+    rebalance.traffic.set_rates(CANARY, [8 * KIB]);
     let _operator = stage.operator()?;
     rebalance.crawl(1, json!({"brokers": {"drain": [2]}, "gates": {"canary": {"topic": CANARY}}}))?;
     wait_until("clients are well", || check_clients_are_well(stage))?;
@@ -37,27 +38,39 @@ fn a_short_stall_holds_nothing_and_a_long_one_is_seen_to_begin_and_end(lab: &Lab
         ensure!(lowered <= 1, "the throttle was lowered {lowered} times");
         Ok(())
     };
-    stage.kafka.while_frozen(FOLLOWER, || holds_for(seconds(2), "nothing is held", check_nothing_is_held))?;
+    rebalance.traffic.take_writes();
+    while_stalled(admin, [3, 0], || holds_for(seconds(2), "nothing is held", check_nothing_is_held))?;
     holds_for(AFTERMATH, "nothing is held", check_nothing_is_held)?;
     check_clients_are_well(stage)?;
+    let longest = rebalance.traffic.take_writes().iter().map(|write| write.latency).max();
+    ensure!(longest >= Some(Duration::from_millis(1500)), "no write was stalled: the longest took {longest:?}");
 
-    let thawed = stage.kafka.while_frozen(FOLLOWER, || {
-        let frozen = Instant::now();
-        wait_up_to(IN_TIME, "the stall is seen", || {
-            ensure!(!breaches(&stage.policy()?).is_empty(), "no client signal is breached");
-            Ok(())
+    while_stalled(admin, [0, 3], || {
+        let began = Instant::now();
+        wait_up_to(IN_TIME, "both gates see the stall", || {
+            GATES.into_iter().try_for_each(|name| signal_in(&stage.policy()?, name, "Breached").map(drop))
         })?;
-        print!("seen in {:.1?}, ", frozen.elapsed());
-        holds_for(seconds(20).saturating_sub(frozen.elapsed()), "writes wait for the frozen broker", || {
-            ensure!(admin.metadata()?.partitions.values().all(|it| it.isr.contains(&FOLLOWER)), "it has left an ISR");
-            Ok(())
-        })?;
-        Ok(Instant::now())
+        print!("seen in {:.1?}, ", began.elapsed());
+        Ok(())
     })?;
-    wait_up_to(IN_TIME.saturating_sub(thawed.elapsed()), "its end is seen", || check_clients_are_well(stage))?;
-    print!("its end in {:.1?}, ", thawed.elapsed());
+    let ended = Instant::now();
+    wait_up_to(IN_TIME, "its end is seen", || check_clients_are_well(stage))?;
+    print!("its end in {:.1?}, ", ended.elapsed());
     ensure!(admin.metadata()?.replicas_on(2) > 0, "the drain ended before the stalls did");
     rebalance.verify()
+}
+
+/// After a change of leader, a throttled follower fetches nothing while writes wait for it. Every broker still answers.
+fn while_stalled(admin: &Admin, leaders: [BrokerId; 2], meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (broker, topic) = (Resource::Broker(FOLLOWER), Resource::topic(CANARY));
+    admin.set_config(&topic, FOLLOWER_REPLICAS, &format!("0:{FOLLOWER}"))?;
+    admin.set_config(&broker, FOLLOWER_RATE, "1")?;
+    holds_for(seconds(1), "some writes use up its rate", || admin.metadata().map(drop))?;
+    admin.reassign(CANARY, 0, &[leaders[0], leaders[1], FOLLOWER])?;
+    admin.elect_preferred(CANARY, 0)?;
+    meanwhile()?;
+    admin.alter_configs(&broker, &[(FOLLOWER_RATE, None)])?;
+    admin.alter_configs(&topic, &[(FOLLOWER_REPLICAS, None)])
 }
 
 fn breaches(policy: &Object) -> Vec<&Value> {
@@ -68,7 +81,7 @@ fn breaches(policy: &Object) -> Vec<&Value> {
 fn check_clients_are_well(stage: &Stage) -> Result<()> {
     let policy = stage.policy()?;
     ensure!(breaches(&policy).is_empty(), "these are breached: {:?}", breaches(&policy));
-    ["replicationDelay", "canary"].into_iter().try_for_each(|name| signal_in(&policy, name, "Ok").map(drop))
+    GATES.into_iter().try_for_each(|name| signal_in(&policy, name, "Ok").map(drop))
 }
 
 /// Kubernetes folds an event that repeats into a series.

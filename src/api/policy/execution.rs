@@ -20,18 +20,20 @@ const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$";
 pub struct ExecutionSpec {
     /// The rate of copies, for each broker and in each direction. It adapts between its two bounds, and is always on.
     pub throttle: ThrottleSpec,
-    /// Copies, or moves on shared storage, at a time in the whole cluster. Default: 20.
+    /// Copies, or moves on shared storage, at a time in the whole cluster. A partition under 1 MiB counts as its share of
+    /// one. Default: 20.
     #[schemars(range(min = 1))]
     pub max_concurrent_moves: Option<u32>,
-    /// Copies that one broker may send, and copies that it may receive, at a time. Default: 5.
+    /// Copies that one broker may send, and copies that it may receive, at a time. A slow link gets fewer. Default: 5.
     #[schemars(range(min = 1))]
     pub max_moves_per_broker: Option<u32>,
-    /// Moves that copy nothing, at a time. Default: 50.
+    /// Moves that copy nothing, at a time. Default: 500.
     #[schemars(range(min = 1))]
     pub max_concurrent_leader_changes: Option<u32>,
     /// A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`.
     pub stall_deadline: Option<Span>,
-    /// On shared storage, how long a move keeps its slot after its new leader serves. Default: `5s`.
+    /// On shared storage, how long a move keeps its slot after its new leader serves. Also how long a new coordinator
+    /// is given where it cannot be asked. Default: `5s`.
     pub warm_up: Option<Span>,
     /// What one plan may copy for balance. It is spent where it helps most. Default: no limit.
     pub max_bytes_per_plan: Option<Size>,
@@ -54,7 +56,7 @@ pub struct ExecutionSpec {
 pub struct ThrottleSpec {
     /// The highest rate. Default: `50Mi`; in a window, the policy's own.
     pub max_bytes_per_sec: Option<Size>,
-    /// The rate to which a breached gate lowers it. Default: a tenth of the highest.
+    /// The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.
     pub min_bytes_per_sec: Option<Size>,
 }
 

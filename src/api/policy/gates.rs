@@ -43,6 +43,12 @@ pub struct GatesSpec {
     pub request_queue_time: Option<BrokerGate>,
     /// Failed produce and fetch results a second. Default: breached when doubled and above 5.
     pub errors: Option<BrokerGate>,
+    /// How long the worst leader's high watermark trails the end of its log, which is what an `acks=all` write waits, in
+    /// milliseconds up to 2000. Read from Kafka. Default: breached when doubled and above 500.
+    pub replication_delay: Option<BrokerGate>,
+    /// How long the slowest of Evenkeel's own `acks=all` writes to a topic takes, in milliseconds up to 2000. Off unless
+    /// named.
+    pub canary: Option<CanaryGate>,
     /// Records that the furthest consumer group is behind, read from Kafka. Off unless named.
     pub consumer_lag: Option<GroupGate>,
     /// How many consumer groups are rebalancing, read from Kafka. Off unless named.
@@ -58,6 +64,19 @@ pub struct BrokerGate {
     /// `false` turns the gate off. A gate that is named and on pauses balancing while it has no data.
     pub enabled: Option<bool>,
     /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
+    pub max: Option<f64>,
+    /// A value this much above the level before the plan is a breach.
+    pub max_increase_percent: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct CanaryGate {
+    /// A topic that you have created for this alone, with a partition led by each broker. Evenkeel needs the ACL Write on it.
+    #[schemars(length(max = 249), regex(pattern = "^[A-Za-z0-9._-]+$"))]
+    pub topic: String,
+    /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both. With neither, the gate is
+    /// breached when doubled and above 500.
     pub max: Option<f64>,
     /// A value this much above the level before the plan is a breach.
     pub max_increase_percent: Option<u32>,
@@ -104,6 +123,10 @@ impl GatesSpec {
         for gate in default.clients {
             clients.extend(self.in_place_of(gate, has_prometheus)?);
         }
+        if let Some(CanaryGate { topic, max, max_increase_percent }) = &self.canary {
+            require(!topic.starts_with("__"), "spec.gates.canary.topic", "must not be one of Kafka's internal topics")?;
+            clients.push(with_limit(Gate::canary(topic.as_str().into()), *max, *max_increase_percent));
+        }
         if let Some(gate) = &self.consumer_lag {
             clients.extend(gate.settings("consumerLag", GateSource::ConsumerLag, compiler)?);
         }
@@ -141,16 +164,16 @@ impl GatesSpec {
             GateSource::FetchLatency => &self.fetch_latency,
             GateSource::RequestQueueTime => &self.request_queue_time,
             GateSource::Errors => &self.errors,
+            GateSource::ReplicationDelay => &self.replication_delay,
             _ => &None,
         };
         match *named {
             None => Ok(Some(default)),
             Some(BrokerGate { enabled: Some(false), .. }) => Ok(None),
             Some(BrokerGate { max, max_increase_percent, .. }) => {
-                require(has_prometheus, format!("spec.gates.{}", default.name), NEEDS_PROMETHEUS)?;
-                let given =
-                    Some(GateLimit { max, max_increase_percent }).filter(|limit| *limit != GateLimit::default());
-                Ok(Some(Gate { limit: given.unwrap_or(default.limit), required: true, ..default }))
+                let has_source = has_prometheus || default.source.is_from_kafka();
+                require(has_source, format!("spec.gates.{}", default.name), NEEDS_PROMETHEUS)?;
+                Ok(Some(with_limit(default, max, max_increase_percent)))
             }
         }
     }
@@ -176,6 +199,12 @@ impl GroupGate {
         let limit = given_limit(self.max, self.max_increase_percent, &path)?;
         Ok(Some(Gate { name: name.to_owned(), source: source(groups), limit, required: true }))
     }
+}
+
+/// A gate that the policy names, with its default limit unless one is given.
+fn with_limit(gate: Gate, max: Option<f64>, max_increase_percent: Option<u32>) -> Gate {
+    let given = Some(GateLimit { max, max_increase_percent }).filter(|limit| *limit != GateLimit::default());
+    Gate { limit: given.unwrap_or(gate.limit), required: true, ..gate }
 }
 
 fn given_limit(max: Option<f64>, max_increase_percent: Option<u32>, path: &str) -> Checked<GateLimit> {

@@ -46,10 +46,16 @@ fn a_named_gate_replaces_or_removes_its_default() {
     let summary: Vec<_> = gates.iter().map(|gate| (gate.name.as_str(), gate.required)).collect();
     assert_eq!(
         summary,
-        [("produceLatency", true), ("requestQueueTime", false), ("errors", false), ("consumerLag", true)]
+        [
+            ("produceLatency", true),
+            ("requestQueueTime", false),
+            ("errors", false),
+            ("replicationDelay", false),
+            ("consumerLag", true)
+        ]
     );
     assert_eq!((gates[0].limit.max, gates[0].limit.max_increase_percent), (Some(80.0), None));
-    assert!(matches!(&gates[3].source, GateSource::ConsumerLag(groups) if groups.matches("any-group")));
+    assert!(matches!(&gates[4].source, GateSource::ConsumerLag(groups) if groups.matches("any-group")));
 }
 
 #[test]
@@ -58,7 +64,7 @@ fn a_window_has_its_own_days_and_throttle() {
         json!({"days": ["Mon", "Sun"], "start": "22:00", "end": "06:00", "throttle": {"maxBytesPerSec": "200Mi"}});
     let window = &settings(json!({"execution": {"windows": [window]}})).execution.windows[0];
     assert_eq!((&window.days[..], window.start.hour()), (&[Weekday::Monday, Weekday::Sunday][..], 22));
-    assert_eq!(window.throttle.map(|throttle| throttle.min), Some(Rate((20 * MIB) as f64)));
+    assert_eq!(window.throttle.map(|throttle| throttle.min), Some(Rate((10 * MIB) as f64)));
 }
 
 #[test]

@@ -119,6 +119,20 @@ pub fn has_entry(
     })
 }
 
+/// Whether a replica of the partition may still be held back by a follower entry of ours.
+pub fn throttles_a_follower(
+    changes: &ConfigChanges,
+    views: &ThrottleViews,
+    snapshot: &Snapshot,
+    partition: &PartitionId,
+) -> bool {
+    let mut lists = changes.lists.iter().filter(|it| it.topic == partition.topic && it.key == ListKey::Follower);
+    lists.any(|change| {
+        let mut ours = change.entries.iter().filter(|it| it.partition == partition.partition && !it.theirs);
+        ours.any(|entry| snapshot.is_up(entry.broker) && !lists::is_gone(change, entry, views, snapshot))
+    })
+}
+
 /// Whether someone else copies a topic that we throttle to a broker that we throttle, as a second `apply` of the same plan
 /// does. It may well rely on the very values that we have written.
 pub fn is_used_by(changes: &ConfigChanges, others_moves: &[PartitionId], snapshot: &Snapshot) -> bool {

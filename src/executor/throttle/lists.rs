@@ -34,8 +34,12 @@ fn item(entry: &Entry) -> String {
 }
 
 fn names(shown: Shown, entry: &Entry) -> bool {
-    let wanted = item(entry);
-    items(shown).any(|item| item == wanted)
+    // Splitting a list of a thousand entries for each of them would take most of a pass.
+    let (list, wanted) = (shown.unwrap_or_default(), item(entry));
+    list.match_indices(&wanted).any(|(at, _)| {
+        let (before, after) = (list[..at].trim_end(), list[at + wanted.len()..].trim_start());
+        (before.is_empty() || before.ends_with(',')) && (after.is_empty() || after.starts_with(','))
+    })
 }
 
 fn is_everything(shown: Shown) -> bool {
@@ -84,6 +88,10 @@ impl<'a> Copies<'a> {
 
 pub fn is_shown(change: &ListChange, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
     Copies::of(views, &change.topic, change.key).at(entry.broker, snapshot).is_some_and(|shown| covers(shown, entry))
+}
+
+pub fn is_gone(change: &ListChange, entry: &Entry, views: &ThrottleViews, snapshot: &Snapshot) -> bool {
+    Copies::of(views, &change.topic, change.key).at(entry.broker, snapshot).is_some_and(|shown| !names(shown, entry))
 }
 
 pub fn read_back(change: &mut ListChange, views: &ThrottleViews, snapshot: &Snapshot) {

@@ -4,24 +4,18 @@ mod native;
 
 use std::{
     collections::{BTreeSet, HashMap},
-    error::Error,
-    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use rdkafka::{
-    ClientConfig, ClientContext, Offset, TopicPartitionList,
-    client::OAuthToken,
-    config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, Consumer, ConsumerContext},
-    error::KafkaError,
+    Offset, TopicPartitionList,
+    consumer::{BaseConsumer, Consumer},
 };
 
 use self::native::Group;
 use super::{
-    auth::{Mechanism, Security, Token},
+    client::{self, Context, LazyClient},
     errors::quoted,
-    wire::Address,
 };
 use crate::{
     lock::locked,
@@ -34,86 +28,25 @@ const MAX_GROUPS: usize = 2000;
 
 type Client = BaseConsumer<Context>;
 
-pub struct Groups {
-    bootstrap: String,
-    security: Arc<Security>,
-    /// Made on first use: it has a thread for each broker, and most policies never ask about groups.
-    client: Arc<Mutex<Option<Client>>>,
+impl client::Client for Client {
+    const SETTINGS: &[(&str, &str)] = &[("isolation.level", "read_uncommitted")];
+
+    fn our_context(&self) -> &Context {
+        self.context()
+    }
 }
 
-impl Groups {
-    pub fn new(bootstrap: &[Address], security: Arc<Security>) -> Self {
-        let bootstrap = bootstrap.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
-        Self { bootstrap, security, client: Arc::default() }
-    }
+pub struct Groups(pub LazyClient<Client>);
 
+impl Groups {
     pub async fn read(&self, source: &GateSource) -> Result<Reading, String> {
         let (patterns, measure): (_, Measure) = match source {
             GateSource::ConsumerLag(patterns) => (patterns.clone(), worst_lag),
             GateSource::RebalancingGroups(patterns) => (patterns.clone(), count_rebalancing),
             _ => return Err("this gate is not about consumer groups".into()),
         };
-        let token = match &self.security.sasl {
-            Some(Mechanism::Bearer(source)) => Some(source.token().await.map_err(|error| error.to_string())?),
-            _ => None,
-        };
-        let (slot, config) = (self.client.clone(), self.config());
-        let reading = tokio::task::spawn_blocking(move || {
-            let mut slot = locked(&slot);
-            let client = match &mut *slot {
-                Some(client) => client,
-                // The error of a refused setting would show its value.
-                empty => empty.insert(config.create_with_context(Context::default()).map_err(|error| match error {
-                    KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
-                    other => other.to_string(),
-                })?),
-            };
-            *locked(&client.context().token) = token;
-            read_with(client, &patterns, measure)
-        });
-        let reading = reading.await.map_err(|error| error.to_string()).flatten();
-        reading.map_err(|why| format!("cannot read consumer groups at {}: {why}", self.bootstrap))
-    }
-
-    fn config(&self) -> ClientConfig {
-        let Security { tls, sasl } = &*self.security;
-        let protocol = match (sasl, tls) {
-            (None, None) => "plaintext",
-            (None, Some(_)) => "ssl",
-            (Some(_), None) => "sasl_plaintext",
-            (Some(_), Some(_)) => "sasl_ssl",
-        };
-        let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", &self.bootstrap)
-            .set("client.id", "evenkeel")
-            .set("security.protocol", protocol)
-            .set("allow.auto.create.topics", "false")
-            .set("enable.metrics.push", "false")
-            .set("isolation.level", "read_uncommitted")
-            // Groups are listed broker by broker, and a new broker may soon coordinate some.
-            .set("topic.metadata.refresh.interval.ms", "5000")
-            .set("reconnect.backoff.max.ms", "2000");
-        for (key, value) in tls.iter().flat_map(|tls| tls.librdkafka_settings()) {
-            config.set(key, value);
-        }
-        if let Some(mechanism) = sasl {
-            config.set("sasl.mechanism", mechanism.name());
-        }
-        if let Some(Mechanism::Plain(login) | Mechanism::Scram(_, login)) = sasl {
-            config.set("sasl.username", &login.username).set("sasl.password", login.password.expose());
-        }
-        config
-    }
-}
-
-impl Drop for Groups {
-    /// Closing the client waits for its threads, which an async task must not do.
-    fn drop(&mut self) {
-        let client = std::mem::take(&mut self.client);
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn_blocking(move || drop(client));
-        }
+        let reading = self.0.with(move |client| read_with(client, &patterns, measure)).await;
+        reading.map_err(|why| format!("cannot read consumer groups at {}: {why}", self.0.bootstrap))
     }
 }
 
@@ -222,33 +155,3 @@ fn log_ends(
     });
     Ok(ends.collect())
 }
-
-#[derive(Default)]
-struct Context {
-    token: Mutex<Option<Token>>,
-    /// A call that fails says only that it timed out; the cause comes as an event.
-    last_error: Mutex<Option<String>>,
-}
-
-impl ClientContext for Context {
-    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
-    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(facility, message, "librdkafka");
-    }
-
-    fn error(&self, _: KafkaError, reason: &str) {
-        locked(&self.last_error).get_or_insert_with(|| quoted(reason));
-    }
-
-    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
-        let Token { value, expires, .. } = locked(&self.token).clone().ok_or("there is no token")?;
-        Ok(OAuthToken {
-            token: value.expose().clone(),
-            principal_name: "evenkeel".into(),
-            lifetime_ms: expires.as_millisecond(),
-        })
-    }
-}
-
-impl ConsumerContext for Context {}

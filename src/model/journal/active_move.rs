@@ -39,7 +39,7 @@ pub enum StepState {
     Accepted,
     Cancelling,
     Electing,
-    /// On shared storage, the new leader serves and its caches fill.
+    /// The new leader fills its caches from shared storage, or loads a coordinator's partition.
     Warming,
 }
 

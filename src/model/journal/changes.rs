@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     admin::{LANDS_WITHIN, ListKey, RateKey},
-    ids::{BrokerId, TopicId, TopicName},
+    ids::{BrokerId, PartitionId, TopicId, TopicName},
     snapshot::Snapshot,
     units::elapsed,
 };
@@ -21,6 +21,19 @@ pub struct ConfigChanges {
 }
 
 impl ConfigChanges {
+    /// Whether we have yet to ask for the removal of a follower entry of this partition.
+    pub fn lists_a_follower_of(&self, id: &PartitionId) -> bool {
+        let lists = self.lists.iter().filter(|change| change.topic == id.topic && change.key == ListKey::Follower);
+        let mut entries = lists.flat_map(|change| &change.entries);
+        entries.any(|entry| entry.partition == id.partition && entry.state.released_at().is_none())
+    }
+
+    /// Our latest value, while a copy needs it.
+    pub fn rate_in_force(&self, broker: BrokerId, key: RateKey) -> Option<u64> {
+        let change = self.rates.iter().find(|change| (change.broker, change.key) == (broker, key))?;
+        change.written.last().copied().filter(|_| change.state.released_at().is_none())
+    }
+
     /// Whether there is one that does not wait for a broker to return.
     pub fn can_be_restored(&self, snapshot: &Snapshot) -> bool {
         !self.lists.is_empty()

@@ -89,8 +89,8 @@ pub struct Breach {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Backoff {
-    /// How many times the maximum is halved.
-    pub halvings: u8,
+    /// How many times the rate is halved. It comes back in smaller steps.
+    pub halvings: f64,
     pub changed_at: Option<Timestamp>,
     pub breached_since: Option<Timestamp>,
 }

@@ -255,7 +255,7 @@ mod tests {
             "freeing": [{"broker": 1, "bytes": 5, "until": "2026-03-02T12:00:00Z"}],
         }});
         let (.., memory, _) = parse(&saved.to_string()).unwrap();
-        assert_eq!((memory.stability, memory.backoff.halvings), (Stability::Broken, 2));
+        assert_eq!((memory.stability, memory.backoff.halvings), (Stability::Broken, 2.0));
         assert!(memory.gates.contains_key("errors") && memory.freeing[0].bytes == Bytes(5));
     }
 }

@@ -31,6 +31,7 @@ use crate::{
     control::scaling::{PassView, Report, brokers_wanted},
     engine::{Pass, RunMode, ports::Store},
     model::{
+        progress::PROGRESS_EVERY,
         settings::{Mode, Settings},
         status::Reason,
     },
@@ -48,6 +49,7 @@ pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake
             hooks: Hooks::new(context.clone(), key.clone()),
             events: Events::new(context.clone()),
             retry_after: RETRY_AFTER,
+            published_at: None,
             context: context.clone(),
             key: key.clone(),
             store: store.clone(),
@@ -67,6 +69,7 @@ struct Worker {
     hooks: Hooks,
     events: Events,
     retry_after: Duration,
+    published_at: Option<Instant>,
 }
 
 /// The policy as one round found it.
@@ -195,7 +198,10 @@ impl Worker {
         // First, since it has the holds: a hook may delete its request the moment that it is complete.
         // After a restart, a quiet policy keeps its last status until there are figures to replace it with.
         let has_no_news = pass.awaits_metrics && pass.status.activity.reason == Reason::WaitingForMetrics;
-        if !has_no_news || status.holds != found.status.holds {
+        let is_too_soon = !pass.status.moving.is_empty()
+            && self.published_at.is_some_and(|at| at.elapsed() < PROGRESS_EVERY)
+            && status::has_only_new_figures(&found.status, &status);
+        if !(has_no_news || is_too_soon) || status.holds != found.status.holds {
             self.publish(&found, &status, &report).await?;
         }
         let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
@@ -229,6 +235,7 @@ impl Worker {
         if *status != found.status {
             self.context.check_leading()?;
             write_status(&self.context.objects::<BalancePolicy>(&self.key.namespace), &found.metadata, status).await?;
+            self.published_at = Some(Instant::now());
         }
         if is_transition(&found.status.conditions, report) {
             self.events.report::<BalancePolicy>(&found.metadata, report);

@@ -75,6 +75,17 @@ pub fn of_pass(found: &Found, pass: &Pass, settings: &Settings, report: &Report)
     }
 }
 
+/// Whether it gives the same verdicts, on the same spec and plan.
+pub fn has_only_new_figures(old: &BalancePolicyStatus, new: &BalancePolicyStatus) -> bool {
+    let verdicts = |status: &BalancePolicyStatus| {
+        let conditions: Vec<_> = status.conditions.iter().map(|it| (it.status.clone(), it.reason.clone())).collect();
+        let signals: Vec<_> = status.signals.iter().map(|signal| signal.state).collect();
+        let plan = status.plan.as_ref().map(|plan| (plan.name.clone(), plan.phase));
+        (status.observed_generation, conditions, signals, plan, status.warnings.len(), status.brokers)
+    };
+    verdicts(old) == verdicts(new)
+}
+
 /// Keeps what we know that we have done, and drops what was measured.
 pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
     let conditions = Conditions::after(&found.status.conditions, &found.metadata).with_health(report);

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Case, Ours, Rule, moves::Findings};
 use crate::{
     model::{
+        copies::FETCH,
         ids::{BrokerId, PartitionId},
         plan::{Kind, Move},
         settings::{Execution, Mode},
@@ -56,7 +57,9 @@ impl Case<'_> {
         };
         // A move that has stalled and cannot be cancelled gives up its slot.
         let is_active = |(id, ours): &(&PartitionId, &Ours)| {
-            let copies = self.truth.find(id).is_some_and(|(_, partition)| !partition.adding().is_empty());
+            let copies = self.truth.find(id).is_some_and(|(_, partition)| {
+                !partition.adding().is_empty() && partition.size_bytes.is_none_or(|size| size >= FETCH)
+            });
             // It takes two reads to see that such a copy gains again.
             let wakes_unseen =
                 world.intent_for(id).is_some_and(|it| it.stalled) && !world.has_had(Duration::ZERO, 2 * MAX_LAG);

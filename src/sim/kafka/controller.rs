@@ -165,6 +165,9 @@ impl Kafka {
     }
 
     pub(super) fn commit(&mut self, id: &PartitionId, state: Assignment) {
+        if self.head().assignment(id).is_some_and(|before| before.leader != state.leader) {
+            self.data_mut(id).led_since = self.now;
+        }
         self.match_logs(id, &state);
         self.truncate_to_leader(id, &state);
         let data = self.data(id);

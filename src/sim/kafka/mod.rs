@@ -119,6 +119,8 @@ pub struct Data {
     /// On shared storage: when its new owner begins to serve.
     opens_at: Option<Duration>,
     pub first_factor: usize,
+    /// When its leader last changed.
+    pub led_since: Duration,
     /// When a broker last gave up a log of it.
     pub freed_at: Option<Duration>,
     first_size: f64,
@@ -307,6 +309,7 @@ impl Kafka {
             stuck: false,
             opens_at: None,
             first_factor: replicas.len(),
+            led_since: Duration::ZERO,
             freed_at: None,
             first_size: size as f64,
             not_in_log: 0.0,

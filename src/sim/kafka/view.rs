@@ -1,16 +1,23 @@
 //! What an admin client is told.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Assignment, Kafka, Metadata, Version};
 use crate::model::{
     admin::{LogEndQuery, LogEnds, MinIsr, ThrottleQuery, ThrottleView, ThrottleViews},
+    coordinators::{CoordinatorAnswers, CoordinatorQuery},
+    copies::{Copy, CopySizes},
     ids::{BrokerId, TopicName},
     snapshot::{Broker, LogDir, Moving, NO_LEADER, Partition, ReplicaLog, Snapshot, Storage, Topic},
     units::{Bytes, Rate},
 };
 
 const CLUSTER_ID: &str = "simulated";
+/// How long a new coordinator takes to read its log.
+const LOADING: Duration = Duration::from_secs(8);
 
 type Answers = fn(&Kafka, BrokerId) -> bool;
 
@@ -113,6 +120,27 @@ impl Kafka {
         });
         let caps_min_isr = self.version.caps_min_isr();
         ThrottleView { min_isr: min_isr.collect(), caps_min_isr, ..known.throttles(broker, topics) }
+    }
+
+    pub fn coordinators(&self, query: &CoordinatorQuery) -> CoordinatorAnswers {
+        let answering = query.iter().filter(|(_, broker)| self.answers_us(**broker));
+        let answer = |(id, &broker): (&_, &BrokerId)| {
+            let leads = self.head().assignment(id)?.leader == Some(broker);
+            Some((id.clone(), leads && self.data(id).led_since + LOADING <= self.now))
+        };
+        answering.filter_map(answer).collect()
+    }
+
+    /// The model has no single fetches, so every copy shows a few in a row, on its share of its receiver's line.
+    pub fn watch(&self, copies: &[Copy]) -> Vec<CopySizes> {
+        let sharing = |copy: &Copy| copies.iter().filter(|other| other.receiver == copy.receiver).count();
+        let most = copies.iter().map(sharing).max().unwrap_or(1) as u64;
+        let read = |fetches: u64| {
+            let at = Duration::from_secs_f64((fetches * most * copies[0].fetch.0) as f64 / self.line_rate);
+            let sizes = copies.iter().map(|copy| Bytes(fetches * copy.fetch.0 * most / sharing(copy) as u64));
+            CopySizes { asked: at, answered: at, sizes: sizes.collect() }
+        };
+        (0..=8).map(read).collect()
     }
 
     pub fn log_ends(&self, query: &LogEndQuery) -> LogEnds {

@@ -35,7 +35,7 @@ fn a_breach_lowers_the_throttle_and_then_holds_until_it_clears() {
     assert!(sim.until_it_says(Reason::GateBreached).contains("watched"));
     let signal = sim.status().signals.iter().find(|signal| signal.name == "watched").cloned().unwrap();
     assert_eq!((signal.state, signal.value, signal.limit), (SignalState::Breached, Some(500.0), Some(100.0)));
-    assert!(sim.rate_on(3, RateKey::Follower) >= Some(mib(1)));
+    assert!(sim.rate_on(3, RateKey::Follower) >= Some(mib(1) / 2.0));
     sim.holds_for(10 * MINUTE);
 
     sim.world().prometheus.set(&lag(), Some(10.0));

@@ -56,10 +56,11 @@ fn a_plan_that_takes_over_does_not_take_the_harm_of_earlier_copies_for_normal() 
     sim.change(|settings| settings.rules.drain = [BrokerId(0)].into());
     sim.pass(MINUTE);
     assert!(!sim.moving().is_empty(), "the earlier copies still run");
-    let submitted = sim.submitted();
+    let copies_begun = |sim: &Sim| sim.submitted().iter().filter(|(_, replicas)| replicas.len() == 4).count();
+    let before = copies_begun(&sim);
     sim.until("they end", |sim| sim.moving().is_empty());
     sim.pass(MINUTE / 2);
-    assert!(sim.says(Reason::GateBreached) && sim.submitted() == submitted, "{:?}", sim.status().activity);
+    assert!(sim.says(Reason::GateBreached) && copies_begun(&sim) == before, "{:?}", sim.status().activity);
 }
 
 fn in_a_gated_drain() -> Sim {

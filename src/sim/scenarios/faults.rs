@@ -125,7 +125,7 @@ fn a_predecessors_move_is_repaired_though_metadata_still_shows_the_old_topic() {
     sim.change(|settings| settings.rules.drain.clear());
     sim.world().kafka.delete_topic(&"orders".into());
     sim.world().kafka.create_topic(NewTopic::new("orders", vec![(ids(&[1]), 200 * MIB); 2]));
-    sim.until("it lands", |sim| sim.state(&orders(0)).target().len() == 2);
+    sim.until("it lands", |sim| sim.state(&orders(0)).target().len() > 1);
     sim.settles();
     assert_eq!(sim.state(&orders(0)).replicas.len(), 1);
 }

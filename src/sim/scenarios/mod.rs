@@ -2,12 +2,14 @@
 
 mod clients;
 mod control;
+mod coordinators;
 mod crashes;
 mod default_gates;
 mod endings;
 mod execution;
 mod faults;
 mod leftovers;
+mod links;
 mod log_dirs;
 mod min_isr;
 mod priority;
@@ -17,6 +19,7 @@ mod reports;
 mod safety;
 mod scale_out;
 mod scaling;
+mod small_moves;
 mod storage;
 mod time;
 mod upgrade;

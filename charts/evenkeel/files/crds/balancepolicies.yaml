@@ -270,17 +270,17 @@ spec:
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                     x-kubernetes-int-or-string: true
                   maxConcurrentLeaderChanges:
-                    description: 'Moves that copy nothing, at a time. Default: 50.'
+                    description: 'Moves that copy nothing, at a time. Default: 500.'
                     format: int32
                     minimum: 1.0
                     type: integer
                   maxConcurrentMoves:
-                    description: 'Copies, or moves on shared storage, at a time in the whole cluster. Default: 20.'
+                    description: 'Copies, or moves on shared storage, at a time in the whole cluster. A partition under 1 MiB counts as its share of one. Default: 20.'
                     format: int32
                     minimum: 1.0
                     type: integer
                   maxMovesPerBroker:
-                    description: 'Copies that one broker may send, and copies that it may receive, at a time. Default: 5.'
+                    description: 'Copies that one broker may send, and copies that it may receive, at a time. A slow link gets fewer. Default: 5.'
                     format: int32
                     minimum: 1.0
                     type: integer
@@ -303,7 +303,7 @@ spec:
                         pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                         x-kubernetes-int-or-string: true
                       minBytesPerSec:
-                        description: 'The rate to which a breached gate lowers it. Default: a tenth of the highest.'
+                        description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
                         minimum: 1.0
                         pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                         x-kubernetes-int-or-string: true
@@ -312,7 +312,7 @@ spec:
                     description: 'The IANA time zone of the windows and of the day, such as `Europe/Berlin`. Default: `UTC`.'
                     type: string
                   warmUp:
-                    description: 'On shared storage, how long a move keeps its slot after its new leader serves. Default: `5s`.'
+                    description: 'On shared storage, how long a move keeps its slot after its new leader serves. Also how long a new coordinator is given where it cannot be asked. Default: `5s`.'
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                     type: string
@@ -350,7 +350,7 @@ spec:
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                               x-kubernetes-int-or-string: true
                             minBytesPerSec:
-                              description: 'The rate to which a breached gate lowers it. Default: a tenth of the highest.'
+                              description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
                               minimum: 1.0
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
                               x-kubernetes-int-or-string: true
@@ -365,6 +365,26 @@ spec:
               gates:
                 description: What must be healthy for work to go on. Gating on in-sync replicas cannot be switched off.
                 properties:
+                  canary:
+                    description: How long the slowest of Evenkeel's own `acks=all` writes to a topic takes, in milliseconds up to 2000. Off unless named.
+                    properties:
+                      max:
+                        description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both. With neither, the gate is breached when doubled and above 500.
+                        format: double
+                        type: number
+                      maxIncreasePercent:
+                        description: A value this much above the level before the plan is a breach.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      topic:
+                        description: A topic that you have created for this alone, with a partition led by each broker. Evenkeel needs the ACL Write on it.
+                        maxLength: 249
+                        pattern: ^[A-Za-z0-9._-]+$
+                        type: string
+                    required:
+                    - topic
+                    type: object
                   consumerLag:
                     description: Records that the furthest consumer group is behind, read from Kafka. Off unless named.
                     properties:
@@ -506,6 +526,22 @@ spec:
                     x-kubernetes-validations:
                     - message: needs max or maxIncreasePercent
                       rule: (has(self.enabled) && !self.enabled) || has(self.max) || has(self.maxIncreasePercent)
+                  replicationDelay:
+                    description: 'How long the worst leader''s high watermark trails the end of its log, which is what an `acks=all` write waits, in milliseconds up to 2000. Read from Kafka. Default: breached when doubled and above 500.'
+                    properties:
+                      enabled:
+                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        type: boolean
+                      max:
+                        description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
+                        format: double
+                        type: number
+                      maxIncreasePercent:
+                        description: A value this much above the level before the plan is a breach.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                    type: object
                   requestQueueTime:
                     description: 'The worst broker''s 99th percentile of time in the request queue, in milliseconds. Default: breached when doubled and above 200.'
                     properties:

@@ -1,0 +1,44 @@
+//! Keeps hundreds of small moves from flooding the API server with writes of the journal.
+
+use std::{collections::VecDeque, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::model::{journal::Journal, units::elapsed};
+
+/// With more moves in flight than this, something changes on every pass.
+const MANY_MOVES: usize = 50;
+const SAVED_WITHIN: Duration = Duration::from_secs(5);
+/// No batch starts after this many saves in a minute. The rest of 100 writes is for its end, statuses and Leases.
+const SAVES_A_MINUTE: usize = 36;
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// The saves of the last minute that had many moves.
+#[derive(Default)]
+pub struct Saves {
+    now: Timestamp,
+    times: VecDeque<Timestamp>,
+}
+
+impl Saves {
+    pub fn begin_pass(&mut self, now: Timestamp) {
+        self.now = now;
+        self.times.retain(|&at| elapsed(at, now) < MINUTE);
+    }
+
+    pub fn note(&mut self, journal: &Journal) {
+        if journal.moves.len() > MANY_MOVES {
+            self.times.push_back(self.now);
+        }
+    }
+
+    pub fn can_wait(&self, journal: &Journal) -> bool {
+        journal.moves.len() > MANY_MOVES && self.times.back().is_some_and(|&at| elapsed(at, self.now) < SAVED_WITHIN)
+    }
+
+    /// Moves that start together share their saves, so a batch is not topped up while most of it is still copying.
+    pub fn awaits_batch(&self, journal: &Journal) -> bool {
+        self.times.len() >= SAVES_A_MINUTE
+            || journal.moves.iter().filter(|it| it.receiver().is_some()).count() > MANY_MOVES
+    }
+}

@@ -1,0 +1,86 @@
+//! Times small `acks=all` writes of our own, one to each broker that leads a partition of the user's topic.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    error::RDKafkaErrorCode,
+    producer::{BaseProducer, BaseRecord, Producer},
+};
+
+use super::{
+    client::{Client, Context, LazyClient},
+    delay::{LONGEST, millis},
+    errors::Acl,
+};
+use crate::{
+    lock::locked,
+    model::{
+        ids::{BrokerId, TopicName},
+        signals::Reading,
+        snapshot::Snapshot,
+    },
+};
+
+/// A compacted topic needs a key, and keeps one record of it.
+const KEY: &str = "evenkeel";
+const POLL: Duration = Duration::from_millis(1);
+
+impl Client for BaseProducer<Context> {
+    const SETTINGS: &[(&str, &str)] = &[("acks", "all"), ("linger.ms", "0"), ("message.timeout.ms", "2000")];
+
+    fn our_context(&self) -> &Context {
+        self.context()
+    }
+}
+
+pub struct Canary(pub LazyClient<BaseProducer<Context>>);
+
+impl Canary {
+    pub async fn write(&self, name: &TopicName, snapshot: &Snapshot) -> Result<Reading, String> {
+        let absent =
+            || format!("the topic {name} does not exist, or we may not describe it; Evenkeel creates no topic");
+        let partitions = snapshot.topic(name).ok_or_else(absent)?.partitions.iter();
+        let of_leader: BTreeMap<_, _> = partitions.filter_map(|it| Some((it.leader()?, it.partition))).collect();
+        if of_leader.is_empty() {
+            return Err(format!("no partition of the topic {name} has a leader"));
+        }
+        let (topic, leaders) = (name.clone(), of_leader.into_iter().map(|(broker, number)| (number, broker)).collect());
+        self.0.with(move |producer| slowest_write(producer, &topic, leaders)).await
+    }
+}
+
+/// `waiting` has the leader of each partition to write to.
+fn slowest_write(
+    producer: &BaseProducer<Context>,
+    topic: &str,
+    mut waiting: BTreeMap<i32, BrokerId>,
+) -> Result<Reading, String> {
+    let (context, doing) = (producer.context(), format!("write to the topic {topic}"));
+    // An answer to an earlier write must not pass for one to these.
+    let _ = producer.flush(LONGEST);
+    locked(&context.deliveries).clear();
+    let start = Instant::now();
+    for &partition in waiting.keys() {
+        let record = BaseRecord::to(topic).partition(partition).key(KEY).payload(KEY);
+        producer.send(record).map_err(|(error, _)| format!("cannot {doing}: {error}"))?;
+    }
+    let mut last = None;
+    while !waiting.is_empty() && start.elapsed() < LONGEST {
+        producer.poll(POLL);
+        for (partition, result) in locked(&context.deliveries).drain(..) {
+            match result.map_err(|error| (error.rdkafka_error_code(), error)) {
+                Ok(()) => last = waiting.remove(&partition).or(last),
+                Err((Some(RDKafkaErrorCode::MessageTimedOut), _)) => {}
+                Err((Some(RDKafkaErrorCode::TopicAuthorizationFailed), _)) => {
+                    return Err(Acl::Topic("Write", topic).missing(doing).to_string());
+                }
+                Err((_, error)) => return Err(format!("cannot {doing}: {error}")),
+            }
+        }
+    }
+    let slowest = waiting.into_values().next().or(last);
+    Ok(millis(start.elapsed().min(LONGEST), slowest.map_or(String::new(), |broker| format!("broker {broker}"))))
+}

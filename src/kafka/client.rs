@@ -1,0 +1,152 @@
+//! A client of `rdkafka` with our login, for what clients see.
+
+use std::{
+    error::Error,
+    sync::{Arc, Mutex},
+};
+
+use rdkafka::{
+    ClientConfig, ClientContext, Message,
+    client::OAuthToken,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    consumer::ConsumerContext,
+    error::KafkaError,
+    producer::{DeliveryResult, ProducerContext},
+};
+
+use super::{
+    auth::{Mechanism, Security, Token},
+    errors::quoted,
+    wire::Address,
+};
+use crate::lock::locked;
+
+pub trait Client: FromClientConfigAndContext<Context> + Send + 'static {
+    const SETTINGS: &[(&str, &str)];
+
+    fn our_context(&self) -> &Context;
+}
+
+/// Made on first use: it has a thread for each broker, and most policies never need it.
+pub struct LazyClient<C: Client> {
+    pub bootstrap: String,
+    security: Arc<Security>,
+    client: Arc<Mutex<Option<C>>>,
+}
+
+impl<C: Client> LazyClient<C> {
+    pub fn new(bootstrap: &[Address], security: Arc<Security>) -> Self {
+        let bootstrap = bootstrap.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
+        Self { bootstrap, security, client: Arc::default() }
+    }
+
+    /// Its calls block, so they get a thread of their own.
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&C) -> Result<T, String> + Send + 'static,
+    ) -> Result<T, String> {
+        let token = match &self.security.sasl {
+            Some(Mechanism::Bearer(source)) => Some(source.token().await.map_err(|error| error.to_string())?),
+            _ => None,
+        };
+        let (slot, mut config) = (self.client.clone(), self.config());
+        config.extend(C::SETTINGS.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
+        let done = tokio::task::spawn_blocking(move || {
+            let mut slot = locked(&slot);
+            let client: &mut C = match &mut *slot {
+                Some(client) => client,
+                // The error of a refused setting would show its value.
+                empty => empty.insert(config.create_with_context(Context::default()).map_err(|error| match error {
+                    KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
+                    other => other.to_string(),
+                })?),
+            };
+            *locked(&client.our_context().token) = token;
+            work(client)
+        });
+        done.await.map_err(|error| error.to_string()).flatten()
+    }
+
+    fn config(&self) -> ClientConfig {
+        let Security { tls, sasl } = &*self.security;
+        let protocol = match (sasl, tls) {
+            (None, None) => "plaintext",
+            (None, Some(_)) => "ssl",
+            (Some(_), None) => "sasl_plaintext",
+            (Some(_), Some(_)) => "sasl_ssl",
+        };
+        let mut config = ClientConfig::new();
+        config
+            .set("bootstrap.servers", &self.bootstrap)
+            .set("client.id", "evenkeel")
+            .set("security.protocol", protocol)
+            .set("allow.auto.create.topics", "false")
+            .set("enable.metrics.push", "false")
+            // Leaders and coordinators change all the time while a plan runs.
+            .set("topic.metadata.refresh.interval.ms", "5000")
+            .set("reconnect.backoff.max.ms", "2000");
+        for (key, value) in tls.iter().flat_map(|tls| tls.librdkafka_settings()) {
+            config.set(key, value);
+        }
+        if let Some(mechanism) = sasl {
+            config.set("sasl.mechanism", mechanism.name());
+        }
+        if let Some(Mechanism::Plain(login) | Mechanism::Scram(_, login)) = sasl {
+            config.set("sasl.username", &login.username).set("sasl.password", login.password.expose());
+        }
+        config
+    }
+}
+
+impl<C: Client> Drop for LazyClient<C> {
+    /// Closing the client waits for its threads, which an async task must not do.
+    fn drop(&mut self) {
+        let client = std::mem::take(&mut self.client);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn_blocking(move || drop(client));
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Context {
+    token: Mutex<Option<Token>>,
+    /// A call that fails says only that it timed out; the cause comes as an event.
+    pub last_error: Mutex<Option<String>>,
+    /// The answers to a producer's writes, each with its partition.
+    pub deliveries: Mutex<Vec<(i32, Result<(), KafkaError>)>>,
+}
+
+impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, message, "librdkafka");
+    }
+
+    fn error(&self, _: KafkaError, reason: &str) {
+        locked(&self.last_error).get_or_insert_with(|| quoted(reason));
+    }
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        let Token { value, expires, .. } = locked(&self.token).clone().ok_or("there is no token")?;
+        Ok(OAuthToken {
+            token: value.expose().clone(),
+            principal_name: "evenkeel".into(),
+            lifetime_ms: expires.as_millisecond(),
+        })
+    }
+}
+
+impl ConsumerContext for Context {}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        locked(&self.deliveries).push(match result {
+            Ok(record) => (record.partition(), Ok(())),
+            Err((error, record)) => (record.partition(), Err(error.clone())),
+        });
+    }
+}

@@ -1,0 +1,33 @@
+//! Partitions that fit in one fetch go in large batches, which cost few writes to the API server.
+
+use super::*;
+
+fn draining_tiny_partitions(count: usize) -> Sim {
+    let mut kafka = cluster(3);
+    kafka.create_topic(dealt("orders", count, 2, KIB, &[0, 2]));
+    let sim = start(kafka, Settings { execution: Default::default(), ..draining(&[2]) });
+    sim.world().tracing = false;
+    sim.world().judge.skips_reassignments = true;
+    sim
+}
+
+#[test]
+fn they_go_together_and_share_the_saves_of_the_journal() {
+    let mut sim = draining_tiny_partitions(120);
+    sim.within(20 * SECOND, "the broker is empty", |sim| sim.replicas_on(2) == 0);
+    let saves = sim.world().api.revision;
+    assert!(saves <= 15, "{saves} saves");
+    sim.settles();
+}
+
+#[test]
+fn a_crash_loses_nothing_though_saves_are_put_off() {
+    for writes in [70, 140] {
+        let mut sim = draining_tiny_partitions(60);
+        sim.until("many are in flight", |sim| !sim.submitted().is_empty());
+        sim.until("it is time", |sim| sim.world().writes.len() >= writes || sim.replicas_on(2) == 0);
+        sim.crash(0, SECOND);
+        sim.drains(2);
+        assert!(sim.layout().values().all(|(replicas, _)| replicas.len() == 2));
+    }
+}
