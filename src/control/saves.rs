@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::model::{journal::Journal, units::elapsed};
+use crate::model::{copies::FETCH, journal::Journal, snapshot::Snapshot, units::elapsed};
 
 /// With more moves in flight than this, something changes on every pass.
 const MANY_MOVES: usize = 50;
@@ -37,8 +37,11 @@ impl Saves {
     }
 
     /// Moves that start together share their saves, so a batch is not topped up while most of it is still copying.
-    pub fn awaits_batch(&self, journal: &Journal) -> bool {
+    pub fn awaits_batch(&self, journal: &Journal, snapshot: &Snapshot) -> bool {
+        let is_small = |id| snapshot.find(id).and_then(|(_, it)| it.size_bytes).is_some_and(|size| size < FETCH);
+        let copying =
+            journal.moves.iter().filter(|it| it.receiver().is_some() && it.waits_for(snapshot).next().is_none());
         self.times.len() >= SAVES_A_MINUTE
-            || journal.moves.iter().filter(|it| it.receiver().is_some()).count() > MANY_MOVES
+            || copying.filter(|it| it.blocked.is_none() && is_small(&it.partition)).count() > MANY_MOVES
     }
 }

@@ -154,13 +154,12 @@ fn back_off(state: &mut State, situation: &Situation) {
     if journal.runs().next().is_none() && journal.moves.is_empty() {
         return journal.memory.backoff = Backoff::default();
     }
-    let throttle = windows::throttle(&situation.settings.execution, now);
+    let throttle =
+        state.caches.links.fastest(windows::throttle(&situation.settings.execution, now), situation.snapshot);
     if gates::back_off(&mut journal.memory.backoff, signals, &situation.facts.health, throttle, now) {
         let breach = gates::first_in(signals, SignalState::Breached).map_or("", |signal| &signal.message);
-        let message = format!(
-            "the throttle is lowered to {} or less: {breach}",
-            throttle.halved(journal.memory.backoff.halvings)
-        );
+        let message =
+            format!("the throttle is lowered to {}: {breach}", throttle.halved(journal.memory.backoff.halvings));
         journal.run.current_mut().into_iter().for_each(|run| run.note(now, TimelineStage::Impact, message.clone()));
         state.notices.push(Notice::warning("ThrottleLowered", message));
     }
@@ -220,7 +219,7 @@ fn advance(
         ..situation.context(&decision, &caches.links, caches.others_lists.caps_min_isr)
     };
     follow(journal, &mut caches.watches, (&pass.log_ends, &pass.coordinators), &context, &mut pass.report);
-    context.awaits_batch = caches.saves.awaits_batch(journal);
+    context.awaits_batch = caches.saves.awaits_batch(journal, snapshot);
     pass.rates =
         Some(admit(journal, &mut caches.watches, moves.as_deref().unwrap_or_default(), &context, &mut pass.report));
     caches.links.update(journal, snapshot, decision.throttle, situation.now);
@@ -295,7 +294,7 @@ fn submit_steps(
         send(state, now, effects);
     }
     // Before the writes, since the first fetches of a copy are the ones that run in a row.
-    let watched = state.caches.links.to_watch(&state.journal, snapshot);
+    let watched = state.caches.links.to_watch(&state.journal, snapshot, situation.now);
     effects.extend((!watched.is_empty()).then_some(Effect::WatchCopies(watched)));
     Stage::Conclude
 }

@@ -22,8 +22,14 @@ use crate::{
     },
     load::{Assessment, assess_now},
     model::{
-        admin::ClusterError, copies::Copy, plan::Horizon, settings::Settings, signals::MetricsError,
-        snapshot::Snapshot, status::Status, units::elapsed,
+        admin::ClusterError,
+        copies::Copy,
+        plan::Horizon,
+        settings::{Mode, Settings},
+        signals::MetricsError,
+        snapshot::Snapshot,
+        status::Status,
+        units::elapsed,
     },
 };
 
@@ -154,7 +160,8 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             Access::Held(_) | Access::Observing => self.store.plans().await?,
         };
         let (now, read_took) = (self.clock.now(), elapsed(began_at, read_at));
-        self.sampler.collect(settings, self.state.is_held(), &mut self.copies);
+        let observes = run_mode != RunMode::RunApproved && settings.mode == Mode::Observe;
+        self.sampler.collect(settings, self.state.is_held() && !observes, &mut self.copies);
         let samples = self.sampler.samples();
         let facts = begin_pass(&mut self.state, &mut snapshot, samples, settings, read_at, now);
         let situation =

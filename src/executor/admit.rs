@@ -14,7 +14,7 @@ use super::{
 use crate::model::{
     ids::PartitionId,
     journal::{ActiveMove, Direction, Journal, MoveIntent, Run, StepState},
-    plan::Move,
+    plan::{Move, Purpose},
     status::{Activity, Notice, Reason},
     units::{elapsed, span},
 };
@@ -159,8 +159,9 @@ impl Admitting<'_> {
                 continue;
             }
             let slots = &self.admission.slots;
+            let is_urgent = urgency.goes_first || planned.serves == Purpose::Repair;
             let has_slot = match planned.copies() {
-                true => slots.has_one_for_a_copy() && slots.has_room_in_journal(journal, &planned.topic),
+                true => slots.has_one_for_a_copy() && slots.has_room_in_journal(journal, planned, is_urgent),
                 false => slots.has_one_for_another_move(),
             };
             if !has_slot {

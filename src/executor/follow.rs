@@ -13,7 +13,7 @@ use super::{
 use crate::model::{
     admin::{LogEnds, Write},
     coordinators::{Coordinator, CoordinatorAnswers, CoordinatorQuery},
-    ids::BrokerId,
+    ids::{BrokerId, PartitionId},
     journal::{ActiveMove, DaySpend, Journal, MoveIntent, StepState},
     snapshot::{Partition, Snapshot, Storage, Topic},
     units::{elapsed, span},
@@ -311,10 +311,20 @@ impl Follower<'_> {
         } else if self.partition.replicas == self.active.goal
             && (self.active.newcomer.is_none() || self.watch.is_caught_up)
             && !self.journal.changes.lists_a_follower_of(&self.active.partition)
+            && !self.awaits_another_coordinator()
         {
             self.report.writes.push(Write::Elect { partition: self.active.partition.clone() });
         }
         None
+    }
+
+    /// A step that is one reassignment ends without having waited for its turn.
+    fn awaits_another_coordinator(&self) -> bool {
+        let is_coordinator = |id: &PartitionId| Coordinator::of(&id.topic).is_some();
+        let is_elected = |write: &Write| matches!(write, Write::Elect { partition } if is_coordinator(partition));
+        is_coordinator(&self.active.partition)
+            && (self.report.writes.iter().any(is_elected)
+                || self.journal.moves.iter().any(|it| it.state == StepState::Warming && is_coordinator(&it.partition)))
     }
 
     /// Metadata lags, a request was lost or is late, the move was cancelled, or someone else has moved the partition.

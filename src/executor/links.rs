@@ -48,7 +48,11 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 
 /// Kept in memory only. After a restart, each link is measured again from the rate in force.
 #[derive(Debug, Default)]
-pub struct Links(BTreeMap<Side, Link>);
+pub struct Links {
+    sides: BTreeMap<Side, Link>,
+    /// Since when any has been in use.
+    used_since: Option<Timestamp>,
+}
 
 #[derive(Debug)]
 struct Link {
@@ -112,7 +116,7 @@ fn sides(copy: &Copy) -> [Side; 2] {
 
 impl Links {
     pub fn take(&mut self, trace: &CopyTrace, throttle: Throttle, now: Timestamp) {
-        for (side, link) in self.0.iter_mut().filter(|(_, link)| link.test.is_some()) {
+        for (side, link) in self.sides.iter_mut().filter(|(_, link)| link.test.is_some()) {
             if let Some(measured) = fetch_speed(trace, |copy| sides(copy).contains(side)) {
                 link.take(measured, throttle, now);
             }
@@ -121,38 +125,54 @@ impl Links {
 
     /// Notes which links are in use, and moves their tests on.
     pub fn update(&mut self, journal: &Journal, snapshot: &Snapshot, throttle: Throttle, now: Timestamp) {
-        let mut left: BTreeMap<Side, u64> = BTreeMap::new();
+        // With whether one of its copies is long enough to be measured.
+        let mut in_use: BTreeMap<Side, bool> = BTreeMap::new();
         for (active, copy, bytes) in copies(journal, snapshot) {
             for side in sides(&copy) {
-                *left.entry(side).or_default() += bytes;
+                *in_use.entry(side).or_default() |= bytes > copy.fetch.0;
                 let in_force = || journal.changes.rate_in_force(side.0, side.1).filter(|_| active.is_submitted());
-                self.0.entry(side).or_insert_with(|| Link::new(in_force(), now)).used_at = now;
+                self.sides.entry(side).or_insert_with(|| Link::new(in_force(), now)).used_at = now;
             }
         }
-        self.0.retain(|_, link| elapsed(link.used_at, now) < FORGOTTEN_AFTER);
+        self.sides.retain(|_, link| elapsed(link.used_at, now) < FORGOTTEN_AFTER);
+        self.used_since = self.used_since.or(Some(now)).filter(|_| !self.sides.is_empty());
         let is_lowered = journal.memory.backoff.halvings > 0.0;
-        for (side, link) in &mut self.0 {
-            let has_work = left.get(side).is_some_and(|&bytes| bytes >= FETCH.0 / 2);
+        for (side, link) in &mut self.sides {
             if declared(snapshot, *side).is_some() || is_lowered || throttle.max.0 <= FIRST_RATE {
                 link.test = None;
-            } else if has_work {
+            } else if in_use.get(side) == Some(&true) {
                 link.test(throttle, now);
             }
         }
-        for side in self.0.keys().copied().collect::<Vec<_>>() {
-            let wanted = left.get(&side).map_or(0.0, |_| self.limit(side, journal, snapshot, throttle, now).rate);
-            self.0.entry(side).and_modify(|link| link.note_wanted(wanted, now));
+        for side in self.sides.keys().copied().collect::<Vec<_>>() {
+            let wanted = in_use.get(&side).map_or(0.0, |_| self.limit(side, journal, snapshot, throttle, now).rate);
+            self.sides.entry(side).and_modify(|link| link.note_wanted(wanted, now));
         }
     }
 
     /// The copies that would tell how fast a link is that is being tested.
-    pub fn to_watch(&self, journal: &Journal, snapshot: &Snapshot) -> Vec<Copy> {
-        let is_tested = |side: &Side| self.0.get(side).is_some_and(|link| link.test.is_some());
+    pub fn to_watch(&self, journal: &Journal, snapshot: &Snapshot, now: Timestamp) -> Vec<Copy> {
+        let test_of = |side: &Side| self.sides.get(side)?.test.as_ref();
         let telling = copies(journal, snapshot).filter(|(active, copy, left)| {
             let is_running = matches!(active.state, StepState::Sent | StepState::Accepted);
-            is_running && *left > copy.fetch.0 && sides(copy).iter().any(is_tested)
+            // One that has shown nothing for a whole test never will.
+            let is_new = |test: &Test| elapsed(test.began_at.max(active.since), now) < LONGEST_TEST;
+            is_running && *left > copy.fetch.0 && sides(copy).iter().filter_map(test_of).any(is_new)
         });
         telling.map(|(_, copy, _)| copy).collect()
+    }
+
+    /// The policy's throttle, with the maximum that this link allows.
+    fn narrow(&self, throttle: Throttle, side: Side, snapshot: &Snapshot) -> Throttle {
+        let measured = self.sides.get(&side).map_or(FIRST_RATE, |link| link.rate);
+        let allowed = declared(snapshot, side).map_or(measured, share_of);
+        Throttle { max: Rate(allowed.max(throttle.min.0).min(throttle.max.0)), ..throttle }
+    }
+
+    /// The same for the fastest link in use.
+    pub fn fastest(&self, throttle: Throttle, snapshot: &Snapshot) -> Throttle {
+        let narrowed = self.sides.keys().map(|&side| self.narrow(throttle, side, snapshot));
+        narrowed.max_by(|a, b| a.max.0.total_cmp(&b.max.0)).unwrap_or(throttle)
     }
 
     pub fn limit(
@@ -163,18 +183,19 @@ impl Links {
         throttle: Throttle,
         now: Timestamp,
     ) -> LinkLimit {
-        let (link, declared) = (self.0.get(&side), declared(snapshot, side));
-        let allowed = declared.map(share_of).or(link.map(|link| link.rate)).unwrap_or(FIRST_RATE).max(throttle.min.0);
+        let (link, declared) = (self.sides.get(&side), declared(snapshot, side));
+        let throttle = self.narrow(throttle, side, snapshot);
         // A rate that the link has borne, or that the policy insists on, says as much as a test.
-        let speed = declared.or(link.map(Link::speed)).unwrap_or_default().max(allowed.min(throttle.max.0) / FAST.1);
-        let highest = Rate(allowed.min(throttle.max.0));
-        let rate = Throttle { max: highest, ..throttle }.halved(journal.memory.backoff.halvings).0;
+        let speed = declared.or(link.map(Link::speed)).unwrap_or_default().max(throttle.max.0 / FAST.1);
+        let rate = throttle.halved(journal.memory.backoff.halvings).0;
         let is_fast = speed >= FAST.0;
         // A leader's average includes the time in which it sent nothing, and all of that would be made up for at once.
         let rate_so_far = if side.1 == RateKey::Leader && !is_fast {
             let step = (speed * BURST.as_secs_f64()).max(3.0 * FETCH.0 as f64);
             let steps = (link.map_or(0.0, |link| link.wanted_bytes(now)) / step).floor() + 1.0;
-            rate.min(steps * step / QUOTA_WINDOW.as_secs_f64())
+            // A receiver's average begins with its first fetch, so at first it paces the copy by itself.
+            let has_just_begun = self.used_since.is_none_or(|since| elapsed(since, now) < QUOTA_WINDOW);
+            rate.min(steps * step / QUOTA_WINDOW.as_secs_f64()).max(if has_just_begun { throttle.min.0 } else { 0.0 })
         } else {
             rate
         };
@@ -229,7 +250,7 @@ impl Link {
             return;
         };
         let lasts = if test.is_conclusive { SHORTEST_TEST } else { LONGEST_TEST };
-        if has_no_limit || elapsed(test.began_at, now) >= lasts {
+        if has_no_limit || test.speed > 0.0 && elapsed(test.began_at, now) >= lasts {
             self.speeds.push_back(test.speed);
             (self.test, self.tested_at) = (None, Some(now));
         } else if !test.is_conclusive && elapsed(test.raised_at, now) >= RISE_EVERY {

@@ -160,13 +160,14 @@ impl Rates {
         let Throttle { min, max } = self.throttle;
         let (floor, live) = (used.floor.min(max.0), used.live_replication + theirs.unwrap_or_default());
         let wanted = self.link(side).map_or(self.wanted, |link| link.rate_so_far);
-        let budget = self.within_bounds(side, wanted);
+        // While a sender's rate climbs, its copies run at their full speed, so the minimum is kept.
+        let budget = if used.copies == 0 { self.within_bounds(side, wanted) } else { self.budget(side).min(wanted) };
         // Rounding a floor up keeps every wobble of the traffic from causing a write.
         let budget = if floor > budget { (floor * 1.05).min(max.0) } else { budget };
         let rate = ((budget + live) as u64).max(1);
         let Some(in_force) = in_force else { return rate };
         let budget_in_force = in_force as f64 - live;
-        let is_enough = budget_in_force >= floor.max(min.0 * (1.0 - SLACK_BELOW));
+        let is_enough = budget_in_force >= floor.max(min.0.min(budget) * (1.0 - SLACK_BELOW));
         let is_exact = live == 0.0 && [wanted, min.0, max.0].contains(&budget);
         let is_rising = budget == wanted && self.link(side).is_some_and(|link| link.is_rising);
         let slack_below = if is_rising { SLACK_ABOVE } else { SLACK_BELOW };
@@ -175,7 +176,7 @@ impl Rates {
             () if used.is_unknown || theirs.is_none() => in_force,
             // It only stands by to become the leader, so its rate need not follow what it has sent of late.
             () if used.copies == 0 && is_enough && budget_in_force <= self.budget(side) => in_force,
-            () if self.is_blind && self.headroom.contains_key(&side) && is_enough => rate.min(in_force),
+            () if self.is_blind && self.headroom.contains_key(&side) && is_enough && !is_rising => rate.min(in_force),
             () if is_enough && is_close && !is_exact => in_force,
             () => rate,
         }

@@ -14,6 +14,7 @@ use crate::model::{
     copies::FETCH,
     ids::{BrokerId, TopicName},
     journal::{ActiveMove, Direction, Journal},
+    plan::Move,
     snapshot::{Partition, Storage},
 };
 
@@ -28,6 +29,8 @@ pub struct Slots<'a> {
     /// By their weight, and by their number.
     copies: f64,
     copying: u32,
+    /// Moves that wait for a broker or a person. They must not keep all others out.
+    stalled: usize,
     /// Moves that copy nothing.
     others: u32,
     topics: BTreeSet<TopicName>,
@@ -60,6 +63,10 @@ fn sides(active: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Vec<
     }
 }
 
+fn is_stalled(active: &ActiveMove, context: &Context) -> bool {
+    active.blocked.is_some() || active.waits_for(context.snapshot).next().is_some()
+}
+
 fn used<K: Ord>(counts: &BTreeMap<K, f64>, key: K) -> f64 {
     counts.get(&key).copied().unwrap_or_default()
 }
@@ -73,6 +80,7 @@ impl<'a> Slots<'a> {
             copies: 0.0,
             others: 0,
             copying: 0,
+            stalled: journal.moves.iter().filter(|active| is_stalled(active, context)).count(),
             topics: journal.changes.lists.iter().map(|change| change.topic.clone()).collect(),
             on_side: BTreeMap::new(),
             on_link: BTreeMap::new(),
@@ -91,7 +99,8 @@ impl<'a> Slots<'a> {
             return;
         };
         let whole = partition.filter(|_| !self.is_rollback).map_or(1.0, weight);
-        (self.copies, self.copying) = (self.copies + whole, self.copying + 1);
+        (self.copies, self.copying) =
+            (self.copies + whole, self.copying + u32::from(!is_stalled(active, self.context)));
         self.topics.insert(active.partition.topic.clone());
         let Some(partition) = partition else { return };
         let sides = sides(active, partition, receiver);
@@ -114,18 +123,21 @@ impl<'a> Slots<'a> {
     }
 
     pub fn has_one_for_another_move(&self) -> bool {
-        self.others < if self.is_rollback { 1 } else { self.context.settings.execution.max_concurrent_leader_changes }
+        let execution = &self.context.settings.execution;
+        // A batch of small copies takes as much room in the journal.
+        let taken = self.others + self.copying.saturating_sub(execution.max_concurrent_moves);
+        taken < if self.is_rollback { 1 } else { execution.max_concurrent_leader_changes }
     }
 
     /// Whether the journal can take a new move that copies.
-    pub fn has_room_in_journal(&self, journal: &Journal, topic: &TopicName) -> bool {
-        let is_within_count = self.copying < self.context.settings.execution.max_concurrent_moves;
-        let has_room = if is_within_count {
-            journal.moves.len() < MOST_MOVES + self.copying as usize
+    pub fn has_room_in_journal(&self, journal: &Journal, planned: &Move, is_urgent: bool) -> bool {
+        let has_room = if self.copying < self.context.settings.execution.max_concurrent_moves {
+            journal.moves.len() < MOST_MOVES + self.stalled + self.copying as usize
         } else {
-            journal.moves.len() < MOST_MOVES && (self.topics.len() < MOST_TOPICS || self.topics.contains(topic))
+            journal.moves.len() < MOST_MOVES
+                && (self.topics.len() < MOST_TOPICS || self.topics.contains(&planned.topic))
         };
-        has_room && !self.context.awaits_batch
+        has_room && (is_urgent || planned.bytes >= FETCH || !self.context.awaits_batch)
     }
 
     pub fn is_receiving(&self, broker: BrokerId, copies: u32) -> bool {

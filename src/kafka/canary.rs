@@ -12,14 +12,14 @@ use rdkafka::{
 
 use super::{
     client::{Client, Context, LazyClient},
-    delay::{LONGEST, millis},
+    delay::millis,
     errors::Acl,
 };
 use crate::{
     lock::locked,
     model::{
         ids::{BrokerId, TopicName},
-        signals::Reading,
+        signals::{LONGEST_DELAY, Reading},
         snapshot::Snapshot,
     },
 };
@@ -60,15 +60,16 @@ fn slowest_write(
 ) -> Result<Reading, String> {
     let (context, doing) = (producer.context(), format!("write to the topic {topic}"));
     // An answer to an earlier write must not pass for one to these.
-    let _ = producer.flush(LONGEST);
+    let _ = producer.flush(LONGEST_DELAY);
     locked(&context.deliveries).clear();
+    locked(&context.last_error).take();
     let start = Instant::now();
     for &partition in waiting.keys() {
         let record = BaseRecord::to(topic).partition(partition).key(KEY).payload(KEY);
         producer.send(record).map_err(|(error, _)| format!("cannot {doing}: {error}"))?;
     }
     let mut last = None;
-    while !waiting.is_empty() && start.elapsed() < LONGEST {
+    while !waiting.is_empty() && start.elapsed() < LONGEST_DELAY {
         producer.poll(POLL);
         for (partition, result) in locked(&context.deliveries).drain(..) {
             match result.map_err(|error| (error.rdkafka_error_code(), error)) {
@@ -81,6 +82,10 @@ fn slowest_write(
             }
         }
     }
+    // A login that fails shows only as writes that time out.
+    if let Some(why) = locked(&context.last_error).take().filter(|_| last.is_none()) {
+        return Err(format!("cannot {doing}: {why}"));
+    }
     let slowest = waiting.into_values().next().or(last);
-    Ok(millis(start.elapsed().min(LONGEST), slowest.map_or(String::new(), |broker| format!("broker {broker}"))))
+    Ok(millis(start.elapsed().min(LONGEST_DELAY), slowest.map_or(String::new(), |broker| format!("broker {broker}"))))
 }

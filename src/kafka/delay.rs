@@ -17,12 +17,10 @@ use crate::model::{
     admin::ClusterError,
     ids::{BrokerId, PartitionId},
     rules::Patterns,
-    signals::Reading,
+    signals::{LONGEST_DELAY, Reading},
     snapshot::Snapshot,
 };
 
-/// No delay is waited out for longer, so that a stall is seen within seconds.
-pub const LONGEST: Duration = Duration::from_secs(2);
 /// A shorter one is no stall, and reading it as none keeps a quiet cluster's status from changing.
 const SHORTEST: Duration = Duration::from_millis(100);
 const ASK_EVERY: Duration = Duration::from_millis(50);
@@ -35,7 +33,7 @@ pub fn millis(delay: Duration, source: String) -> Reading {
 
 /// The lower of two readings. Any change of leader can stall a partition for a second, and slower copies would not help.
 pub async fn lasting<F: Future<Output = Result<Reading, String>>>(read: impl Fn() -> F) -> Result<Reading, String> {
-    let again_at = Instant::now() + LONGEST;
+    let again_at = Instant::now() + LONGEST_DELAY;
     let first = read().await?;
     if first.value() < Some(SHORTEST.as_millis() as f64) {
         return Ok(first);
@@ -50,8 +48,8 @@ pub async fn of_replication(router: &Router, snapshot: &Snapshot, ignored: &Patt
     let routes = router.routes().await.map_err(|error| error.to_string())?;
     let asked = busiest(snapshot, ignored).into_iter().filter_map(|(broker, partitions)| {
         let address = routes.brokers.get(&broker)?;
-        let delay = async move { timeout(LONGEST, of_leader(&router.pool, address, partitions)).await };
-        Some(async move { (broker, delay.await.unwrap_or(Ok(LONGEST))) })
+        let delay = async move { timeout(LONGEST_DELAY, of_leader(&router.pool, address, partitions)).await };
+        Some(async move { (broker, delay.await.unwrap_or(Ok(LONGEST_DELAY))) })
     });
     let answers = join_all(asked).await;
     let worst = answers.iter().filter_map(|(broker, delay)| Some((*delay.as_ref().ok()?, broker))).max();

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::BrokerId;
 
+/// Our own gates wait no longer for a write, so that a stall is seen within seconds.
+pub const LONGEST_DELAY: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum SignalKind {
     Freshness,

@@ -12,6 +12,7 @@ use crate::{
     model::{
         rules::{PatternCompiler, Patterns},
         settings::{Gate, GateLimit, GateSource, Gates},
+        signals::LONGEST_DELAY,
     },
 };
 
@@ -126,6 +127,14 @@ impl GatesSpec {
         if let Some(CanaryGate { topic, max, max_increase_percent }) = &self.canary {
             require(!topic.starts_with("__"), "spec.gates.canary.topic", "must not be one of Kafka's internal topics")?;
             clients.push(with_limit(Gate::canary(topic.as_str().into()), *max, *max_increase_percent));
+        }
+        for gate in clients.iter().filter(|gate| gate.source.is_from_kafka()) {
+            let longest = LONGEST_DELAY.as_millis();
+            require(
+                gate.limit.max.is_none_or(|max| max < longest as f64),
+                format!("spec.gates.{}.max", gate.name),
+                format_args!("must be under {longest}, since the gate waits no longer"),
+            )?;
         }
         if let Some(gate) = &self.consumer_lag {
             clients.extend(gate.settings("consumerLag", GateSource::ConsumerLag, compiler)?);

@@ -31,3 +31,16 @@ fn a_crash_loses_nothing_though_saves_are_put_off() {
         assert!(sim.layout().values().all(|(replicas, _)| replicas.len() == 2));
     }
 }
+
+#[test]
+fn a_batch_that_is_stuck_keeps_no_large_copy_waiting() {
+    let mut kafka = cluster(4);
+    kafka.create_topic(dealt("orders", 60, 2, KIB, &[0, 2]));
+    kafka.create_topic(NewTopic::new("payments", vec![(ids(&[1, 2]), 20 * MIB); 4]));
+    (0..60).for_each(|partition| kafka.data_mut(&orders(partition)).stuck = true);
+    let mut settings = Settings { execution: Default::default(), ..draining(&[2]) };
+    settings.rules.exclude.insert(BrokerId(3));
+    let mut sim = start(kafka, settings);
+    sim.world().tracing = false;
+    sim.within(5 * MINUTE, "the large ones have moved", |sim| sim.replicas_on(2) == 60);
+}
