@@ -34,7 +34,7 @@ use crate::{
         journal::{Direction, Journal, Run},
         plan::{Kind, Move, Plan},
         progress::{Phase, PlanRecord},
-        settings::Mode,
+        settings::{Mode, Throttle},
         signals::Signal,
         status::{Activity, Notice},
     },
@@ -117,6 +117,7 @@ pub struct PassState {
     pub awaiting: Option<(PlanName, Activity)>,
     pub log_ends: LogEnds,
     pub coordinators: CoordinatorAnswers,
+    pub throttle: Option<Throttle>,
     pub rates: Option<Rates>,
     pub needs: Needs,
     /// The answer to the last read of throttles.

@@ -222,7 +222,7 @@ fn advance(
     context.awaits_batch = caches.saves.awaits_batch(journal, snapshot);
     pass.rates =
         Some(admit(journal, &mut caches.watches, moves.as_deref().unwrap_or_default(), &context, &mut pass.report));
-    caches.links.update(journal, snapshot, decision.throttle, situation.now);
+    pass.throttle = Some(decision.throttle);
     send(state, now, effects);
     if !is_current {
         state.pass.outbox.expire();
@@ -248,7 +248,11 @@ fn read_throttles(state: &mut State, situation: &Situation, now: Timestamp, effe
         is_shared: caches
             .shared_since
             .is_some_and(|since| elapsed(since, now) < situation.settings.execution.stall_deadline),
-        ..pass.rates.as_ref().map(|rates| rates.needs(journal, &caches.others_lists, snapshot)).unwrap_or_default()
+        ..pass
+            .rates
+            .as_ref()
+            .map(|rates| rates.needs(journal, &caches.others_lists, snapshot, situation.now))
+            .unwrap_or_default()
     };
     let query = changes::query(&journal.changes, &pass.needs, snapshot);
     effects.extend((!query.is_empty()).then_some(Effect::ReadThrottles(query)));
@@ -292,6 +296,9 @@ fn submit_steps(
     if is_current && (caches.others_lists.is_known() || !copies) {
         submit(journal, snapshot, views, now, &mut pass.report);
         send(state, now, effects);
+    }
+    if let Some(throttle) = state.pass.throttle {
+        state.caches.links.update(&state.journal, snapshot, throttle, situation.now);
     }
     // Before the writes, since the first fetches of a copy are the ones that run in a row.
     let watched = state.caches.links.to_watch(&state.journal, snapshot, situation.now);

@@ -129,8 +129,15 @@ impl Links {
         let mut in_use: BTreeMap<Side, bool> = BTreeMap::new();
         for (active, copy, bytes) in copies(journal, snapshot) {
             for side in sides(&copy) {
-                *in_use.entry(side).or_default() |= bytes > copy.fetch.0;
-                let in_force = || journal.changes.rate_in_force(side.0, side.1).filter(|_| active.is_submitted());
+                if active.is_submitted() {
+                    *in_use.entry(side).or_default() |= bytes > copy.fetch.0;
+                }
+                let in_force = || {
+                    journal
+                        .changes
+                        .rate_in_force(side.0, side.1)
+                        .filter(|_| active.is_submitted() && active.since < now)
+                };
                 self.sides.entry(side).or_insert_with(|| Link::new(in_force(), now)).used_at = now;
             }
         }

@@ -3,7 +3,10 @@
 //! Kafka counts all replication of a listed replica against the rate, though it only holds back those that are out of
 //! sync. So a rate is the budget for our copies, plus the live replication of everything that is listed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -20,7 +23,7 @@ use crate::{
     load::copy::copy_need,
     model::{
         admin::RateKey,
-        journal::{ActiveMove, Journal},
+        journal::{ActiveMove, Journal, StepState},
         settings::Throttle,
         snapshot::{Partition, Snapshot},
         units::elapsed,
@@ -30,6 +33,8 @@ use crate::{
 /// A rate in force may be this much of the budget too low, or too high, before it is worth a write.
 const SLACK_BELOW: f64 = 0.1;
 const SLACK_ABOVE: f64 = 0.02;
+/// How long a rate stands still for a copy that waits to see it.
+const READ_BACK_WITHIN: Duration = Duration::from_secs(8);
 /// The next copy is started this long before the last one ends, since Kafka would make up for a pause with a burst.
 pub const HAND_OVER: Duration = Duration::from_millis(500);
 
@@ -155,7 +160,7 @@ impl Rates {
     }
 
     /// `theirs` is the live replication of what others have listed, where that is known.
-    fn rate(&self, side: Side, theirs: Option<f64>, in_force: Option<u64>) -> u64 {
+    fn rate(&self, side: Side, theirs: Option<f64>, in_force: Option<u64>, is_awaited: bool) -> u64 {
         let used = self.uses.get(&side).copied().unwrap_or_default();
         let Throttle { min, max } = self.throttle;
         let (floor, live) = (used.floor.min(max.0), used.live_replication + theirs.unwrap_or_default());
@@ -174,6 +179,8 @@ impl Rates {
         let is_close = (budget * (1.0 - slack_below)..=budget * (1.0 + SLACK_ABOVE)).contains(&budget_in_force);
         match () {
             () if used.is_unknown || theirs.is_none() => in_force,
+            // On a broker that lags, a rate that rose on every pass would never be read back.
+            () if is_awaited && (floor..=self.budget(side)).contains(&budget_in_force) => in_force,
             // It only stands by to become the leader, so its rate need not follow what it has sent of late.
             () if used.copies == 0 && is_enough && budget_in_force <= self.budget(side) => in_force,
             () if self.is_blind && self.headroom.contains_key(&side) && is_enough && !is_rising => rate.min(in_force),
@@ -198,13 +205,17 @@ impl Rates {
         })
     }
 
-    pub fn needs(&self, journal: &Journal, others: &OthersLists, snapshot: &Snapshot) -> Needs {
+    pub fn needs(&self, journal: &Journal, others: &OthersLists, snapshot: &Snapshot, now: Timestamp) -> Needs {
         let mut needs = Needs::default();
+        let waiting = journal.moves.iter().filter(|active| {
+            active.state == StepState::Cleared && active.since < now && elapsed(active.since, now) < READ_BACK_WITHIN
+        });
+        let awaited: BTreeSet<Side> = waiting.flat_map(sides).collect();
         for active in &journal.moves {
             for side in sides(active) {
                 let in_force = journal.changes.rate_in_force(side.0, side.1);
                 let theirs = || others.live_replication(side, &journal.moves, snapshot);
-                needs.rates.entry(side).or_insert_with(|| self.rate(side, theirs(), in_force));
+                needs.rates.entry(side).or_insert_with(|| self.rate(side, theirs(), in_force, awaited.contains(&side)));
             }
             for (key, broker) in entries(active) {
                 let list = needs.lists.entry((active.partition.topic.clone(), key)).or_default();

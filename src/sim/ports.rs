@@ -196,6 +196,7 @@ impl Cluster for Port {
         let ends = {
             let world = &mut *self.world();
             let mut ends = world.kafka.log_ends(query);
+            world.sabotage.bend_log_ends(&world.kafka, &mut ends);
             ends.retain(|_, _| !world.dice.chance(world.mishaps.lost_request));
             ends
         };

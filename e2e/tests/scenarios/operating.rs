@@ -83,8 +83,9 @@ fn a_quiet_cluster_causes_no_write_and_sigterm_frees_the_leases(lab: &Lab) -> Re
         let kinds = [Kind::POLICY, Kind::PLAN, Kind::CONFIG_MAP, Kind::EVENT];
         kinds.into_iter().map(|kind| namespace.list(kind)).collect::<Result<Vec<_>>>()
     };
-    let before = wait_until("the event is recorded", || {
+    let before = wait_until("the event is recorded, and every gate has been read", || {
         ensure!(namespace.list(Kind::EVENT)?.iter().any(|event| event["reason"] == "Balanced"));
+        ensure!(!namespace.get(Kind::POLICY, POLICY)?["status"]["signals"].to_string().contains("yet to be read"));
         stored()
     })?;
     holds_for(seconds(4), "nothing is written", || {

@@ -9,7 +9,7 @@ use super::{
     world::World,
 };
 use crate::model::{
-    admin::{ListEdit, MinIsr, ThrottleQuery, ThrottleViews, Write},
+    admin::{ListEdit, LogEnds, MinIsr, ThrottleQuery, ThrottleViews, Write},
     ids::{PartitionId, TopicName},
     progress::{Phase, PlanStatus},
     settings::{GateSource, Settings, Throttle},
@@ -67,6 +67,10 @@ impl Sabotage {
     fn hides_min_isr(self, kafka: &Kafka, topic: &TopicName) -> bool {
         let Self::HideMinIsr(acks) = self else { return false };
         kafka.head().topics.contains_key(topic) && kafka.data(&PartitionId::new(topic, 0)).acks == acks
+    }
+
+    pub fn bend_log_ends(self, kafka: &Kafka, ends: &mut LogEnds) {
+        ends.iter_mut().filter(|((_, id), _)| self.hides_min_isr(kafka, &id.topic)).for_each(|(_, end)| *end = 0);
     }
 
     pub fn bend_snapshot(self, kafka: &Kafka, snapshot: &mut Snapshot) {
