@@ -17,24 +17,26 @@ use crate::{
 };
 
 /// It comes after all else, so that it changes no copy and no leader.
-pub fn add_to(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) {
-    let cluster = BrokerLoads::new(snapshot, rules, request.horizon);
-    let after = |moves: &[Move]| Succession::new(snapshot, rules, &cluster, request.horizon, moves);
-    if rules.failover {
-        if request.kind.is_routine() {
-            let succession = after(&plan.moves);
-            reorder(&mut plan.moves, succession, snapshot, request);
-        }
-        let outcome = outcome(&after(&[]).order_load(), &after(&plan.moves).order_load());
+pub fn add_to(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, cluster: &BrokerLoads) {
+    let succession = |moves: &[Move]| Succession::new(snapshot, rules, cluster, request.horizon, moves);
+    if rules.failover && request.kind.is_routine() {
+        let planned = succession(&plan.moves);
+        reorder(&mut plan.moves, planned, snapshot, request);
+    }
+    let judge = |moves: &[Move]| {
+        let succession = succession(moves);
+        (succession.worst_losses(), rules.failover.then(|| succession.order_load()))
+    };
+    let before = judge(&[]);
+    let after = if plan.moves.is_empty() { before.clone() } else { judge(&plan.moves) };
+    if let Some(outcome) = before.1.zip(after.1).map(|(before, after)| outcome(&before, &after)) {
         if request.kind.is_routine() && !outcome.met {
             let why = "the partitions that would help have other work. The next plan goes on from here";
             plan.advice.push(format!("Cannot improve failover further: {why}."));
         }
         plan.goals.push(outcome);
     }
-    let before = after(&[]).worst_losses();
-    let after = if plan.moves.is_empty() { before.clone() } else { after(&plan.moves).worst_losses() };
-    plan.failover = Some(Failover { goal: measure(rules, &cluster), before, after });
+    plan.failover = Some(Failover { goal: measure(rules, cluster), before: before.0, after: after.0 });
 }
 
 fn reorder(moves: &mut Vec<Move>, succession: Succession, snapshot: &Snapshot, request: &PlanRequest) {

@@ -1,12 +1,12 @@
 //! Moves between the log dirs of one broker: those that empty a dir, and those that even the volumes.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet};
 
 use super::{Impossible, attempt::new_move, forecast::forecast, outcome, plan_brokers};
 use crate::{
     load::{
         BrokerLoad,
-        brokers::{Moment, is_offline},
+        brokers::{BrokerLoads, Moment, is_offline},
         copy::outruns,
         disk::{Volume, disk_room},
         finder::Source,
@@ -17,7 +17,7 @@ use crate::{
         ids::{PartitionId, named, some_of},
         plan::{DirMove, Kind, Move, Plan, PlanRequest, Purpose},
         rules::{Goal, Rules},
-        snapshot::{Partition, Snapshot, Topic},
+        snapshot::{Broker, Partition, Snapshot, Topic},
         units::Bytes,
     },
 };
@@ -35,8 +35,12 @@ fn is_in_budget(rules: &Rules, spent: Bytes, size: Bytes) -> bool {
 /// Empties the drained dirs into their brokers' other dirs, and plans the rest on the cluster as that leaves it. Only
 /// what those dirs cannot take goes to other brokers.
 pub fn plan_with_drains(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
-    let mut marked = snapshot.clone();
-    rules.overlay(&mut marked);
+    let mut marked = Cow::Borrowed(snapshot);
+    let is_marked =
+        |broker: &Broker| broker.log_dirs.iter().all(|dir| dir.drained || !rules.drains_dir(broker.id, &dir.path));
+    if !snapshot.brokers.iter().all(is_marked) {
+        rules.overlay(marked.to_mut());
+    }
     let mut rest = request.clone();
     let (moves, waiting) = drain_inside(&marked, rules, &mut rest);
     let spent: Bytes = moves.iter().map(|step| step.bytes).sum();
@@ -45,7 +49,8 @@ pub fn plan_with_drains(snapshot: &Snapshot, rules: &Rules, request: &PlanReques
     let next = forecast(&marked, rules, request.horizon, &moves);
     drop(marked);
     let rules = &Rules { max_bytes_per_plan: rules.max_bytes_per_plan.map(|budget| budget - spent), ..rules.clone() };
-    let mut plan = plan_brokers(&next, rules, &rest).map_err(|impossible| explain(impossible, rules))?;
+    let before = BrokerLoads::new(&next, rules, request.horizon);
+    let mut plan = plan_brokers(&next, rules, &rest, &before).map_err(|impossible| explain(impossible, rules))?;
     plan.cost.lower_bound_bytes = plan.cost.lower_bound_bytes.max(spent);
     let is_urgent = |step: &Move| matches!(step.serves, Purpose::Repair | Purpose::Limit | Purpose::Demote);
     let place = plan.moves.iter().rposition(is_urgent).map_or(0, |last| last + 1);

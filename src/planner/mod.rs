@@ -74,12 +74,13 @@ pub struct Impossible {
 
 pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
     let drains = matches!(request.kind, Kind::Drain | Kind::Fill | Kind::Balance);
+    let before = BrokerLoads::new(snapshot, rules, request.horizon);
     let mut plan = match drains && !rules.drain_log_dirs.is_empty() {
         true => log_dirs::plan_with_drains(snapshot, rules, request)?,
-        false => plan_brokers(snapshot, rules, request)?,
+        false => plan_brokers(snapshot, rules, request, &before)?,
     };
     log_dirs::even_out(&mut plan, snapshot, rules, request);
-    failover::add_to(&mut plan, snapshot, rules, request);
+    failover::add_to(&mut plan, snapshot, rules, request, &before);
     if plan.moves.iter().any(|step| step.dirs.is_some()) {
         plan.cost =
             Cost { lower_bound_bytes: plan.cost.lower_bound_bytes, ..cost::cost(snapshot, request, &plan.moves) };
@@ -89,24 +90,28 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
 }
 
 /// Which brokers hold and lead each partition.
-fn plan_brokers(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, Impossible> {
-    let before = BrokerLoads::new(snapshot, rules, request.horizon);
-    let Attempt { mut moves, reasons, .. } = plan_until_final(snapshot, rules, request, &before)?;
-    let elections = elections(snapshot, rules, request, &before, &moves);
+fn plan_brokers(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    before: &BrokerLoads,
+) -> Result<Plan, Impossible> {
+    let Attempt { mut moves, reasons, .. } = plan_until_final(snapshot, rules, request, before)?;
+    let elections = elections(snapshot, rules, request, before, &moves);
     moves.extend(elections);
     let after = before.after(snapshot, &moves);
 
-    let judged = rules.goals.iter().filter(|&(&goal, band)| skip(&before, goal, band).is_none());
+    let judged = rules.goals.iter().filter(|&(&goal, band)| skip(before, goal, band).is_none());
     let loads: Vec<_> = judged.map(|(&goal, _)| goal_load(snapshot, rules, &after, &moves, goal)).collect();
     let goals: Vec<_> =
-        loads.iter().map(|load| outcome(&goal_load(snapshot, rules, &before, &[], load.goal), load)).collect();
-    let facts = PlanFacts { snapshot, rules, request, before: &before, after: &after, moves: &moves, goals: &goals };
+        loads.iter().map(|load| outcome(&goal_load(snapshot, rules, before, &[], load.goal), load)).collect();
+    let facts = PlanFacts { snapshot, rules, request, before, after: &after, moves: &moves, goals: &goals };
     let cost = Cost { lower_bound_bytes: lower_bound(&facts), ..cost::cost(snapshot, request, &moves) };
-    let pursued = pursued(snapshot, rules, request.kind, &before);
+    let pursued = pursued(snapshot, rules, request.kind, before);
     let advice = advise(&facts, reasons, &loads, &pursued, cost.bytes_to_copy);
-    let warnings = warnings::warnings(snapshot, rules, request, &before, &moves);
+    let warnings = warnings::warnings(snapshot, rules, request, before, &moves);
 
-    MoveRanking::new(snapshot, rules, [&before, &after], request.horizon, &pursued).order(&mut moves);
+    MoveRanking::new(snapshot, rules, [before, &after], request.horizon, &pursued).order(&mut moves);
     Ok(Plan { goals, advice, warnings, ..Plan::new(request.kind, moves, cost) })
 }
 
