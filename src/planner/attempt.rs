@@ -6,7 +6,7 @@ use super::{
     constraints::{Blocked, ConstraintSolver, Forced},
     layout::Layout,
     problem::Problem,
-    search::search,
+    search::{LARGE, search},
 };
 use crate::{
     load::{
@@ -23,6 +23,20 @@ use crate::{
         units::Bytes,
     },
 };
+
+/// A plan that copies less than this many grains of rounding is made again with a grain so many times finer,
+/// and if it still does, with true sizes.
+const FEW_GRAINS: f64 = 128.0;
+const FINER: f64 = 32.0;
+
+/// What it did to a search that sizes were rounded.
+enum Rounding {
+    Harmless,
+    /// The errors may be a good part of what the plan copies.
+    Coarse,
+    /// Room, budget or band is so close that true sizes would lead to another verdict.
+    Decisive,
+}
 
 pub struct Attempt {
     /// In the snapshot's order. Those for balance do not yet name their goal.
@@ -52,11 +66,17 @@ pub fn attempt(
 ) -> Result<Attempt, Impossible> {
     let problem = || Problem::new(snapshot, rules, request, cluster);
     let pursue = |goals: &[Goal]| {
-        let mut rounded = problem();
-        rounded.round_sizes();
-        // Where room, budget or band is so close that the rounding matters, true sizes decide.
-        match solve(rounded, goals, is_first) {
-            Ok((attempt, true)) => Ok(attempt),
+        let rounded = |finer| {
+            let mut rounded = problem();
+            rounded.round_sizes(finer);
+            solve(rounded, goals, is_first)
+        };
+        let solved = match rounded(1.0) {
+            Ok((_, Rounding::Coarse)) => rounded(FINER),
+            solved => solved,
+        };
+        match solved {
+            Ok((attempt, Rounding::Harmless)) => Ok(attempt),
             _ => Ok(solve(problem(), goals, is_first)?.0),
         }
     };
@@ -71,8 +91,7 @@ pub fn attempt(
     pursue(&goals)
 }
 
-/// Also says whether true sizes would lead to the same verdicts.
-fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attempt, bool), Impossible> {
+fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attempt, Rounding), Impossible> {
     let Problem { snapshot, rules, request, cluster, .. } = problem;
     let (layout, forced) = ConstraintSolver::new(&mut problem, goals).run(is_first);
     if is_first {
@@ -93,6 +112,12 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
     let is_sound = (met == seems_met || !moves.is_empty())
         && (sizes().sum::<f64>() <= problem.budget || sizes().count() == usize::from(!request.has_spent))
         && loads().all(|(at, m)| after.loads[at][m] <= limit(at, m).max(cluster.loads[at][m]) * (1.0 + 1e-9));
+    let is_small = |bytes: f64| bytes > 0.0 && bytes < FEW_GRAINS * problem.grain;
+    let rounding = match is_sound {
+        false => Rounding::Decisive,
+        true if is_first && problem.parts.len() <= LARGE && is_small(sizes().sum()) => Rounding::Coarse,
+        true => Rounding::Harmless,
+    };
     // A load that was noise on every broker may no longer be.
     let goals_after = pursued(snapshot, rules, request.kind, &after);
     let is_upset =
@@ -108,7 +133,7 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
         reasons: Reasons::new(&problem, &layout, &forced, if met { &[] } else { goals }),
         moves,
     };
-    Ok((attempt, is_sound))
+    Ok((attempt, rounding))
 }
 
 /// For a goal that is a sum over replicas; the search has the last word on any other.

@@ -5,7 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::prices::priced_bound;
+use super::{
+    knapsack::{Item, cheapest, cheapest_whole, sort_by_value},
+    prices::priced_bound,
+};
 use crate::{
     load::{
         brokers::BrokerLoads,
@@ -26,13 +29,8 @@ use crate::{
 pub const HELD: [usize; 3] = [DISK, NETWORK_IN, REPLICAS];
 /// A bound that is this part of what the plan copies is not worth more work.
 const TIGHT: f64 = 0.98;
-
-/// An amount of load that one copy moves, and the bytes that it copies.
-#[derive(Clone, Copy)]
-struct Item {
-    amount: f64,
-    bytes: f64,
-}
+/// In a plan of more moves than this, it matters little that partitions are whole.
+const FEW_MOVES: usize = 200;
 
 pub struct PlanFacts<'a> {
     pub snapshot: &'a Snapshot,
@@ -104,7 +102,7 @@ fn all_racked(cluster: &BrokerLoads) -> bool {
 }
 
 /// Raises `sent` and `received` to the bytes that it takes, at the least, to bring each broker's load in one measure
-/// to its band: the replicas that move the most load for a byte go first, and the last may go in part.
+/// to its band: the replicas that move the most load for a byte go first.
 fn cover(
     facts: &PlanFacts,
     measure: usize,
@@ -139,26 +137,15 @@ fn cover(
     sort_by_value(&mut all);
     for (at, items) in held.iter_mut().enumerate() {
         sort_by_value(items);
-        sent[at] = sent[at].max(cheapest(items, surplus[at]));
-        received[at] = received[at].max(cheapest(&all, lack[at]));
+        let least = |items: &[Item], amount: f64| {
+            // An error in the last digit must not call for one more partition.
+            let surely = amount - 1e-9 * (before.loads[at][measure] + amount);
+            let whole = if facts.moves.len() <= FEW_MOVES { cheapest_whole(items, surely) } else { 0.0 };
+            cheapest(items, amount).max(whole)
+        };
+        sent[at] = sent[at].max(least(items, surplus[at]));
+        received[at] = received[at].max(least(&all, lack[at]));
     }
-}
-
-fn sort_by_value(items: &mut Vec<Item>) {
-    items.retain(|item| item.amount > 0.0);
-    items.sort_unstable_by(|a, b| (a.bytes / a.amount).total_cmp(&(b.bytes / b.amount)));
-}
-
-fn cheapest(items: &[Item], mut amount: f64) -> f64 {
-    let mut bytes = 0.0;
-    for item in items {
-        if amount <= 0.0 {
-            break;
-        }
-        bytes += item.bytes * (amount / item.amount).min(1.0);
-        amount -= item.amount;
-    }
-    bytes
 }
 
 /// Every byte sent is a byte received. Where each partition has one replica in every rack and keeps it, that holds

@@ -4,11 +4,11 @@
 //! branches; each that has been explored is then ruled out for the rest. Leaders are chosen once the replicas fit.
 
 use super::{
-    annealing::{self, Freedom},
     bound::HELD,
+    freedom::{self, elects},
     layout::Layout,
-    penalty::Penalty,
     problem::{Broker, Problem},
+    tabu::{Gait, Tabu},
 };
 use crate::{
     load::demand::{DISK, LEADERS, Load, NETWORK_OUT, REPLICAS},
@@ -21,9 +21,10 @@ const MOST_BROKERS: usize = 12;
 const WORTH_FINDING: f64 = 0.98;
 /// The layouts of leaders that are tried for one layout of replicas.
 const LEADER_NODES: usize = 300;
-/// Where this much work or more has not settled the matter, annealing gets a step for every so much of it.
-const LEAST_WORK_TO_ANNEAL: usize = 2_000_000;
-const WORK_PER_STEP: usize = 2;
+/// Where this much work or more has not settled the matter, tabu search gets as much again.
+const LEAST_WORK_FOR_TABU: usize = 2_000_000;
+/// A walk that has not come upon a good layout early seldom does, so there are many short ones.
+const GAIT: Gait = Gait { steps: 50..400, byte_price: -1.0..2.5 };
 
 /// A replica's place in a partition's list, and the broker that takes it.
 type Exchange = (usize, Broker);
@@ -45,28 +46,19 @@ struct Tree<'a> {
 }
 
 pub fn applies(problem: &Problem, goals: &[Goal]) -> bool {
-    problem.parts.len() <= MOST_PARTITIONS
-        && problem.members.len() <= MOST_BROKERS
-        && problem.parts.iter().all(|part| !part.demand.shared)
-        && !goals.contains(&Goal::TopicSpread)
-        && !goals.contains(&Goal::Cpu)
+    problem.parts.len() <= MOST_PARTITIONS && problem.members.len() <= MOST_BROKERS && freedom::is_plain(problem, goals)
 }
 
 /// A layout in all bands that copies less than `bytes`, if one is found by looking at `work` partitions.
 pub fn cheaper_layout(problem: &Problem, start: &Layout, goals: &[Goal], bytes: f64, work: usize) -> Option<Layout> {
-    let penalty = Penalty::new(problem, start, goals, 1.0);
-    let edges = problem.brokers().map(|broker| {
-        let (low, high) = penalty.band(broker);
-        (low, std::array::from_fn(|measure| high[measure].min(problem.ceilings[broker as usize][measure])))
-    });
     let mut order: Vec<_> = (0..problem.parts.len()).filter(|&index| !problem.parts[index].frozen).collect();
     order.sort_by(|&a, &b| problem.parts[b].demand.fresh.size.total_cmp(&problem.parts[a].demand.fresh.size));
     let mut tree = Tree {
         problem,
         layout: start.clone(),
-        edges: edges.collect(),
+        edges: freedom::edges(problem, start, goals),
         order,
-        settled: (0..problem.parts.len()).map(|index| settled_by_rules(problem, start, index)).collect(),
+        settled: (0..problem.parts.len()).map(|index| freedom::settled(problem, start, index)).collect(),
         bytes_to_beat: 0.0,
         best: None,
         work_left: work,
@@ -80,44 +72,15 @@ pub fn cheaper_layout(problem: &Problem, start: &Layout, goals: &[Goal], bytes: 
         tree.place_replicas();
         extra *= 1.4;
     }
-    if tree.work_left > 0 && !tree.has_gaps || work < LEAST_WORK_TO_ANNEAL {
+    if tree.work_left > 0 && !tree.has_gaps || work < LEAST_WORK_FOR_TABU {
         return tree.best;
     }
-    let freedom: Vec<_> = (0..problem.parts.len()).map(|index| freedom(problem, start, index)).collect();
-    let bytes = tree.best.as_ref().map_or(bytes, |best| best.copied) * WORTH_FINDING;
-    annealing::cheaper_layout(problem, start, (&tree.edges, &freedom), bytes, work / WORK_PER_STEP).or(tree.best)
-}
-
-fn freedom(problem: &Problem, start: &Layout, index: usize) -> Freedom {
-    let part = &problem.parts[index];
-    if part.frozen {
-        return Freedom { settled: u32::MAX, leaders: 0 };
+    let (mut tabu, mut best) = (Tabu::new(problem, start, goals), tree.best);
+    while tabu.work < work {
+        let bytes = best.as_ref().map_or(bytes, |best| best.copied) * WORTH_FINDING;
+        best = tabu.walk(start, &tree.order, GAIT, bytes, WORTH_FINDING).or(best);
     }
-    let may_lead =
-        |&broker: &Broker| elects(problem, start, index) && problem.may_lead(broker, problem.original(part, broker));
-    let leaders = problem.brokers().filter(may_lead).map(|broker| 1 << broker).sum();
-    Freedom { settled: settled_by_rules(problem, start, index), leaders }
-}
-
-fn settled_by_rules(problem: &Problem, start: &Layout, index: usize) -> u32 {
-    let (part, replicas) = (&problem.parts[index], start.replicas(problem, index));
-    let is_settled = |&broker: &Broker| {
-        let (member, is_original) = (problem.member(broker), problem.original(part, broker).is_some());
-        if replicas.contains(&broker) {
-            (is_original && !(part.movable && member.takes_part()))
-                || (broker == replicas[0] && !elects(problem, start, index))
-        } else {
-            is_original
-                || !problem.is_open(part, broker)
-                || part.demand.fresh.size > problem.largest_fit[broker as usize]
-        }
-    };
-    problem.brokers().filter(is_settled).map(|broker| 1 << broker).sum()
-}
-
-fn elects(problem: &Problem, layout: &Layout, index: usize) -> bool {
-    let (part, leader) = (&problem.parts[index], layout.replicas(problem, index)[0]);
-    part.elects && problem.may_lead(leader, problem.original(part, leader))
+    best
 }
 
 impl Tree<'_> {

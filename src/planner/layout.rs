@@ -42,6 +42,11 @@ impl Layout {
             && replicas.iter().all(|&replica| problem.original(part, replica).is_some())
     }
 
+    /// The partitions that have changed.
+    pub fn moves(&self, problem: &Problem) -> usize {
+        (0..problem.parts.len()).filter(|&index| !self.is_unchanged(problem, index)).count()
+    }
+
     /// Takes a partition's load off its brokers. [`Layout::put`] must follow.
     pub fn take_off(&mut self, problem: &Problem, index: usize) {
         self.add_partition(problem, &problem.parts[index], self.lengths[index] as usize, -1.0);
@@ -110,4 +115,18 @@ pub fn difference(a: &Load, b: &Load) -> Load {
 #[inline]
 pub fn dot(a: &Load, b: &Load) -> f64 {
     (a[0] * b[0] + a[2] * b[2] + a[4] * b[4]) + (a[1] * b[1] + a[3] * b[3] + a[5] * b[5])
+}
+
+/// By how much `a` is above `b`. Written out, like its kin, because loops are slow in a debug build.
+#[inline]
+pub fn past(a: &Load, b: &Load) -> Load {
+    let d = difference(a, b);
+    [
+        if d[0] > 0.0 { d[0] } else { 0.0 },
+        if d[1] > 0.0 { d[1] } else { 0.0 },
+        if d[2] > 0.0 { d[2] } else { 0.0 },
+        if d[3] > 0.0 { d[3] } else { 0.0 },
+        if d[4] > 0.0 { d[4] } else { 0.0 },
+        if d[5] > 0.0 { d[5] } else { 0.0 },
+    ]
 }

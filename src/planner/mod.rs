@@ -1,7 +1,6 @@
 //! Turns a snapshot and rules into a plan. Deterministic. `docs/planning.md` describes the method.
 
 mod advice;
-mod annealing;
 mod attempt;
 mod bound;
 pub mod check;
@@ -12,6 +11,8 @@ mod destination;
 mod exact;
 mod failover;
 mod forecast;
+mod freedom;
+mod knapsack;
 mod layout;
 mod limits;
 mod log_dirs;
@@ -27,8 +28,10 @@ mod problem;
 pub mod risks;
 mod room;
 mod search;
+mod tabu;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod topic_counts;
 mod uneven;
 mod warnings;

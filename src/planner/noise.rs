@@ -53,11 +53,9 @@ pub fn move_inside(descent: &mut Descent, wander: &Load, forced: f64) {
     let (chosen, stored) = (best.copied - forced, best.loads.iter().map(|load| load[DISK]).sum::<f64>());
     let most =
         best.copied + (FEW_OF_STORED * stored).clamp(FEW_BYTES.0 * chosen.max(0.0), FEW_BYTES.1 * chosen.max(0.0));
-    let moves =
-        |layout: &Layout| (0..problem.parts.len()).filter(|&index| !layout.is_unchanged(problem, index)).count();
     // On shared storage, moves are all that a plan costs.
     let is_shared = problem.parts.iter().any(|part| part.demand.shared);
-    let most_moves = moves(&best) + if is_shared { 0 } else { moves(&best) / FEW_MOVES + 2 };
+    let most_moves = best.moves(problem) + if is_shared { 0 } else { best.moves(problem) / FEW_MOVES + 2 };
     let mut reached = Load::default();
     // Traffic out follows leaders, which move for nothing, and traffic in is cheaper to move than what is on disk.
     for measures in [&[NETWORK_OUT, CPU][..], &[NETWORK_IN], &[DISK]] {
@@ -67,7 +65,7 @@ pub fn move_inside(descent: &mut Descent, wander: &Load, forced: f64) {
             descent.pricer.penalty.inset = inset;
             descent.pricer.copies = most > forced && measures[0] != NETWORK_OUT;
             let is_inside = descent.is_feasible() || (descent.nudge() && descent.trim());
-            if is_inside && descent.pricer.layout.copied <= most && moves(&descent.pricer.layout) <= most_moves {
+            if is_inside && descent.pricer.layout.copied <= most && descent.pricer.layout.moves(problem) <= most_moves {
                 (best, reached) = (descent.pricer.layout.clone(), inset);
                 break;
             }

@@ -4,7 +4,7 @@
 //! pushed into the band for as long as the broker stays outside. Stiffness times push is that edge's price.
 
 use super::{
-    layout::{Layout, difference, dot},
+    layout::{Layout, difference, dot, past},
     problem::{Broker, Problem},
 };
 use crate::{
@@ -34,8 +34,9 @@ pub struct Penalty {
     units: Load,
     /// In costs for each squared share.
     stiffness: Load,
-    /// The same in each measure's own unit.
-    weights: Load,
+    /// For each broker: the load that counts as a share, and the stiffness in each measure's own unit.
+    scales: Vec<Load>,
+    weights: Vec<Load>,
     bands: Vec<Edges>,
     pushes: Vec<Edges>,
     /// The bands, narrowed by the pushes.
@@ -54,7 +55,8 @@ impl Penalty {
             inset: Load::default(),
             units: Load::default(),
             stiffness: [stiffness; _],
-            weights: Load::default(),
+            scales: vec![Load::default(); brokers],
+            weights: vec![Load::default(); brokers],
             bands: vec![Edges::default(); brokers],
             pushes: vec![Edges::default(); brokers],
             edges: vec![Edges::default(); brokers],
@@ -84,10 +86,13 @@ impl Penalty {
             let unit = grain.map_or(unit, |_| f64::from(unit as f32));
             let margin = if matches!(measure, REPLICAS | LEADERS) || grain.is_some() { 0.0 } else { MARGIN };
             self.units[measure] = unit;
-            self.weights[measure] = if unit > 0.0 { self.stiffness[measure] / (2.0 * unit * unit) } else { 0.0 };
             for at in 0..problem.members.len() {
                 let band = bands.as_ref().and_then(|bands| bands.of(at));
                 let (low, high) = band.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
+                let scale = unit * problem.scale(at, measure);
+                self.scales[at][measure] = scale;
+                self.weights[at][measure] =
+                    if scale > 0.0 { self.stiffness[measure] / (2.0 * scale * scale) } else { 0.0 };
                 // The band moves with the load that may not leave the broker, so only the rest needs room to wander.
                 let share = bands.as_ref().map_or(0.0, |bands| bands.share(at));
                 let inset = self.inset[measure] * (share - problem.members[at].fixed[measure]).max(0.0);
@@ -113,7 +118,7 @@ impl Penalty {
     pub fn observe(&mut self, broker: Broker, load: &Load) {
         let at = broker as usize;
         let (over, under) = (past(load, &self.edges[at].high), past(&self.edges[at].low, load));
-        let slope = product(&self.weights, &difference(&over, &under));
+        let slope = product(&self.weights[at], &difference(&over, &under));
         self.slopes[at] = product(&slope, &[2.0; _]);
         self.values[at] = self.at(broker, load);
     }
@@ -121,9 +126,9 @@ impl Penalty {
     /// A broker's penalty if it had this load.
     #[inline]
     pub fn at(&self, broker: Broker, load: &Load) -> f64 {
-        let edges = &self.edges[broker as usize];
+        let (edges, weights) = (&self.edges[broker as usize], &self.weights[broker as usize]);
         let (over, under) = (past(load, &edges.high), past(&edges.low, load));
-        dot(&product(&over, &over), &self.weights) + dot(&product(&under, &under), &self.weights)
+        dot(&product(&over, &over), weights) + dot(&product(&under, &under), weights)
     }
 
     #[inline]
@@ -158,9 +163,9 @@ impl Penalty {
     /// Raises the price of each edge that a broker is past by the distance and `extra` shares, and lowers the others by
     /// `fall` of the distance.
     pub fn reprice(&mut self, layout: &Layout, measure: usize, extra: f64, fall: f64) {
-        let extra = extra * self.units[measure];
-        let step = |distance: f64| if distance > 0.0 { distance + extra } else { distance.max(f64::MIN) * fall };
-        for ((push, band), load) in self.pushes.iter_mut().zip(&self.bands).zip(&layout.loads) {
+        for (at, (push, load)) in self.pushes.iter_mut().zip(&layout.loads).enumerate() {
+            let (band, extra) = (&self.bands[at], extra * self.scales[at][measure]);
+            let step = |distance: f64| if distance > 0.0 { distance + extra } else { distance.max(f64::MIN) * fall };
             push.high[measure] = (push.high[measure] + step(load[measure] - band.high[measure])).max(0.0);
             push.low[measure] = (push.low[measure] + step(band.low[measure] - load[measure])).max(0.0);
         }
@@ -173,20 +178,6 @@ impl Penalty {
             if distance > 0.0 { distance / self.units[measure] } else { 0.0 }
         })
     }
-}
-
-/// By how much `a` is above `b`. Written out, like its kin, because loops are slow in a debug build.
-#[inline]
-fn past(a: &Load, b: &Load) -> Load {
-    let d = difference(a, b);
-    [
-        if d[0] > 0.0 { d[0] } else { 0.0 },
-        if d[1] > 0.0 { d[1] } else { 0.0 },
-        if d[2] > 0.0 { d[2] } else { 0.0 },
-        if d[3] > 0.0 { d[3] } else { 0.0 },
-        if d[4] > 0.0 { d[4] } else { 0.0 },
-        if d[5] > 0.0 { d[5] } else { 0.0 },
-    ]
 }
 
 #[inline]

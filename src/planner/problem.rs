@@ -29,6 +29,10 @@ const ACROSS_PRICED_ZONES: f64 = 2.0;
 /// Sizes are rounded to the smaller of these parts of a mean replica and of a broker's share.
 const GRAIN_OF_A_PARTITION: f64 = 1.0 / 64.0;
 const GRAIN_OF_A_SHARE: f64 = 1.0 / 8192.0;
+/// A broker with less than this part of a mean share is judged on a finer scale, or its whole band would be too narrow
+/// to notice.
+const SMALL_SHARE: f64 = 0.25;
+const FINEST_SCALE: f64 = 1.0 / 1024.0;
 /// Sums of the same loads differ by this much with the order of their terms.
 pub const ROUNDING: f64 = 1e-11;
 
@@ -189,13 +193,23 @@ impl<'a> Problem<'a> {
         total / f64::max(count, 1.0)
     }
 
-    /// Rounds every size, so that the writes of a few seconds leave the search with the same problem.
-    pub fn round_sizes(&mut self) {
+    /// The part of a mean share that counts as a share on this broker. It is a power of two, so that it seldom changes.
+    pub fn scale(&self, at: usize, measure: usize) -> f64 {
+        match self.members[at].share[measure] / SMALL_SHARE {
+            part if part > 0.0 && part < 1.0 => part.log2().round().exp2().max(FINEST_SCALE),
+            _ => 1.0,
+        }
+    }
+
+    /// Rounds every size, so that the writes of a few seconds leave the search with the same problem. The usual
+    /// grain is divided by `finer`, a power of two.
+    pub fn round_sizes(&mut self, finer: f64) {
         let held: f64 = self.loads.iter().map(|load| load[DISK]).sum();
+        let scale = (0..self.members.len()).map(|at| self.scale(at, DISK)).fold(1.0, f64::min);
         let fine =
             (held / self.originals.len().max(1) as f64) * GRAIN_OF_A_PARTITION.min(GRAIN_OF_A_SHARE / self.mean_cost);
         // The factor keeps a round figure, such as a mean of 1 GiB, away from the step to the next power of two.
-        self.grain = (fine * 1.01).max(1.0).log2().floor().exp2();
+        self.grain = (fine * scale / finer * 1.01).max(1.0).log2().floor().exp2();
         let grain = self.grain;
         let errors = self
             .parts

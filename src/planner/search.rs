@@ -9,6 +9,7 @@ use super::{
     penalty::Penalty,
     portion::portion,
     problem::Problem,
+    thrift::save_bytes,
 };
 use crate::{
     load::demand::{DISK, Load},
@@ -25,7 +26,7 @@ const NEAR_MISS: f64 = 1e-3;
 
 /// With more partitions than this there is no time to move inside the bands afterwards, and loads wander little. So the
 /// search aims inside from the start, by at most this part of a share.
-const LARGE: usize = 20_000;
+pub const LARGE: usize = 20_000;
 const LARGE_INSET: f64 = 0.001;
 
 /// The partitions that branch and bound may look at: for each GiB that it could save, and the least and most in all.
@@ -137,6 +138,8 @@ fn insist(problem: &Problem, start: &Layout, goals: &[Goal], wander: &Load) -> O
         is_met = is_met || descent.is_feasible();
         if descent.all_hard && exact::applies(problem, goals) {
             is_met = solve_exactly(&mut descent, start, goals, is_met);
+        } else if is_met && descent.all_hard && !is_large {
+            save_bytes(&mut descent, start, goals);
         }
         if is_met {
             if !is_large {

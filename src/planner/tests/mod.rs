@@ -6,6 +6,7 @@ mod churn;
 mod failover;
 mod in_flight;
 mod log_dirs;
+mod lumpy;
 mod properties;
 mod restrictions;
 mod risks;

@@ -73,6 +73,15 @@ fn pools_that_are_even_within_themselves_are_balanced() {
 }
 
 #[test]
+fn a_pool_with_a_thousandth_of_the_data_is_evened_too() {
+    let large = topic("large", (0..120).map(|n| sized(&[n % 2], 3000)));
+    let small = topic("small", (0..120).map(|n| sized(&[2 + i32::from(n % 3 == 0)], 1 + n % 5)));
+    let rules = Rules { placement: vec![only_on("large", &[0, 1]), only_on("small", &[2, 3])], ..only(&[Goal::Disk]) };
+    let (plan, _) = settle(&Snapshot::new(brokers("----"), vec![large, small]), &rules);
+    assert!(plan.cost.bytes_to_copy <= Bytes(46 * GIB), "{:?}", plan.cost);
+}
+
+#[test]
 fn pools_that_overlap_pass_load_on() {
     let on = |name, broker, gib| topic(name, (0..30).map(move |_| sized(&[broker], gib)));
     let snapshot = Snapshot::new(brokers("----"), vec![on("a", 0, 10), on("b", 1, 2), on("c", 2, 4)]);
