@@ -21,6 +21,8 @@ pub struct Member {
     pub excluded: bool,
     /// Every log dir is failed, cordoned or drained.
     pub cordoned: bool,
+    /// Whether each load is to be balanced.
+    pub has_goal: [bool; MEASURES.len()],
     /// Shares are in proportion to this, as far as the rules allow. Zero is no share.
     pub weight: Load,
     /// The share that it can reach, on the scale of `weight`.
@@ -79,6 +81,7 @@ impl Member {
             demoted: rules.demote.contains(&id),
             excluded: rules.exclude.contains(&id),
             cordoned: !dirs.is_empty() && dirs.iter().all(|dir| !dir.is_open()),
+            has_goal: MEASURES.map(|goal| rules.goals.contains_key(&goal)),
             weight: capacity,
             share: Load::default(),
             fixed: Load::default(),

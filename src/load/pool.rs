@@ -62,13 +62,25 @@ impl Pool {
     }
 
     /// Each broker's part of `total`, such that the parts and what the brokers `carry` besides are as nearly in
-    /// proportion to their weights as can be. No broker has two replicas of a partition.
-    pub fn divide(&self, total: f64, members: &[Member], measure: usize, carry: &[f64]) -> Vec<(usize, f64)> {
+    /// proportion to their weights as can be. No broker has two replicas of a partition, and none takes less than
+    /// the part of `total` that `least` gives for it.
+    pub fn divide(
+        &self,
+        total: f64,
+        members: &[Member],
+        measure: usize,
+        carry: &[f64],
+        least: impl Fn(usize) -> f64,
+    ) -> Vec<(usize, f64)> {
         let each = total / self.replicas as f64;
         let mut all = Vec::new();
         for rack in &self.racks {
-            let taker =
-                |&at: &usize| Taker { at, weight: members[at].weight[measure], carries: carry[at], range: (0.0, each) };
+            let taker = |&at: &usize| Taker {
+                at,
+                weight: members[at].weight[measure],
+                carries: carry[at],
+                range: (each.min(least(at) * total), each),
+            };
             let takers: Vec<_> = rack.brokers.iter().map(taker).filter(|taker| taker.weight > 0.0).collect();
             let [low, high] = [rack.least, rack.most].map(|count| level(&takers, each * count as f64));
             all.extend(takers.iter().map(|taker| Taker { range: (taker.part(low), taker.part(high)), ..*taker }));

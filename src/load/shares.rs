@@ -4,6 +4,8 @@
 //! are the most even division of all loads that racks, placement rules and replicas that may not move allow. A
 //! partition that fits no broker's band is not divided: it counts whole, where it is.
 
+mod beside;
+
 use std::collections::{BTreeMap, HashMap};
 
 use super::{
@@ -58,13 +60,20 @@ struct Survey<'a> {
     movable: Vec<Movable<'a>>,
     /// For each member, the load that may not leave it.
     fixed: Vec<Load>,
+    /// By measure and member, all the loads of the partitions there that are oversized in that measure.
+    oversized_on: BTreeMap<(usize, usize), Load>,
 }
 
 /// Sets the members' shares, for the layout after `moves`.
 pub(super) fn share_out(cluster: &mut BrokerLoads, snapshot: &Snapshot, moves: &[Move]) {
     let mut survey = Survey::new(cluster, snapshot, moves);
     let mut oversized = Vec::new();
-    let shares: Vec<_> = (0..MEASURES.len()).map(|measure| survey.shares(measure, &mut oversized)).collect();
+    let mut shares: Vec<_> = (0..MEASURES.len()).map(|measure| survey.shares(measure, &mut oversized)).collect();
+    let crowded = SIZED.into_iter().filter(|&measure| oversized.iter().any(|it| it.goal == MEASURES[measure]));
+    let least: Vec<_> = crowded.map(|it| (it, beside::least_loads(&survey, snapshot, &shares, it))).collect();
+    for (measure, least) in least {
+        shares[measure] = survey.divide(measure, &least);
+    }
     let fixed = survey.fixed;
     cluster.oversized = oversized;
     for (measure, shares) in shares.into_iter().enumerate() {
@@ -86,7 +95,8 @@ impl<'a> Survey<'a> {
     fn new(cluster: &'a BrokerLoads, snapshot: &'a Snapshot, moves: &'a [Move]) -> Self {
         let members = &cluster.members;
         let moved = moves.iter().map(|step| ((&*step.topic, step.partition), step)).collect();
-        let mut survey = Self { cluster, moved, movable: Vec::new(), fixed: vec![Load::default(); members.len()] };
+        let fixed = vec![Load::default(); members.len()];
+        let mut survey = Self { cluster, moved, movable: Vec::new(), fixed, oversized_on: BTreeMap::new() };
         let mut pools = BTreeMap::<_, BTreeMap<(bool, usize, Vec<Staying>), usize>>::new();
         let mut replicas = Vec::new();
         for (fixed, load) in survey.fixed.iter_mut().zip(&cluster.loads) {
@@ -152,7 +162,7 @@ impl<'a> Survey<'a> {
         let members = &self.cluster.members;
         let edge = 1.0 + f64::from(self.cluster.bands[measure].tolerance_percent) / 100.0 + EVEN * EVEN;
         loop {
-            let shares = self.divide(measure);
+            let shares = self.divide(measure, &vec![0.0; members.len()]);
             let Some(sized) = SIZED.iter().position(|&other| other == measure) else { return shares };
             let mut found = Vec::new();
             for (pool, movable) in self.movable.iter_mut().enumerate() {
@@ -177,6 +187,8 @@ impl<'a> Survey<'a> {
                     self.fixed[replicas[position]][measure] -= large.load;
                     replicas[position] = self.place(pool, measure, large.load, &replicas, position, edge);
                     self.fixed[replicas[position]][measure] += large.load;
+                    let load = beside::whole_load(self, large.topic.1, large.partition);
+                    add(self.oversized_on.entry((measure, replicas[position])).or_default(), &load, 1.0);
                 }
                 if replicas.iter().any(|&at| members[at].weight[measure] > 0.0) {
                     let partition = PartitionId::new(&large.topic.1.name, large.partition.partition);
@@ -218,18 +230,26 @@ impl<'a> Survey<'a> {
         open.copied().filter(is_free).filter(has_room).min_by(|a, b| fill(a).total_cmp(&fill(b))).unwrap_or(now)
     }
 
-    fn divide(&self, measure: usize) -> Vec<f64> {
+    /// Each member takes at least its `least` of the load that can move.
+    fn divide(&self, measure: usize, least: &[f64]) -> Vec<f64> {
         let members = &self.cluster.members;
         let fixed = |(member, fixed): (&Member, &Load)| if member.weight[measure] > 0.0 { fixed[measure] } else { 0.0 };
         let mut shares: Vec<_> = members.iter().zip(&self.fixed).map(fixed).collect();
         let mut pools: Vec<_> =
             self.movable.iter().filter(|movable| movable.total[measure] > 0.0).map(|it| (it, Vec::new())).collect();
         let whole: f64 = pools.iter().map(|(movable, _)| movable.total[measure]).sum();
+        // A member takes that from each of its pools in proportion.
+        let mut within_reach = vec![0.0; members.len()];
+        for (movable, _) in &pools {
+            let brokers = movable.pool.racks.iter().flat_map(|rack| &rack.brokers);
+            brokers.for_each(|&at| within_reach[at] += movable.total[measure]);
+        }
+        let least = |at: usize| least[at] / within_reach[at];
         for _ in 0..if pools.len() > 1 { MOST_ROUNDS.min(2 + 1_000_000 / (pools.len() * members.len())) } else { 1 } {
             let before = shares.clone();
             for (movable, parts) in &mut pools {
                 parts.iter().for_each(|&(at, part): &(usize, f64)| shares[at] -= part);
-                *parts = movable.pool.divide(movable.total[measure], members, measure, &shares);
+                *parts = movable.pool.divide(movable.total[measure], members, measure, &shares, least);
                 parts.iter().for_each(|&(at, part)| shares[at] += part);
             }
             if before.iter().zip(&shares).all(|(before, now)| (before - now).abs() <= SETTLED * whole) {

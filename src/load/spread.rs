@@ -31,7 +31,7 @@ impl TopicShares {
                     [Pool::for_replicas(members, allows, key.1.max(1), &[]), Pool::for_leaders(members, allows)];
                 let mut parts = vec![[0.0; 2]; members.len()];
                 for (kind, pool) in pools.iter().enumerate() {
-                    let divided = pool.divide(1.0, members, COUNTS[kind], &vec![0.0; members.len()]);
+                    let divided = pool.divide(1.0, members, COUNTS[kind], &vec![0.0; members.len()], |_| 0.0);
                     let total: f64 = divided.iter().map(|(_, part)| part).sum();
                     divided.iter().for_each(|&(at, part)| parts[at][kind] = part / total.max(f64::MIN_POSITIVE));
                 }

@@ -235,7 +235,7 @@ fn a_hot_partition_is_named_and_the_rest_is_still_balanced() {
     let partitions = (0..12).map(|n| busy(&[0, 1], 2, 0.0, if n == 5 { 40.0 } else { 1.0 }));
     let (plan, _) = balance(&cluster("---", partitions), &Rules::default());
     assert_says(&plan.advice, &["networkOut", "t-5 alone is 40.0 MiB/s"]);
-    assert!(plan.goals.iter().all(|goal| goal.met == (goal.goal != Goal::NetworkOut)));
+    assert!(plan.goals.iter().all(|goal| goal.met));
 }
 
 #[test]

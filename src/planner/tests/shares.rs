@@ -139,3 +139,16 @@ fn a_compacted_or_internal_topic_is_never_told_to_add_partitions() {
         );
     }
 }
+
+#[test]
+fn the_share_beside_an_oversized_partition_has_room_for_the_other_loads() {
+    let with = |gib| {
+        let small = topic("small", (0..39).map(|n| sized(&[n % 4], gib)));
+        Snapshot::new(brokers("----"), vec![topic("giant", [sized(&[3], 400)]), small])
+    };
+    let rules = only(&[Goal::Disk, Goal::Replicas]);
+    assert_eq!(disk_shares(&with(3), &rules), [30.0, 30.0, 30.0, 427.0]);
+    settle(&with(3), &rules);
+    // Nine more replicas would take 72 GiB, but the share grows by no more than the tolerance.
+    assert_eq!(disk_shares(&with(8), &rules), [90.67, 90.67, 90.67, 440.0]);
+}
