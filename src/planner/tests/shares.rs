@@ -73,6 +73,15 @@ fn pools_that_are_even_within_themselves_are_balanced() {
 }
 
 #[test]
+fn a_pool_with_a_thousandth_of_the_data_is_evened_too() {
+    let large = topic("large", (0..120).map(|n| sized(&[n % 2], 3000)));
+    let small = topic("small", (0..120).map(|n| sized(&[2 + i32::from(n % 3 == 0)], 1 + n % 5)));
+    let rules = Rules { placement: vec![only_on("large", &[0, 1]), only_on("small", &[2, 3])], ..only(&[Goal::Disk]) };
+    let (plan, _) = settle(&Snapshot::new(brokers("----"), vec![large, small]), &rules);
+    assert!(plan.cost.bytes_to_copy <= Bytes(46 * GIB), "{:?}", plan.cost);
+}
+
+#[test]
 fn pools_that_overlap_pass_load_on() {
     let on = |name, broker, gib| topic(name, (0..30).map(move |_| sized(&[broker], gib)));
     let snapshot = Snapshot::new(brokers("----"), vec![on("a", 0, 10), on("b", 1, 2), on("c", 2, 4)]);
@@ -129,4 +138,17 @@ fn a_compacted_or_internal_topic_is_never_told_to_add_partitions() {
             !plan.advice.iter().any(|line| line.contains("more partitions") || line.contains("smaller partitions"))
         );
     }
+}
+
+#[test]
+fn the_share_beside_an_oversized_partition_has_room_for_the_other_loads() {
+    let with = |gib| {
+        let small = topic("small", (0..39).map(|n| sized(&[n % 4], gib)));
+        Snapshot::new(brokers("----"), vec![topic("giant", [sized(&[3], 400)]), small])
+    };
+    let rules = only(&[Goal::Disk, Goal::Replicas]);
+    assert_eq!(disk_shares(&with(3), &rules), [30.0, 30.0, 30.0, 427.0]);
+    settle(&with(3), &rules);
+    // Nine more replicas would take 72 GiB, but the share grows by no more than the tolerance.
+    assert_eq!(disk_shares(&with(8), &rules), [90.67, 90.67, 90.67, 440.0]);
 }
