@@ -11,6 +11,7 @@ use crate::{
         topics::TopicRules,
     },
     model::{
+        coordinators::Coordinator,
         ids::{BrokerId, PartitionId},
         plan::{Kind, PlanRequest},
         rules::Rules,
@@ -22,6 +23,8 @@ use crate::{
 const COPY_OVERHEAD: f64 = 0.2;
 /// What a change of leader costs, in mean partitions.
 const LEADER_CHANGE: f64 = 0.1;
+/// A new coordinator stalls commits while it loads. That is still cheaper than a copy.
+const COORDINATOR_CHANGE: f64 = 0.5;
 /// A copy between zones is dearer by just enough to break a tie.
 const ACROSS_ZONES: f64 = 1.001;
 /// Where that traffic has a price, it counts this many times.
@@ -80,6 +83,7 @@ pub struct Part<'a> {
     pub movable: bool,
     /// Whether the search may choose its leader.
     pub elects: bool,
+    pub is_coordinator: bool,
 }
 
 pub struct Problem<'a> {
@@ -184,6 +188,7 @@ impl<'a> Problem<'a> {
             set_aside,
             movable: elects && !set_aside && (demand.shared || may_copy),
             elects,
+            is_coordinator: Coordinator::of(&topic.name).is_some(),
         });
     }
 
@@ -328,7 +333,8 @@ impl<'a> Problem<'a> {
 
     #[inline]
     pub fn leader_cost(&self, part: &Part, broker: Broker) -> f64 {
-        if broker == self.originals[part.start as usize].broker { 0.0 } else { LEADER_CHANGE * self.mean_cost }
+        let change = if part.is_coordinator { COORDINATOR_CHANGE } else { LEADER_CHANGE };
+        if broker == self.originals[part.start as usize].broker { 0.0 } else { change * self.mean_cost }
     }
 
     /// Whether the rules let this broker take a new replica, room aside.

@@ -183,3 +183,13 @@ fn disk_load_is_each_replicas_own_size_and_at_least_the_leaders_when_out_of_sync
     let snapshot = cluster("---", [Partition { logs, isr: Some(ids(&[0, 1])), ..sized(&[0, 1, 2], 2) }]);
     assert_eq!(loads(&snapshot, Goal::Disk), [2.0, 50.0, 2.0].map(|gib| gib * GIB as f64));
 }
+
+#[test]
+fn other_leaders_change_before_coordinators() {
+    for name in ["__consumer_offsets", "__transaction_state", "__share_group_state"] {
+        let crowded = |name, count| topic(name, (0..count).map(|_| sized(&[0, 1, 2], 1)));
+        let snapshot = Snapshot::new(brokers("---"), vec![crowded(name, 9), crowded("orders", 21)]);
+        let (plan, _) = balance(&snapshot, &only(&[Goal::Leaders]));
+        assert!(plan.moves.len() >= 18 && plan.moves.iter().all(|step| &*step.topic == "orders"), "{:#?}", plan.moves);
+    }
+}
