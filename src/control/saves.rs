@@ -10,7 +10,7 @@ use crate::model::{copies::FETCH, journal::Journal, snapshot::Snapshot, units::e
 const MANY_MOVES: usize = 50;
 const SAVED_WITHIN: Duration = Duration::from_secs(5);
 /// No batch starts after this many saves in a minute. The rest of 100 writes is for its end, statuses and Leases.
-const SAVES_A_MINUTE: usize = 36;
+const SAVES_A_MINUTE: usize = 30;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// The saves of the last minute that had many moves.
@@ -36,12 +36,14 @@ impl Saves {
         journal.moves.len() > MANY_MOVES && self.times.back().is_some_and(|&at| elapsed(at, self.now) < SAVED_WITHIN)
     }
 
-    /// Moves that start together share their saves, so a batch is not topped up while most of it is still copying.
-    pub fn awaits_batch(&self, journal: &Journal, snapshot: &Snapshot) -> bool {
-        let is_small = |id| snapshot.find(id).and_then(|(_, it)| it.size_bytes).is_some_and(|size| size < FETCH);
-        let copying =
-            journal.moves.iter().filter(|it| it.receiver().is_some() && it.waits_for(snapshot).next().is_none());
+    pub fn are_spent(&self) -> bool {
         self.times.len() >= SAVES_A_MINUTE
-            || copying.filter(|it| it.blocked.is_none() && is_small(&it.partition)).count() > MANY_MOVES
     }
+}
+
+/// Moves that start together share their saves, so a batch is not topped up until most of it has ended.
+pub fn is_batch_in_flight(journal: &Journal, snapshot: &Snapshot) -> bool {
+    let is_small = |id| snapshot.find(id).and_then(|(_, it)| it.size_bytes).is_some_and(|size| size < FETCH);
+    let moving = journal.moves.iter().filter(|it| it.blocked.is_none() && it.waits_for(snapshot).next().is_none());
+    moving.filter(|it| is_small(&it.partition)).count() > MANY_MOVES
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     agenda,
     effect::{Effect, Reply},
-    gates, holds, leftovers, planning, records, report, rollback, running, signals,
+    gates, holds, leftovers, planning, records, report, rollback, running, saves, signals,
     situation::{RunMode, Situation},
     state::{Access, Stage, State},
     waiting, windows,
@@ -219,7 +219,9 @@ fn advance(
         ..situation.context(&decision, &caches.links, caches.others_lists.caps_min_isr)
     };
     follow(journal, &mut caches.watches, (&pass.log_ends, &pass.coordinators), &context, &mut pass.report);
-    context.awaits_batch = caches.saves.awaits_batch(journal, snapshot);
+    // A state file takes any number of saves.
+    let is_spent = situation.run_mode == RunMode::Operate && caches.saves.are_spent();
+    context.awaits_batch = is_spent || saves::is_batch_in_flight(journal, snapshot);
     pass.rates =
         Some(admit(journal, &mut caches.watches, moves.as_deref().unwrap_or_default(), &context, &mut pass.report));
     pass.throttle = Some(decision.throttle);

@@ -6,6 +6,7 @@ use super::{
     checks::{Admission, Stop},
     context::{Context, ExecutorReport},
     exit::{MoveEnd, finish, record},
+    journal_size::{JournalSize, is_small_copy},
     rates::Rates,
     repair,
     start::{Urgency, as_active, start_move},
@@ -148,7 +149,7 @@ impl Admitting<'_> {
             journal.moves.iter().filter(|it| it.blocked.is_some() == blocked).map(|it| it.partition.clone()).collect()
         };
         let (mut busy, blocked) = (partitions(false), partitions(true));
-        let mut queued = false;
+        let (mut queued, mut size) = (false, JournalSize::of(journal));
         for (position, planned) in moves.iter().enumerate().filter(|&(position, _)| !run.has_ended(position)) {
             let urgency = Urgency::of_planned(&run, planned, context);
             if only_urgent && !urgency.goes_first {
@@ -160,11 +161,9 @@ impl Admitting<'_> {
             }
             let slots = &self.admission.slots;
             let is_urgent = urgency.goes_first || planned.serves == Purpose::Repair;
-            let has_slot = match planned.copies() {
-                true => slots.has_one_for_a_copy() && slots.has_room_in_journal(journal, planned, is_urgent),
-                false => slots.has_one_for_another_move(),
-            };
-            if !has_slot {
+            let has_slot = if planned.copies() { slots.has_one_for_a_copy() } else { slots.has_one_for_another_move() };
+            let awaits_batch = context.awaits_batch && is_small_copy(planned) && !is_urgent;
+            if !has_slot || awaits_batch || !size.has_room_for(&run.plan, planned) {
                 continue;
             }
             let is_full = |broker| slots.is_receiving(broker, per_broker);
@@ -187,6 +186,7 @@ impl Admitting<'_> {
                 Ok(active) => {
                     // It may change dirs on another broker too.
                     busy.insert(id);
+                    size.add(&run.plan, planned);
                     journal.moves.push(active);
                 }
                 Err(stop) => {

@@ -59,7 +59,7 @@ impl<'a> Admission<'a> {
             context,
             rates: Rates::new(context, journal),
             room: None,
-            slots: Slots::new(journal, direction, context),
+            slots: Slots::new(direction, context),
             spent: journal.memory.spent_on(context.gates.today) + submitted.filter_map(|it| it.uncharged).sum(),
         }
     }

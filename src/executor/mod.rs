@@ -16,6 +16,7 @@ mod dirs;
 mod exit;
 mod fetch_speed;
 pub mod follow;
+mod journal_size;
 pub mod links;
 pub mod outbox;
 pub mod progress;

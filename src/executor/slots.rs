@@ -1,6 +1,6 @@
 //! How many moves may be in flight. A partition that fits in one fetch counts as its share of one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::{
     context::Context,
@@ -12,28 +12,19 @@ use crate::model::{
     admin::RateKey,
     coordinators::Coordinator,
     copies::FETCH,
-    ids::{BrokerId, TopicName},
-    journal::{ActiveMove, Direction, Journal},
-    plan::Move,
+    ids::BrokerId,
+    journal::{ActiveMove, Direction},
     snapshot::{Partition, Storage},
 };
-
-/// Past the policy's count of moves, these keep the journal well under a ConfigMap's 1 MiB.
-const MOST_MOVES: usize = 400;
-const MOST_TOPICS: usize = 150;
 
 pub struct Slots<'a> {
     context: &'a Context<'a>,
     /// A rollback makes one move at a time.
     is_rollback: bool,
-    /// By their weight, and by their number.
+    /// By their weight.
     copies: f64,
-    copying: u32,
-    /// Moves that wait for a broker or a person. They must not keep all others out.
-    stalled: usize,
     /// Moves that copy nothing.
     others: u32,
-    topics: BTreeSet<TopicName>,
     on_side: BTreeMap<Side, f64>,
     /// The same without the copies that are about to end, and for each sender and receiver.
     on_link: BTreeMap<Side, f64>,
@@ -63,25 +54,18 @@ fn sides(active: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Vec<
     }
 }
 
-fn is_stalled(active: &ActiveMove, context: &Context) -> bool {
-    active.blocked.is_some() || active.waits_for(context.snapshot).next().is_some()
-}
-
 fn used<K: Ord>(counts: &BTreeMap<K, f64>, key: K) -> f64 {
     counts.get(&key).copied().unwrap_or_default()
 }
 
 impl<'a> Slots<'a> {
     /// With every slot free.
-    pub fn new(journal: &Journal, direction: Direction, context: &'a Context<'a>) -> Self {
+    pub fn new(direction: Direction, context: &'a Context<'a>) -> Self {
         Self {
             context,
             is_rollback: direction == Direction::Back,
             copies: 0.0,
             others: 0,
-            copying: 0,
-            stalled: journal.moves.iter().filter(|active| is_stalled(active, context)).count(),
-            topics: journal.changes.lists.iter().map(|change| change.topic.clone()).collect(),
             on_side: BTreeMap::new(),
             on_link: BTreeMap::new(),
             on_pair: BTreeMap::new(),
@@ -99,9 +83,7 @@ impl<'a> Slots<'a> {
             return;
         };
         let whole = partition.filter(|_| !self.is_rollback).map_or(1.0, weight);
-        (self.copies, self.copying) =
-            (self.copies + whole, self.copying + u32::from(!is_stalled(active, self.context)));
-        self.topics.insert(active.partition.topic.clone());
+        self.copies += whole;
         let Some(partition) = partition else { return };
         let sides = sides(active, partition, receiver);
         let speed = sides.iter().map(|&side| rates.budget(side)).fold(f64::INFINITY, f64::min);
@@ -123,21 +105,7 @@ impl<'a> Slots<'a> {
     }
 
     pub fn has_one_for_another_move(&self) -> bool {
-        let execution = &self.context.settings.execution;
-        // A batch of small copies takes as much room in the journal.
-        let taken = self.others + self.copying.saturating_sub(execution.max_concurrent_moves);
-        taken < if self.is_rollback { 1 } else { execution.max_concurrent_leader_changes }
-    }
-
-    /// Whether the journal can take a new move that copies.
-    pub fn has_room_in_journal(&self, journal: &Journal, planned: &Move, is_urgent: bool) -> bool {
-        let has_room = if self.copying < self.context.settings.execution.max_concurrent_moves {
-            journal.moves.len() < MOST_MOVES + self.stalled + self.copying as usize
-        } else {
-            journal.moves.len() < MOST_MOVES
-                && (self.topics.len() < MOST_TOPICS || self.topics.contains(&planned.topic))
-        };
-        has_room && (is_urgent || planned.bytes >= FETCH || !self.context.awaits_batch)
+        self.others < if self.is_rollback { 1 } else { self.context.settings.execution.max_concurrent_leader_changes }
     }
 
     pub fn is_receiving(&self, broker: BrokerId, copies: u32) -> bool {

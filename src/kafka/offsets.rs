@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use kafka_protocol::messages::{
-    ListOffsetsRequest, ListOffsetsResponse,
-    list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+use kafka_protocol::{
+    ResponseError,
+    messages::{
+        ListOffsetsRequest, ListOffsetsResponse,
+        list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+    },
 };
 
 use super::{
@@ -21,7 +24,7 @@ use crate::model::{
 const LATEST: i64 = -1;
 
 /// By the replica id that asks for it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum End {
     /// Only the leader answers.
     HighWatermark = -1,
@@ -36,7 +39,7 @@ pub async fn ends(
     partitions: &BTreeSet<PartitionId>,
     end: End,
 ) -> Result<BTreeMap<PartitionId, i64>, ClusterError> {
-    Ok(offsets(pool.read(address, &latest(partitions, end)).await?))
+    Ok(offsets(pool.read(address, &latest(partitions, end)).await?, end))
 }
 
 pub async fn log_ends(router: &Router, query: &LogEndQuery) -> LogEnds {
@@ -57,12 +60,19 @@ pub async fn log_ends(router: &Router, query: &LogEndQuery) -> LogEnds {
     ends
 }
 
-fn offsets(reply: ListOffsetsResponse) -> BTreeMap<PartitionId, i64> {
+fn offsets(reply: ListOffsetsResponse, end: End) -> BTreeMap<PartitionId, i64> {
     let mut offsets = BTreeMap::new();
     for topic in reply.topics {
         let name = topic.name.as_str().into();
-        let known = topic.partitions.iter().filter(|log| log.error_code == 0 && log.offset >= 0);
-        offsets.extend(known.map(|log| (PartitionId::new(&name, log.partition_index), log.offset)));
+        for log in &topic.partitions {
+            let offset = match ResponseError::try_from_code(log.error_code) {
+                None if log.offset >= 0 => log.offset,
+                // A new leader hides its high watermark until that has reached where its log ended.
+                Some(ResponseError::OffsetNotAvailable) if end == End::HighWatermark => 0,
+                _ => continue,
+            };
+            offsets.insert(PartitionId::new(&name, log.partition_index), offset);
+        }
     }
     offsets
 }

@@ -45,7 +45,9 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
                                    lower the replication factor"
             .to_owned(),
         Blocked::Limit(goal) => {
-            format!("every broker that could take it would pass its {goal} limit. Add capacity, or raise the limit")
+            format!(
+                "no layout was found that keeps its new broker within the {goal} limit. Add capacity, or raise the limit"
+            )
         }
         Blocked::Budget => "the plan's byte budget does not cover it. A later plan will".to_owned(),
         Blocked::NoSuccessor => {

@@ -44,3 +44,21 @@ fn a_batch_that_is_stuck_keeps_no_large_copy_waiting() {
     sim.world().tracing = false;
     sim.within(5 * MINUTE, "the large ones have moved", |sim| sim.replicas_on(2) == 60);
 }
+
+#[test]
+fn the_journal_of_the_largest_batch_fits_in_a_config_map() {
+    let mut kafka = cluster(4);
+    kafka.create_topic(dealt(&"long".repeat(60), 500, 3, KIB / 4, &[0, 1, 2]));
+    kafka.create_topic(dealt("orders", 500, 3, KIB / 4, &[0, 1, 2]));
+    let mut sim = start(kafka, Settings { execution: Default::default(), ..draining(&[2]) });
+    sim.world().tracing = false;
+    sim.world().judge.skips_reassignments = true;
+    let (mut largest, mut revision) = (0, 0);
+    sim.until("the first batch has ended", |sim| {
+        if std::mem::replace(&mut revision, sim.world().api.revision) != revision {
+            largest = largest.max(serde_json::to_vec(&sim.world().api.journal).unwrap().len());
+        }
+        sim.replicas_on(2) < 500
+    });
+    assert!((600_000..900_000).contains(&largest), "{largest}");
+}
