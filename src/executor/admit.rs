@@ -163,7 +163,7 @@ impl Admitting<'_> {
             let is_urgent = urgency.goes_first || planned.serves == Purpose::Repair;
             let has_slot = if planned.copies() { slots.has_one_for_a_copy() } else { slots.has_one_for_another_move() };
             let awaits_batch = context.awaits_batch && is_small_copy(planned) && !is_urgent;
-            if !has_slot || awaits_batch || !size.has_room_for(&run.plan, planned) {
+            if !has_slot || awaits_batch || !size.has_room_for(planned) {
                 continue;
             }
             let is_full = |broker| slots.is_receiving(broker, per_broker);
@@ -186,7 +186,7 @@ impl Admitting<'_> {
                 Ok(active) => {
                     // It may change dirs on another broker too.
                     busy.insert(id);
-                    size.add(&run.plan, planned);
+                    size.add(planned);
                     journal.moves.push(active);
                 }
                 Err(stop) => {

@@ -2,21 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{
-    copies::FETCH,
-    ids::{PlanName, TopicName},
-    journal::Journal,
-    plan::Move,
-};
+use crate::model::{copies::FETCH, ids::TopicName, journal::Journal, plan::Move};
 
 /// Of a ConfigMap's 1 MiB. Small copies leave room, so that a batch that is stuck keeps no other move out.
 const FOR_SMALL_COPIES: usize = 880_000;
 const FOR_ALL_MOVES: usize = 980_000;
-/// The most that each takes as JSON, names aside.
-const MOVE: usize = 470;
-const REPLICA: usize = 24;
-const ENTRY: usize = 125;
-const LIST: usize = 400;
+/// The most that each takes once it is compressed, names aside.
+const MOVE: usize = 160;
+const REPLICA: usize = 16;
+const ENTRY: usize = 30;
+const LIST: usize = 160;
 const SET_ASIDE: usize = 500;
 /// A list holds 32,767 bytes.
 const ENTRIES_PER_TOPIC: usize = 2400;
@@ -27,13 +22,13 @@ pub struct JournalSize {
     entries: BTreeMap<TopicName, usize>,
 }
 
-fn of_move(plan: &PlanName, topic: &TopicName, replicas: usize) -> usize {
-    MOVE + plan.len() + topic.len() + REPLICA * replicas
+fn of_move(topic: &TopicName, replicas: usize) -> usize {
+    MOVE + topic.len() + REPLICA * replicas
 }
 
 impl JournalSize {
     pub fn of(journal: &Journal) -> Self {
-        let moves = journal.moves.iter().map(|it| of_move(&it.plan, &it.partition.topic, it.most_replicas));
+        let moves = journal.moves.iter().map(|it| of_move(&it.partition.topic, it.most_replicas));
         let bytes = moves.sum::<usize>() + SET_ASIDE * journal.memory.set_aside.len();
         let mut size = Self { bytes, entries: BTreeMap::new() };
         for list in &journal.changes.lists {
@@ -44,8 +39,8 @@ impl JournalSize {
     }
 
     /// In bytes, and in list entries.
-    fn growth(&self, plan: &PlanName, planned: &Move) -> (usize, usize) {
-        let own = of_move(plan, &planned.topic, planned.from.len().max(planned.to.len()));
+    fn growth(&self, planned: &Move) -> (usize, usize) {
+        let own = of_move(&planned.topic, planned.from.len().max(planned.to.len()));
         if !planned.copies() {
             return (own, 0);
         }
@@ -54,15 +49,15 @@ impl JournalSize {
         (own + lists + ENTRY * entries, entries)
     }
 
-    pub fn has_room_for(&self, plan: &PlanName, planned: &Move) -> bool {
-        let (bytes, entries) = self.growth(plan, planned);
+    pub fn has_room_for(&self, planned: &Move) -> bool {
+        let (bytes, entries) = self.growth(planned);
         let listed = self.entries.get(&planned.topic).copied().unwrap_or_default();
         self.bytes + bytes <= if is_small_copy(planned) { FOR_SMALL_COPIES } else { FOR_ALL_MOVES }
             && (entries == 0 || listed + entries <= ENTRIES_PER_TOPIC)
     }
 
-    pub fn add(&mut self, plan: &PlanName, planned: &Move) {
-        let (bytes, entries) = self.growth(plan, planned);
+    pub fn add(&mut self, planned: &Move) {
+        let (bytes, entries) = self.growth(planned);
         self.bytes += bytes;
         if entries > 0 {
             *self.entries.entry(planned.topic.clone()).or_default() += entries;
@@ -72,4 +67,81 @@ impl JournalSize {
 
 pub fn is_small_copy(planned: &Move) -> bool {
     planned.copies() && planned.bytes < FETCH
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+    use crate::model::{
+        admin::ListKey,
+        ids::{BrokerId, PartitionId},
+        journal::{ActiveMove, ChangeState, Entry, ListChange, Unanswered},
+        plan::Kind,
+        units::Bytes,
+    };
+
+    /// No two of its names, times or sizes are alike.
+    fn journal_of_noise(topics: usize, moves_each: usize, name_length: usize) -> Journal {
+        let (mut journal, dice) = (Journal::default(), &mut ChaCha8Rng::seed_from_u64(1));
+        let name = |dice: &mut ChaCha8Rng, length| -> String {
+            (0..length).map(|_| char::from(dice.sample(rand::distr::Alphanumeric))).collect()
+        };
+        let time = |dice: &mut ChaCha8Rng| Timestamp::from_nanosecond(dice.random_range(0..1 << 50)).unwrap();
+        let broker = |dice: &mut ChaCha8Rng| BrokerId(dice.random_range(0..10_000));
+        for _ in 0..topics {
+            let (topic, topic_id) = (TopicName::from(name(dice, name_length)), Some(name(dice, 22).into()));
+            for _ in 0..moves_each {
+                let id = PartitionId::new(&topic, dice.random_range(0..10_000));
+                let [a, b, old, new] = [(); 4].map(|()| broker(dice));
+                journal.moves.push(ActiveMove {
+                    position: Some(dice.random_range(0..100_000)),
+                    topic_id: topic_id.clone(),
+                    goal: vec![a, b, new],
+                    to: vec![a, b, old, new],
+                    then: Some(vec![a, b, new]),
+                    newcomer: Some(new),
+                    unanswered: Some(time(dice)),
+                    uncharged: Some(Bytes(dice.random_range(0..1 << 40))),
+                    leaving: vec![(old, 0)],
+                    leaving_bytes: Some(Bytes(dice.random_range(0..1 << 40))),
+                    ..ActiveMove::new("plan".into(), Kind::Drain, id, vec![a, b, old], time(dice))
+                });
+            }
+            for (key, each) in [(ListKey::Leader, 3), (ListKey::Follower, 1)] {
+                let entry = |_| Entry {
+                    partition: dice.random_range(0..10_000),
+                    broker: broker(dice),
+                    theirs: dice.random(),
+                    state: ChangeState::Returning { since: time(dice), seen: dice.random() },
+                };
+                let entries = (0..each * moves_each).map(entry).collect();
+                journal.changes.lists.push(ListChange {
+                    topic: topic.clone(),
+                    topic_id: topic_id.clone(),
+                    key,
+                    before: None,
+                    may_return: None,
+                    entries,
+                    readers: (0..each).map(|_| broker(dice)).collect(),
+                    subtracted: true,
+                    written_at: time(dice),
+                    unanswered: Unanswered::since(time(dice)),
+                });
+            }
+        }
+        journal
+    }
+
+    #[test]
+    fn the_bound_holds_for_a_journal_that_compresses_badly() {
+        for (topics, moves_each, name_length) in [(1, 300, 5), (300, 1, 5), (200, 1, 249)] {
+            let journal = journal_of_noise(topics, moves_each, name_length);
+            let (bound, size) = (JournalSize::of(&journal).bytes, journal.to_gzip().unwrap().len());
+            assert!(size <= bound, "{size} is over {bound}, with {topics} topics");
+        }
+    }
 }

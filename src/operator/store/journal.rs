@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::{
     Api,
     api::{ObjectMeta, PostParams},
@@ -18,7 +18,8 @@ use crate::{
     },
 };
 
-const JOURNAL_KEY: &str = "journal.json";
+const JOURNAL_KEY: &str = "journal.json.gz";
+const VERSION_1_KEY: &str = "journal.json";
 const CLUSTER_KEY: &str = "clusterId";
 const LABEL: &str = "evenkeel.dev/journal";
 
@@ -43,9 +44,11 @@ impl Journals {
         let Some(found) = call(format!("read the journal {name}"), self.api.get_opt(&name)).await? else {
             return Ok(None);
         };
-        let text = found.data.as_ref().and_then(|data| data.get(JOURNAL_KEY)).map_or("", String::as_str);
-        let journal =
-            Journal::parse(text).map_err(|error| StoreError::Unreadable(format!("ConfigMap {name}: {error}")))?;
+        let journal = match found.binary_data.as_ref().and_then(|data| data.get(JOURNAL_KEY)) {
+            Some(packed) => Journal::from_gzip(&packed.0),
+            None => Journal::parse(found.data.as_ref().and_then(|it| it.get(VERSION_1_KEY)).map_or("", String::as_str)),
+        };
+        let journal = journal.map_err(|error| StoreError::Unreadable(format!("ConfigMap {name}: {error}")))?;
         *locked(&self.seen) = Some(found.metadata);
         Ok(Some(journal))
     }
@@ -53,18 +56,19 @@ impl Journals {
     pub async fn save(&self, cluster: &ClusterId, journal: &Journal) -> Result<(), StoreError> {
         let (name, params) = (name_of(cluster), PostParams::default());
         let what = format!("write the journal {name}");
-        let text = serde_json::to_string(journal).map_err(|error| KubeError::new(&what, error))?;
-        let data = Some(BTreeMap::from([(JOURNAL_KEY.into(), text), (CLUSTER_KEY.into(), cluster.to_string())]));
+        let packed = journal.to_gzip().map_err(|error| KubeError::new(&what, error))?;
+        let content = ConfigMap {
+            data: Some(BTreeMap::from([(CLUSTER_KEY.into(), cluster.to_string())])),
+            binary_data: Some(BTreeMap::from([(JOURNAL_KEY.into(), ByteString(packed))])),
+            ..ConfigMap::default()
+        };
         let seen = locked(&self.seen).clone().filter(|seen| seen.name.as_ref() == Some(&name));
         let written = match seen {
-            Some(metadata) => {
-                call(what, self.api.replace(&name, &params, &ConfigMap { metadata, data, ..ConfigMap::default() }))
-                    .await?
-            }
+            Some(metadata) => call(what, self.api.replace(&name, &params, &ConfigMap { metadata, ..content })).await?,
             None => {
                 let labels = Some(BTreeMap::from([(LABEL.into(), "true".into())]));
                 let metadata = ObjectMeta { name: Some(name), labels, ..ObjectMeta::default() };
-                call(what, self.api.create(&params, &ConfigMap { metadata, data, ..ConfigMap::default() })).await?
+                call(what, self.api.create(&params, &ConfigMap { metadata, ..content })).await?
             }
         };
         *locked(&self.seen) = Some(written.metadata);

@@ -46,19 +46,15 @@ fn a_batch_that_is_stuck_keeps_no_large_copy_waiting() {
 }
 
 #[test]
-fn the_journal_of_the_largest_batch_fits_in_a_config_map() {
+fn a_batch_is_no_larger_than_its_journal_may_be() {
     let mut kafka = cluster(4);
-    kafka.create_topic(dealt(&"long".repeat(60), 500, 3, KIB / 4, &[0, 1, 2]));
-    kafka.create_topic(dealt("orders", 500, 3, KIB / 4, &[0, 1, 2]));
+    for topic in 0..800 {
+        kafka.create_topic(dealt(&format!("{topic:0>240}"), 1, 3, KIB / 4, &[0, 1, 2]));
+    }
     let mut sim = start(kafka, Settings { execution: Default::default(), ..draining(&[2]) });
     sim.world().tracing = false;
     sim.world().judge.skips_reassignments = true;
-    let (mut largest, mut revision) = (0, 0);
-    sim.until("the first batch has ended", |sim| {
-        if std::mem::replace(&mut revision, sim.world().api.revision) != revision {
-            largest = largest.max(serde_json::to_vec(&sim.world().api.journal).unwrap().len());
-        }
-        sim.replicas_on(2) < 500
-    });
-    assert!((600_000..900_000).contains(&largest), "{largest}");
+    let in_flight = |sim: &Sim| sim.world().api.journal.as_ref().map_or(0, |journal| journal.moves.len());
+    sim.until("the first batch has begun", |sim| in_flight(sim) > 0);
+    assert!((500..800).contains(&in_flight(&sim)), "{}", in_flight(&sim));
 }
