@@ -65,13 +65,19 @@ tests:
             exp_annotations:
               summary: "The looks of kafka/prod keep failing."
               description: Its Ready condition names the cause.
-  - name: Unknown traffic may last half an hour
+  - name: A Prometheus may fail for half an hour, and a policy need name none
     interval: 1m
     input_series:
       - series: evenkeel_policy_condition{policy_namespace="kafka",policy="prod",condition="MetricsAvailable"}
         values: 0x40
       - series: evenkeel_policy_condition{policy_namespace="kafka",policy="fine",condition="MetricsAvailable"}
         values: 1x40
+      - series: evenkeel_policy_condition{policy_namespace="kafka",policy="plain",condition="MetricsAvailable"}
+        values: 0x40
+      - series: evenkeel_policy_has_prometheus{policy_namespace="kafka",policy="prod"}
+        values: 1x40
+      - series: evenkeel_policy_has_prometheus{policy_namespace="kafka",policy="plain"}
+        values: 0x40
     alert_rule_test:
       - {alertname: EvenkeelMetricsUnavailable, eval_time: 29m, exp_alerts: []}
       - alertname: EvenkeelMetricsUnavailable
@@ -79,8 +85,22 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod}
             exp_annotations:
-              summary: "Traffic is unknown for kafka/prod."
-              description: Traffic is not balanced meanwhile. Its MetricsAvailable condition names the cause.
+              summary: "Prometheus gives no traffic for kafka/prod."
+              description: Balancing may be held meanwhile. Its MetricsAvailable condition names the cause.
+  - name: A slow broker is named
+    interval: 1m
+    input_series:
+      - series: evenkeel_broker_slow{policy_namespace="kafka",policy="prod",broker="2"}
+        values: 1x3 stale
+    alert_rule_test:
+      - alertname: EvenkeelBrokerSlow
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy_namespace: kafka, policy: prod, broker: "2"}
+            exp_annotations:
+              summary: "Broker 2 of kafka/prod is far slower than its peers."
+              description: Check its disk, its link and its node. The policy's status.slowBrokers has its time.
+      - {alertname: EvenkeelBrokerSlow, eval_time: 6m, exp_alerts: []}
   - name: A slow copy is no stuck one
     interval: 1m
     input_series:

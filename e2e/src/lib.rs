@@ -8,6 +8,7 @@ pub mod chart;
 pub mod consumer;
 pub mod fake;
 pub mod figures;
+pub mod gateway;
 pub mod http;
 pub mod kafka;
 pub mod kube;

@@ -2,28 +2,30 @@
 //!
 //! It limits what a broker sends from its listener, which is where copies and acknowledgements meet.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
+use crate::admin::BrokerId;
 use crate::kafka::Kafka;
 use crate::process::run_with_input;
 
 /// Dropping it lifts the limits.
 pub struct Links {
-    ports: Vec<u16>,
+    ports: BTreeMap<BrokerId, u16>,
 }
 
 impl Links {
     /// Puts each running broker behind a link of this many bytes a second. Only one cluster can have links at a time.
     pub fn limit(kafka: &Kafka, rate: u64) -> Result<Self> {
         let brokers = kafka.admin().running_brokers();
-        let ports = brokers.into_iter().map(|id| Ok(kafka.address(id)?.port())).collect::<Result<_>>()?;
+        let ports = brokers.into_iter().map(|id| Ok((id, kafka.address(id)?.port()))).collect::<Result<_>>()?;
         tc("qdisc add dev lo root handle 1: htb\n")?;
         let links = Self { ports };
         links.set_rate(rate)?;
-        for port in &links.ports {
+        for port in links.ports.values() {
             tc(&format!(
                 "qdisc add dev lo parent 1:{port:x} pfifo limit 50\n\
                  filter add dev lo parent 1: protocol ip u32 match ip sport {port} 0xffff flowid 1:{port:x}\n"
@@ -33,9 +35,12 @@ impl Links {
     }
 
     pub fn set_rate(&self, rate: u64) -> Result<()> {
+        self.ports.keys().try_for_each(|&broker| self.set_rate_of(broker, rate))
+    }
+
+    pub fn set_rate_of(&self, broker: BrokerId, rate: u64) -> Result<()> {
         let shape = format!("htb rate {}bit burst 128k cburst 128k quantum 9100", rate * 8);
-        let class = |port| format!("class replace dev lo parent 1: classid 1:{port:x} {shape}\n");
-        tc(&self.ports.iter().map(class).collect::<String>())
+        tc(&format!("class replace dev lo parent 1: classid 1:{:x} {shape}\n", self.ports[&broker]))
     }
 }
 

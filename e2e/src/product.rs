@@ -14,6 +14,8 @@ use crate::process::Process;
 use crate::wait::wait_until;
 use crate::{chart, http, ports};
 
+pub const SAMPLE_FOR: &str = "EVENKEEL_SAMPLE_FOR";
+
 /// The binary under test: the one that `EVENKEEL_BINARY` names, or else the one that was built with this program.
 pub fn binary() -> Result<PathBuf> {
     if let Some(path) = std::env::var_os("EVENKEEL_BINARY") {
@@ -28,6 +30,8 @@ pub fn binary() -> Result<PathBuf> {
 pub fn evenkeel() -> Result<Command> {
     let mut command = Command::new(binary()?);
     command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST");
+    // A shorter time, since nearly every command would otherwise begin with a wait of 10 s.
+    command.env(SAMPLE_FOR, "0");
     for proxy in ["http_proxy", "https_proxy", "all_proxy"] {
         command.env_remove(proxy).env_remove(proxy.to_uppercase());
     }

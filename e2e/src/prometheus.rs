@@ -130,6 +130,13 @@ impl Prometheus {
         series.iter().map(sample).collect()
     }
 
+    /// One of its own metrics that has no label.
+    pub fn own_metric(&self, name: &str) -> Result<f64> {
+        let page = http::get(&format!("{}/metrics", self.url()))?;
+        let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("Prometheus has no {name}"))?.parse()?)
+    }
+
     /// The value of a query that gives exactly one series.
     pub fn value(&self, promql: &str) -> Result<f64> {
         let samples = self.query(promql)?;

@@ -61,6 +61,7 @@ struct Writer {
     producer: ThreadedProducer<Ledger>,
     rates: Mutex<Rates>,
     sent: AtomicU64,
+    repeats_key: AtomicBool,
     stopped: AtomicBool,
 }
 
@@ -118,6 +119,18 @@ impl Traffic {
         Self::start_from(config, kafka, "all")
     }
 
+    /// Its records take a small part of their size in the log.
+    pub fn start_compressed(kafka: &Kafka) -> Result<Self> {
+        let mut config = ClientConfig::new();
+        config.set("compression.type", "lz4");
+        Self::start_from(config, kafka, "all")
+    }
+
+    /// From now on every record has one key, for compaction to remove them. They cannot be verified then.
+    pub fn repeat_key(&self) {
+        self.writer.repeats_key.store(true, Ordering::Relaxed);
+    }
+
     fn start_from(mut config: ClientConfig, kafka: &Kafka, acks: &str) -> Result<Self> {
         let bootstrap = kafka.bootstrap();
         let producer = config
@@ -129,7 +142,13 @@ impl Traffic {
             .set("message.timeout.ms", "100000")
             .set("reconnect.backoff.max.ms", "1000")
             .create_with_context(Ledger::default())?;
-        let writer = Arc::new(Writer { producer, rates: Mutex::default(), sent: 0.into(), stopped: false.into() });
+        let writer = Arc::new(Writer {
+            producer,
+            rates: Mutex::default(),
+            sent: 0.into(),
+            repeats_key: false.into(),
+            stopped: false.into(),
+        });
         let paced = Arc::clone(&writer);
         Ok(Self { bootstrap, writer, pacers: vec![thread::spawn(move || paced.pace())] })
     }
@@ -278,7 +297,7 @@ impl Writer {
 
     fn send(&self, topic: &str, partition: i32, payload: &[u8]) {
         let number = self.sent.fetch_add(1, Ordering::Relaxed);
-        let key = number.to_be_bytes();
+        let key = if self.repeats_key.load(Ordering::Relaxed) { 0 } else { number }.to_be_bytes();
         let opaque = Box::new((number, Instant::now()));
         let mut record = BaseRecord::with_opaque_to(topic, opaque).partition(partition).key(&key).payload(payload);
         while let Err((error, returned)) = self.producer.send(record) {

@@ -24,3 +24,5 @@ pub const BALANCED: &str = "Balanced";
 pub const METRICS_AVAILABLE: &str = "MetricsAvailable";
 pub const APPROVED: &str = "Approved";
 pub const COMPLETE: &str = "Complete";
+/// The reason of `MetricsAvailable` for a policy with no Prometheus.
+pub const NOT_CONFIGURED: &str = "NotConfigured";

@@ -10,6 +10,7 @@ use super::names::{APPROVED_ANNOTATION, ROLLBACK_ANNOTATION};
 use crate::model::{
     plan::{Cost, Failover, GoalOutcome, Kind, Move, Plan},
     progress::{Asked, Origin, PlanRecord, PlanStatus},
+    snapshot::TrafficSource,
 };
 
 const MAX_SPEC_BYTES: usize = 256 << 10;
@@ -61,6 +62,9 @@ pub struct RebalancePlanSpec {
     /// The broker and the rack whose loss is worst, with the busiest survivor, before and after.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
+    /// Where the traffic that it goes by was measured: in Prometheus, or from Kafka's offsets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traffic_source: Option<TrafficSource>,
     /// How many moves it has, those in `overflow` included.
     pub move_count: u64,
     /// The moves, in the order in which they start, as far as they fit into 256 KiB.
@@ -105,6 +109,7 @@ impl RebalancePlanSpec {
             warnings: plan.warnings.clone(),
             risks: plan.risks.clone(),
             failover: plan.failover.clone(),
+            traffic_source: plan.traffic_source,
             move_count: plan.moves.len() as u64,
             moves: Vec::new(),
             overflow: Some(Overflow { parts: u32::MAX, digest: digest(&[]) }),
@@ -143,6 +148,7 @@ impl RebalancePlanSpec {
             warnings: warnings.clone(),
             risks: risks.clone(),
             failover: failover.clone(),
+            traffic_source: self.traffic_source,
         })
     }
 }

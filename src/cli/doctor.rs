@@ -60,8 +60,14 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
     let mut findings = match metrics {
         Some((prometheus, settings)) => prometheus.checkup(&snapshot, settings, Timestamp::now()).await,
         None => {
-            let message = "none is named, so disk and counts are balanced, and traffic is not";
-            vec![Finding::warn("Prometheus", message, "set spec.prometheus.url in the policy")]
+            let message = "none is named, so traffic comes from Kafka's offsets, and only Evenkeel's own gates work";
+            let mut findings = vec![Finding::warn("Prometheus", message, "set spec.prometheus.url in the policy")];
+            let reading = live.cluster.offsets(&snapshot, true).await;
+            findings.push(match reading.failure.or(reading.commits.and_then(Result::err)) {
+                None => Finding::pass("Offsets", "those of logs and of consumer groups can be read"),
+                Some(why) => Finding::warn("Offsets", why, "until that is mended, traffic is not balanced"),
+            });
+            findings
         }
     };
     for gate in live.settings.gates.clients.iter().filter(|gate| gate.required) {

@@ -148,6 +148,7 @@ fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Fail
 
 /// For flags: `90s`, `5m`, `1h30m`.
 fn duration(text: &str) -> Result<std::time::Duration, String> {
+    let text = if text == "0" { "0s" } else { text };
     let span = text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
     span.ok_or_else(|| "give a time such as 90s, 5m or 1h30m".to_owned())
 }

@@ -2,14 +2,18 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use super::{Failure, block_on, source::Source, terminal, wanted};
+use super::{
+    Failure, block_on,
+    source::{Sampling, Source},
+    terminal, wanted,
+};
 use crate::{
     control::search::checked_plan,
     import,
-    load::unmet::unmet_rules,
+    load::{assess, unmet::unmet_rules},
     model::{
         ids::{BrokerId, named},
-        plan::{Kind, NewDirs, Plan, PlanRequest},
+        plan::{Horizon, Kind, Move, NewDirs, Plan, PlanRequest, Purpose},
         rules::Rules,
         settings::Settings,
         snapshot::Snapshot,
@@ -26,6 +30,8 @@ pub struct Options {
     /// How to show it
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
+    #[command(flatten)]
+    sampling: Sampling,
     #[command(flatten)]
     source: Source,
 }
@@ -54,7 +60,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         }
         None => block_on(async {
             let live = options.source.live().await?;
-            let snapshot = live.observe().await?.snapshot;
+            let snapshot = live.snapshot(&options.sampling).await?;
             Ok((live.settings, snapshot))
         })?,
     };
@@ -75,6 +81,9 @@ pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan,
     let lost = dead_and_drained(snapshot, &settings.rules);
     let request = PlanRequest { lost, ..PlanRequest::new(Kind::Balance, &settings.execution) };
     let mut plan = checked_plan(snapshot, &settings.rules, &request).map_err(Failure::because)?;
+    if snapshot.has_only_recent_traffic() {
+        plan = with_recent_traffic(plan, snapshot, &settings.rules, request)?;
+    }
     let unknown = Some(wanted::unknown(snapshot, &settings.rules.exclude)).filter(|ids| !ids.is_empty());
     let unknown = unknown.map(|ids| format!("brokers.exclude names {}, which this cluster does not have", named(&ids)));
     for warning in snapshot.warnings.iter().chain(&snapshot.advise_only).cloned().chain(unknown) {
@@ -82,6 +91,31 @@ pub fn all_that_is_due(snapshot: &Snapshot, settings: &Settings) -> Result<Plan,
             plan.warnings.push(warning);
         }
     }
+    Ok(plan)
+}
+
+/// Whether a plan that changes leaders for traffic could take its place.
+pub fn only_evens_leaders(plan: &Plan) -> bool {
+    let evens = |it: &Move| matches!(it.serves, Purpose::Goal(_) | Purpose::PreferredLeader);
+    plan.moves.iter().all(|planned| !planned.copies() && evens(planned))
+}
+
+/// A short sample moves leaders, and no data. It is rough, so it moves none for a goal that is within its trigger.
+fn with_recent_traffic(
+    mut plan: Plan,
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: PlanRequest,
+) -> Result<Plan, Failure> {
+    let loads = assess(snapshot, rules, Horizon::Recent).goals;
+    let hot: Vec<_> = loads.iter().filter(|load| load.triggered && load.goal.needs_metrics()).collect();
+    if only_evens_leaders(&plan) && !hot.is_empty() {
+        let request = PlanRequest { kind: Kind::Leadership, horizon: Horizon::Recent, ..request };
+        return checked_plan(snapshot, rules, &request).map_err(Failure::because);
+    }
+    plan.advice.extend(hot.iter().map(|load| {
+        format!("{}: {}. Plan again after this plan has run, to move leaders for it.", load.goal, load.describe_skew())
+    }));
     Ok(plan)
 }
 
@@ -134,7 +168,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::plan::Purpose;
 
     #[test]
     fn draining_a_dead_broker_is_a_repair_and_names_what_does_not_fit() {

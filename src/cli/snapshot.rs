@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{Failure, block_on, source::Source, terminal};
+use super::{
+    Failure, block_on,
+    source::{Sampling, Source},
+    terminal,
+};
 use crate::{
     import::stock,
     model::{ids::BrokerId, snapshot::Broker},
@@ -18,6 +22,8 @@ pub struct Options {
     #[arg(long, value_name = "ID[=RACK],...", value_delimiter = ',', value_parser = broker, requires = "from")]
     broker: Vec<Broker>,
     #[command(flatten)]
+    sampling: Sampling,
+    #[command(flatten)]
     source: Source,
 }
 
@@ -29,7 +35,7 @@ fn broker(text: &str) -> Result<Broker, String> {
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let snapshot = match &options.from[..] {
-        [] => block_on(async { options.source.live().await?.observe().await })?.snapshot,
+        [] => block_on(async { options.source.live().await?.snapshot(&options.sampling).await })?,
         files => stock::read(files, &options.broker)?,
     };
     snapshot.warnings.iter().for_each(terminal::warn);

@@ -1,16 +1,19 @@
 //! Which cluster a command is about, and under which policy.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Failure, manifests::PolicyFile, resources::Kube};
+use super::{Failure, duration, manifests::PolicyFile, resources::Kube, terminal};
 use crate::{
     api::Secrets,
-    engine::{self, Observation},
+    engine::{self, Observation, ports::SystemClock},
     import::{properties, text},
     kafka::KafkaCluster,
-    model::{connection::KafkaConnection, prometheus::PrometheusConnection, settings::Settings},
+    model::{
+        connection::KafkaConnection, prometheus::PrometheusConnection, settings::Settings, snapshot::Snapshot,
+        units::span,
+    },
     telemetry::Prometheus,
 };
 
@@ -33,6 +36,28 @@ pub struct Source {
     kube: Kube,
 }
 
+#[derive(clap::Args)]
+pub struct Sampling {
+    /// With no traffic from Prometheus, how long it is measured from Kafka's offsets; 0 skips that
+    #[arg(long, value_name = "TIME", default_value = "10s", env = "EVENKEEL_SAMPLE_FOR", value_parser = duration)]
+    sample_for: Duration,
+}
+
+impl Sampling {
+    /// Does nothing where the snapshot has its traffic.
+    pub async fn measure(&self, cluster: &KafkaCluster, snapshot: &mut Snapshot) {
+        if self.sample_for.is_zero() || snapshot.traffic_source.is_some() {
+            return;
+        }
+        terminal::say(format!(
+            "Measuring traffic from Kafka's offsets for {}; --sample-for 0 skips this.",
+            span(self.sample_for)
+        ));
+        let sampled = engine::sample_offsets(cluster, &SystemClock, snapshot, self.sample_for).await;
+        snapshot.warnings.extend(sampled.err().map(|why| format!("traffic is unknown: {why}")));
+    }
+}
+
 fn address(text: &str) -> Result<String, String> {
     match text.trim().rsplit_once(':') {
         Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(text.trim().to_owned()),
@@ -53,8 +78,14 @@ impl Live {
             engine::observe(&self.cluster, self.metrics.as_ref(), &self.settings, Timestamp::now()).await?;
         let unknown =
             observed.metrics_error.as_ref().map(ToString::to_string).or_else(|| observed.quality.clone()?.unknown);
-        observed.snapshot.warnings.extend(unknown.map(|cause| format!("traffic is unknown: {cause}")));
+        observed.snapshot.warnings.extend(unknown.map(|cause| format!("Prometheus gives no traffic: {cause}")));
         Ok(observed)
+    }
+
+    pub async fn snapshot(&self, sampling: &Sampling) -> Result<Snapshot, Failure> {
+        let mut snapshot = self.observe().await?.snapshot;
+        sampling.measure(&self.cluster, &mut snapshot).await;
+        Ok(snapshot)
     }
 }
 
@@ -91,7 +122,7 @@ impl Source {
         }
         let cluster = KafkaCluster::new(kafka).map_err(|error| Failure::Input(error.to_string()))?;
         let metrics = prometheus.map(Prometheus::new).transpose().map_err(|error| Failure::Input(error.to_string()))?;
-        Ok(Live { settings, cluster, metrics })
+        Ok(Live { settings, cluster, metrics: metrics.map(Prometheus::waiting_for_history) })
     }
 
     async fn resolve(

@@ -9,9 +9,10 @@ use crate::{
         ids::{BrokerDir, BrokerId, PartitionId, brokers_are, some_of},
         journal::{ActiveMove, Journal, Memory},
         kinds::rules_of,
-        plan::Kind,
+        plan::{Horizon, Kind},
         rules::Goal,
         settings::Settings,
+        signals::NoHistory,
         snapshot::Storage,
         status::{Activity, Reason},
         units::{elapsed, span},
@@ -191,11 +192,19 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
     if memory.halt.is_some() {
         return memory.halt.clone();
     }
+    // Its share is small only until it recovers, which is no reason to copy.
+    if let Some(slow) = memory.slow.iter().find(|slow| slow.demoted && work.kind == Kind::Balance) {
+        return waiting(
+            Reason::ClusterUnhealthy,
+            format!("no data moves for balance while broker {} is slow", slow.broker),
+        );
+    }
     if filling && within(memory.live_changed_at, settings.steady_for) {
         let steady = span(settings.steady_for);
         return waiting(Reason::WaitingForBrokers, format!("waiting until no broker has come or gone for {steady}"));
     }
-    if situation.awaits_traffic() {
+    let awaits_history = situation.samples.quality().is_some_and(|it| it.no_history == Some(NoHistory::BeingRead));
+    if situation.awaits_traffic() || awaits_history && rules_of(work.kind).horizon == Horizon::Lasting {
         return waiting(Reason::WaitingForMetrics, "waiting for traffic figures".into());
     }
     // A plan made without traffic might have to be made again with it, so a gap in the figures is waited out first.

@@ -29,7 +29,7 @@ pub fn begin_pass(
 ) -> Facts {
     state.pass = PassState::default();
     state.caches.saves.begin_pass(now);
-    samples.overlay(snapshot, settings, now);
+    let no_traffic = samples.overlay(snapshot, settings, now).err();
     match settings.metrics.is_none() || samples.traffic_unknown(settings, now).is_some() {
         true => state.caches.growth.overlay(snapshot, read_at),
         false => state.caches.growth = Default::default(),
@@ -46,6 +46,7 @@ pub fn begin_pass(
         losses: healing::losses(snapshot, &health, memory, settings, now),
         lasting: assess(snapshot, &settings.rules, Horizon::Lasting),
         recent: assess(snapshot, &settings.rules, Horizon::Recent),
+        no_traffic,
         holders,
         health,
     }

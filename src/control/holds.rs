@@ -100,7 +100,7 @@ fn fault(situation: &Situation, journal: &Journal) -> Option<Activity> {
 
 fn unknown(situation: &Situation, plan: Option<&Plan>, gates: &ClientGates) -> Option<Activity> {
     let traffic_unknown = situation.traffic_unknown();
-    if let Some(why) = traffic_unknown.filter(|_| plan.is_some_and(Plan::uses_traffic)) {
+    if let Some(why) = traffic_unknown.filter(|_| plan.is_some_and(Plan::needs_prometheus)) {
         return Some(Activity::new(Reason::WaitingForMetrics, format!("the plan balances traffic, and {why}")));
     }
     let gate = first_in(&gates.for_routine, SignalState::Unknown)?;

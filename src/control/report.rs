@@ -95,7 +95,7 @@ fn at_rest(state: &State, situation: &Situation) -> Activity {
     let when = |holds: bool, reason, message: &dyn Fn() -> String| holds.then(|| Activity::new(reason, message()));
     let acts = settings.mode != Mode::Observe;
     let is_blind = journal.memory.traffic_unknown_since.is_some() || situation.awaits_traffic();
-    let blind = situation.traffic_unknown().filter(|_| is_blind);
+    let blind = situation.traffic_unknown().filter(|_| is_blind && facts.no_traffic.is_some());
     let candidates = [
         when(!journal.is_settled(snapshot), Reason::Settling, &|| match journal.moves.len() {
             0 if journal.has_work_in_kafka(snapshot) => "the throttles of an earlier plan are being removed".into(),
@@ -124,8 +124,7 @@ fn at_rest(state: &State, situation: &Situation) -> Activity {
         limit,
     ];
     candidates.into_iter().flatten().next().unwrap_or_else(|| {
-        let scope =
-            if settings.metrics.is_none() { "; with no Prometheus, only disk and counts are balanced" } else { "" };
+        let scope = if snapshot.traffic_source.is_none() { "; traffic is not known yet" } else { "" };
         Activity::new(Reason::Balanced, format!("no broker is far enough from its fair share to need a plan{scope}"))
     })
 }
@@ -153,6 +152,7 @@ fn describe(state: &State, situation: &Situation, activity: Activity, plan: Opti
         blocked_drains: Default::default(),
         known_brokers: journal.memory.known.keys().copied().collect(),
         bytes_moved: journal.memory.bytes_moved,
+        slow_brokers: journal.memory.slow.clone(),
         warnings: warnings(state, situation),
         notices: Vec::new(),
         settled: journal.is_settled(snapshot),
@@ -185,7 +185,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         {
             shortest
         }
-        _ if pass.gates.is_worth_waiting => shortest,
+        _ if pass.gates.is_worth_waiting || pass.changes_demotion => shortest,
         Reason::Executing | Reason::RollingBack | Reason::Settling => shortest,
         _ if facts.health.has_fault() || pass.gates.awaited.is_some() || situation.awaits_traffic() => WHILE_HELD,
         _ if !journal.changes.rates.is_empty() && situation.run_mode == RunMode::WindDown => WHILE_HELD,

@@ -1,15 +1,17 @@
 //! The latest traffic figures and gate readings. They are read beside the loop, which never waits for them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
+use super::offset_rates::{Enough, LASTING_AFTER, OffsetRates};
 use crate::model::{
     copies::CopyTrace,
     ids::{BrokerId, TopicId, TopicName},
     settings::Settings,
     signals::{MetricsError, MetricsQuality, Reading},
-    snapshot::{EstimatedTraffic, Partition, Snapshot, Topic, Traffic},
+    slowness::BrokerTimes,
+    snapshot::{EstimatedTraffic, Partition, Snapshot, Topic, Traffic, TrafficSource},
     units::{Rate, elapsed, span},
 };
 
@@ -31,6 +33,9 @@ pub struct Samples {
     pub figures: Option<Figures>,
     /// What the last read found that had any traffic in it.
     pub last_known: Option<Dated<Figures>>,
+    pub offsets: Arc<OffsetRates>,
+    /// The times of brokers, if they have been taken since the last pass.
+    pub times: Option<Dated<BrokerTimes>>,
     /// By the gate's name.
     pub gates: BTreeMap<String, Dated<Reading>>,
     /// What has been seen of running copies since the last pass.
@@ -80,8 +85,14 @@ impl Samples {
         }
     }
 
-    /// Writes the traffic into a snapshot. Where it is unknown, the last known figures go in as estimates.
-    pub fn overlay(&self, snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) {
+    /// Writes the traffic into a snapshot: Prometheus's, or else that of Kafka's offsets. Says why if there is neither.
+    pub fn overlay(&self, snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) -> Result<(), String> {
+        self.overlay_prometheus(snapshot, settings, now);
+        if snapshot.traffic_source.is_some() { Ok(()) } else { self.offsets.write(snapshot, enough(settings, now)) }
+    }
+
+    /// Where traffic is unknown, the last known figures go in as estimates.
+    fn overlay_prometheus(&self, snapshot: &mut Snapshot, settings: &Settings, now: Timestamp) {
         let is_known = self.traffic_unknown(settings, now).is_none();
         let latest = self.figures.as_ref().zip(self.traffic.as_ref()).filter(|_| settings.metrics.is_some());
         if let Some((figures, _)) = latest {
@@ -98,11 +109,23 @@ impl Samples {
     }
 }
 
+/// What the operator asks of its sample of Kafka's offsets.
+pub fn enough(settings: &Settings, now: Timestamp) -> Enough {
+    let ranges = settings.metrics.unwrap_or_default();
+    Enough {
+        length: ranges.window,
+        lasting_length: LASTING_AFTER.min(ranges.history),
+        not_before: now.saturating_sub(ranges.window + 2 * settings.interval).unwrap_or(Timestamp::MIN),
+        allows_new: true,
+    }
+}
+
 /// Says where a plan's figures came from.
 pub fn evidence(snapshot: &Snapshot, quality: Option<&MetricsQuality>, unknown: Option<&str>) -> String {
     let traffic = match (quality, unknown) {
+        _ if snapshot.traffic_source == Some(TrafficSource::Kafka) => format!("traffic from {}", TrafficSource::Kafka),
         (_, Some(why)) => format!("traffic is unknown: {why}"),
-        (None, None) => "no Prometheus, so no traffic".to_owned(),
+        (None, None) => "traffic is unknown".to_owned(),
         (Some(quality), None) => {
             let age = span(quality.ages.values().copied().max().unwrap_or_default());
             format!("traffic over {} from Prometheus ({}), at most {age} old", span(quality.history), quality.dialect)
@@ -136,7 +159,7 @@ impl Figures {
             partition.logs.iter_mut().for_each(|log| log.bytes_out_per_sec = Rate(0.0));
         }
         snapshot.brokers.iter_mut().for_each(|broker| broker.cpu_cores = None);
-        snapshot.peak = None;
+        (snapshot.peak, snapshot.traffic_source) = (None, None);
         snapshot.warnings.clear();
     }
 
@@ -183,13 +206,15 @@ impl Figures {
         for broker in &mut snapshot.brokers {
             broker.cpu_cores = self.cpu_cores.get(&broker.id).copied();
         }
-        snapshot.peak = self.peak;
+        (snapshot.peak, snapshot.traffic_source) = (self.peak, Some(TrafficSource::Prometheus));
     }
 
     fn estimate(&self, snapshot: &mut Snapshot) {
         for topic in &mut snapshot.topics {
             let kept = self.of_topic(topic);
-            for (partition, traffic) in topic.partitions.iter_mut().zip(kept).filter(|(_, it)| it.bytes_in.is_some()) {
+            for (partition, traffic) in
+                topic.partitions.iter_mut().zip(kept).filter(|(_, it)| it.bytes_in.is_some() || it.recent.is_some())
+            {
                 partition.estimated = Some(Box::new(EstimatedTraffic {
                     writes: traffic.recent.map(|recent| recent.bytes_in_per_sec).or(traffic.bytes_in),
                     reads: traffic.recent.map(|recent| recent.bytes_out_per_sec).or(traffic.bytes_out),

@@ -39,6 +39,8 @@ pub struct Facts {
     /// The load once the moves in flight have ended, over each horizon.
     pub lasting: Assessment,
     pub recent: Assessment,
+    /// Why Kafka's offsets give no traffic, where Prometheus gives none either.
+    pub no_traffic: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ pub struct Situation<'a> {
 }
 
 impl<'a> Situation<'a> {
-    /// Why there are no traffic figures, though the policy has a Prometheus.
+    /// Why the policy's Prometheus gives no traffic figures.
     pub fn traffic_unknown(&self) -> Option<&'a str> {
         self.samples.traffic_unknown(self.settings, self.now)
     }

@@ -15,6 +15,7 @@ use super::{
     saves::Saves,
     search::{Blockers, EmptySearch, Found},
     situation::{RunMode, Situation},
+    slow::Streaks,
 };
 use crate::{
     executor::{
@@ -77,6 +78,7 @@ pub struct Caches {
     pub speedometer: Speedometer,
     pub levels: Levels,
     pub growth: LogGrowth,
+    pub streaks: Streaks,
     pub others_lists: OthersLists,
     /// Since when someone else's copy has run under our throttles.
     pub shared_since: Option<Timestamp>,
@@ -125,6 +127,8 @@ pub struct PassState {
     pub outbox: Outbox,
     pub report: ExecutorReport,
     pub wrote: bool,
+    /// A slow broker is to be demoted, or no longer is, from the next pass on.
+    pub changes_demotion: bool,
     /// Every effect was carried out, so the next pass can go on from changes whose save was put off.
     pub is_complete: bool,
 }

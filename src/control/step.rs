@@ -9,6 +9,7 @@ use super::{
     effect::{Effect, Reply},
     gates, holds, leftovers, planning, records, report, rollback, running, saves, signals,
     situation::{RunMode, Situation},
+    slow,
     state::{Access, Stage, State},
     waiting, windows,
 };
@@ -112,6 +113,8 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
 }
 
 fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
+    let (memory, streaks) = (&mut state.journal.memory, &mut state.caches.streaks);
+    state.pass.changes_demotion = slow::judge(memory, streaks, situation, &mut state.notices);
     let being_drained = waiting::being_drained(state, situation);
     state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal);
 

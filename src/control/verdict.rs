@@ -30,7 +30,7 @@ const HOW_TO_RESUME: &str = "balancing waits until the annotation evenkeel.dev/r
 
 /// What a plan whose moves have ended still waits for. It closes all the same once the stall deadline has passed.
 pub fn unsettled(situation: &Situation, plan: &Plan, since: Timestamp, signals: &[Signal]) -> Option<String> {
-    let window = situation.settings.metrics.filter(|_| plan.uses_traffic()).map(|metrics| metrics.window);
+    let window = situation.settings.metrics.filter(|_| plan.needs_prometheus()).map(|metrics| metrics.window);
     let waited = elapsed(since, situation.now);
     if waited >= window.unwrap_or_default() + situation.settings.execution.stall_deadline {
         return None;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{demotion, situation::Situation, state::State};
+use super::{demotion, situation::Situation, slow, state::State};
 use crate::{
-    load::{Skip, log_dirs::unknown_dir},
+    load::{Assessment, Skip, log_dirs::unknown_dir},
     model::{admin::MIN_ISR, ids::some_of, snapshot::Storage},
 };
 
@@ -13,8 +13,12 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
     let (journal, health, rules) = (&state.journal, &facts.health, &settings.rules);
     let copies_data = snapshot.topics.iter().any(|topic| topic.storage != Storage::Shared);
     let unbounded = snapshot.live_brokers().filter(|broker| copies_data && broker.capacity.disk_bytes.is_none());
-    let unknown_goals = facts.lasting.skipped.iter().filter(|(_, skip)| *skip == Skip::Unknown).map(|(goal, _)| goal);
-    let unknown_why = if settings.metrics.is_none() { "the policy has no Prometheus" } else { "the load is unknown" };
+    let unknown = |load: &Assessment| -> BTreeSet<_> {
+        load.skipped.iter().filter(|(_, skip)| *skip == Skip::Unknown).map(|&(goal, _)| goal).collect()
+    };
+    let (unknown_goals, only_recent) = (unknown(&facts.recent), &unknown(&facts.lasting) - &unknown(&facts.recent));
+    let unknown_why =
+        facts.no_traffic.as_deref().filter(|_| settings.metrics.is_none()).unwrap_or("the load is unknown");
     let asked = rules.drain.iter().chain(&rules.demote).chain(rules.drain_log_dirs.iter().map(|dir| &dir.broker));
     let absent: BTreeSet<_> =
         journal.changes.rates.iter().map(|it| it.broker).filter(|&id| !snapshot.is_up(id)).collect();
@@ -29,6 +33,7 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
         ("short of replicas".into(), some_of(short)),
         ("brokers that we cannot reach, though Kafka has them in sync".into(), some_of(&health.unreachable)),
         (format!("not balanced, since {unknown_why}"), some_of(unknown_goals)),
+        ("balanced by leaders alone, until traffic has been measured for longer".into(), some_of(only_recent)),
         ("disk capacity is unknown, so no limit guards it, on brokers".into(), some_of(unbounded.map(|b| b.id))),
         (
             "brokers that this cluster has never had".into(),
@@ -52,5 +57,5 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
         ("a throttle rate will be restored on the return of brokers".into(), some_of(absent)),
     ];
     let own = lists.into_iter().filter(|(_, items)| !items.is_empty()).map(|(what, items)| format!("{what}: {items}"));
-    snapshot.warnings.iter().cloned().chain(own).collect()
+    journal.memory.slow.iter().map(slow::describe).chain(snapshot.warnings.iter().cloned()).chain(own).collect()
 }

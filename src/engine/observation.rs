@@ -1,18 +1,28 @@
 //! A single read of a cluster, for the commands that plan once.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use super::ports::{Cluster, Metrics};
+use super::ports::{Clock, Cluster, Metrics};
 use crate::{
-    control::{review::rules_digest, samples::evidence},
+    control::{
+        offset_rates::{Enough, LASTING_AFTER, OffsetRates},
+        review::rules_digest,
+        samples::evidence,
+    },
     model::{
         admin::ClusterError,
         progress::Origin,
-        settings::Settings,
+        settings::{MetricsSettings, Settings},
         signals::{MetricsError, MetricsQuality},
         snapshot::Snapshot,
+        units::{after, elapsed},
     },
 };
+
+/// A log that is trimmed or compacted between two readings shows its records' size between two others.
+const READINGS: u32 = 5;
 
 pub struct Observation {
     pub snapshot: Snapshot,
@@ -35,6 +45,35 @@ pub async fn observe(
     };
     let metrics_error = measured.clone().and_then(Result::err);
     Ok(Observation { snapshot, quality: measured.and_then(Result::ok), metrics_error })
+}
+
+/// Measures traffic from Kafka's offsets for this long, and writes it into the snapshot. Says why if it cannot.
+pub async fn sample_offsets(
+    cluster: &impl Cluster,
+    clock: &impl Clock,
+    snapshot: &mut Snapshot,
+    length: Duration,
+) -> Result<(), String> {
+    let (start, mut rates) = (clock.now(), OffsetRates::default());
+    // Longer than any sample, so that all of it counts alike.
+    let ranges = MetricsSettings { window: Duration::MAX, history: Duration::MAX, ..MetricsSettings::default() };
+    for turn in 0..=READINGS {
+        clock.sleep(elapsed(clock.now(), after(start, length / READINGS * turn))).await;
+        let began_at = clock.now();
+        let is_last = turn == READINGS || elapsed(start, began_at) >= length && turn > 0;
+        let reading = cluster.offsets(snapshot, turn == 0 || is_last).await;
+        if let Some(Err(why)) = reading.commits {
+            return Err(why);
+        }
+        rates.take(snapshot, reading, began_at, &ranges);
+        if is_last {
+            break;
+        }
+    }
+    rates.write(
+        snapshot,
+        Enough { length: length / 2, lasting_length: LASTING_AFTER, not_before: start, allows_new: false },
+    )
 }
 
 pub fn origin(settings: &Settings, trigger: String, observation: &Observation) -> Origin {

@@ -17,6 +17,7 @@ use crate::{
         effect::{Effect, Reply},
         facts::begin_pass,
         situation::{RunMode, Situation},
+        slow,
         state::{Access, State},
         step::{Observed, step},
     },
@@ -26,7 +27,7 @@ use crate::{
         copies::Copy,
         plan::Horizon,
         settings::{Mode, Settings},
-        signals::MetricsError,
+        signals::{MetricsError, NoHistory},
         snapshot::Snapshot,
         status::Status,
         units::elapsed,
@@ -41,6 +42,7 @@ pub struct Pass {
     /// The load once the moves in flight have ended.
     pub target: Assessment,
     pub metrics_error: Option<MetricsError>,
+    pub no_history: Option<NoHistory>,
     /// Prometheus has yet to answer for the first time.
     pub awaits_metrics: bool,
 }
@@ -83,9 +85,11 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         let began_at = self.clock.now();
         let mut snapshot = self.read_kafka().await?;
         let read_at = self.clock.now();
+        snapshot.taken_at = Some(read_at);
         settings.rules.overlay(&mut snapshot);
         let mut handle = self.take_journal(&snapshot, settings, run_mode).await?;
-        let result = self.run_steps(&mut handle, snapshot, settings, run_mode, (began_at, read_at)).await;
+        let settings = slow::demoting(settings, &self.state.journal.memory);
+        let result = self.run_steps(&mut handle, snapshot, &settings, run_mode, (began_at, read_at)).await;
         self.handle = Some(handle);
         result
     }
@@ -190,15 +194,22 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         self.state.pass.is_complete = true;
         status.notices = std::mem::take(&mut self.state.notices);
         self.guard = ThrottleGuard::new(&self.state.journal, std::mem::take(&mut self.state.pass.needs), &snapshot);
+        let horizon = if snapshot.has_only_recent_traffic() { Horizon::Recent } else { Horizon::Lasting };
         let pass = Pass {
-            assessment: assess_now(&snapshot, &settings.rules, Horizon::Lasting),
+            assessment: assess_now(&snapshot, &settings.rules, horizon),
             metrics_error: samples.error().cloned(),
+            no_history: samples.quality().and_then(|quality| quality.no_history.clone()),
             awaits_metrics: samples.traffic.is_none() && situation.awaits_traffic(),
-            target: facts.lasting,
+            target: if horizon == Horizon::Recent { facts.recent } else { facts.lasting },
             snapshot: Arc::new(snapshot),
             status,
         };
-        self.sampler.schedule(&pass.snapshot, settings, pass.status.next_pass + read_took, !pass.status.settled);
+        let next_pass = pass.status.next_pass + read_took;
+        self.sampler.schedule(&pass.snapshot, settings, next_pass, !pass.status.settled);
+        if run_mode == RunMode::Operate && !matches!(self.state.access, Access::StandingBy { .. }) {
+            let suspects = pass.status.slow_brokers.iter().map(|slow| slow.broker).collect();
+            self.sampler.schedule_of_kafka(&pass.snapshot, settings, next_pass, suspects);
+        }
         Ok(pass)
     }
 }

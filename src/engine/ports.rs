@@ -1,6 +1,6 @@
 //! The four traits through which the engine meets the world.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
@@ -9,13 +9,15 @@ use crate::model::{
     admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
     coordinators::{CoordinatorAnswers, CoordinatorQuery},
     copies::{Copy, CopySizes},
-    ids::{ClusterId, PlanName},
+    ids::{BrokerId, ClusterId, PlanName},
     journal::Journal,
+    offsets::OffsetReading,
     plan::Plan,
     progress::{Origin, PlanRecord, PlanStatus},
     rules::Patterns,
     settings::{GateSource, MetricsSettings},
     signals::{MetricsQuality, Reading},
+    slowness::BrokerTimes,
     snapshot::Snapshot,
 };
 
@@ -43,6 +45,17 @@ pub trait Cluster: Send + Sync + 'static {
     /// Reads the size of each copy's new log again and again, for about a second. A read that fails is left out.
     fn watch(&self, copies: &[Copy]) -> impl Future<Output = Vec<CopySizes>> + Send;
 
+    /// Reads each partition's log on its leader, and if asked to, what every consumer group has committed.
+    fn offsets(&self, snapshot: &Snapshot, with_commits: bool) -> impl Future<Output = OffsetReading> + Send;
+
+    /// Times replication between brokers, and a large reply of each of the `suspects` and of one other broker.
+    fn time_brokers(
+        &self,
+        snapshot: &Snapshot,
+        ignored: &Patterns,
+        suspects: &BTreeSet<BrokerId>,
+    ) -> impl Future<Output = BrokerTimes> + Send;
+
     /// Reads a gate that needs no Prometheus. `ignored` are the topics that pause no work.
     fn read_own_gate(
         &self,
@@ -54,7 +67,7 @@ pub trait Cluster: Send + Sync + 'static {
 
 pub trait Metrics: Send + Sync + 'static {
     /// Writes lasting and recent traffic into every partition, or into none if any broker's is unknown, and adds
-    /// CPU use, the peak and warnings.
+    /// CPU use, the peak and warnings. With no history, it writes only recent traffic.
     fn measure(
         &self,
         snapshot: &mut Snapshot,

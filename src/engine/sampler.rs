@@ -1,19 +1,27 @@
-//! Reads traffic and each client gate in a task of its own, timed to end just before the next pass. Also watches copies.
+//! Reads traffic, each client gate and the times of brokers beside the loop. Also watches copies.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use futures::{FutureExt, future::RemoteHandle};
 use jiff::Timestamp;
 
-use super::ports::{Clock, Cluster, Metrics};
+use super::{
+    job::Job,
+    ports::{Clock, Cluster, Metrics},
+};
 use crate::{
-    control::samples::{Dated, Figures, Samples},
+    control::samples::{Dated, Figures, Samples, enough},
     model::{
         copies::{Copy, CopyTrace},
+        ids::BrokerId,
+        offsets::OffsetReading,
         settings::{GateSource, MetricsSettings, Settings},
         signals::{MetricsError, MetricsQuality, Reading},
+        slowness::BrokerTimes,
         snapshot::Snapshot,
-        units::{after, elapsed},
     },
 };
 
@@ -21,58 +29,8 @@ use crate::{
 const TRAFFIC_WHILE_MOVING: Duration = Duration::from_secs(10);
 const GATES_WHILE_MOVING: Duration = Duration::from_secs(3);
 const AT_MOST_EVERY: Duration = Duration::from_secs(1);
-const MARGIN: Duration = Duration::from_millis(250);
-
-/// One thing that is read again and again.
-struct Job<T> {
-    /// When it starts. Dropping the handle ends the task.
-    task: Option<(Timestamp, RemoteHandle<Dated<T>>)>,
-    /// When the last read ended, and how long it took.
-    last: Option<(Timestamp, Duration)>,
-}
-
-impl<T> Default for Job<T> {
-    fn default() -> Self {
-        Self { task: None, last: None }
-    }
-}
-
-impl<T: Send + 'static> Job<T> {
-    fn collect(&mut self) -> Option<Dated<T>> {
-        let (started_at, handle) = self.task.as_mut()?;
-        let result = handle.now_or_never()?;
-        self.last = Some((result.at, elapsed(*started_at, result.at)));
-        self.task = None;
-        Some(result)
-    }
-
-    /// A read that is under way, or due sooner, is left as it is.
-    fn schedule(
-        &mut self,
-        clock: &impl Clock,
-        next_pass: Duration,
-        least_pause: Duration,
-        read: impl Future<Output = T> + Send + 'static,
-    ) {
-        let now = clock.now();
-        let starts_at = self.last.map_or(now, |(ended_at, took)| {
-            after(now, next_pass.saturating_sub(took.mul_f64(1.5) + MARGIN))
-                .max(after(ended_at, least_pause.saturating_sub(MARGIN)))
-        });
-        if self.task.as_ref().is_some_and(|(planned, _)| *planned <= starts_at) {
-            return;
-        }
-        let own_clock = clock.clone();
-        let (task, handle) = async move {
-            own_clock.sleep(elapsed(now, starts_at)).await;
-            let value = read.await;
-            Dated { at: own_clock.now(), value }
-        }
-        .remote_handle();
-        clock.spawn(task);
-        self.task = Some((starts_at, handle));
-    }
-}
+/// The most readings of offsets in a window, and of brokers' times in the time that makes one slow.
+const READINGS: u32 = 6;
 
 /// Starts in the middle of a pass, unlike the other reads.
 #[derive(Default)]
@@ -95,6 +53,9 @@ pub struct Sampler<C, M, K> {
     samples: Samples,
     ranges: Option<MetricsSettings>,
     traffic: Job<(Result<MetricsQuality, MetricsError>, Figures)>,
+    /// With the snapshot that it went by, and when it began.
+    offsets: Job<(OffsetReading, Arc<Snapshot>, Timestamp)>,
+    times: Job<BrokerTimes>,
     /// By the gate's name, with what it reads.
     gates: BTreeMap<String, (String, Job<Reading>)>,
     /// Whether a gate may write to Kafka.
@@ -111,6 +72,8 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
             samples: Samples::default(),
             ranges: None,
             traffic: Job::default(),
+            offsets: Job::default(),
+            times: Job::default(),
             gates: BTreeMap::new(),
             is_acting: false,
         }
@@ -125,13 +88,17 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         self.is_acting = is_acting;
         let ranges = settings.metrics.filter(|_| self.metrics.is_some());
         if std::mem::replace(&mut self.ranges, ranges) != ranges {
-            (self.samples, self.traffic, self.gates) = Default::default();
+            (self.samples, self.traffic, self.offsets, self.gates) = Default::default();
         }
         self.samples.copies = copies.0.collect().map(|trace| trace.value).unwrap_or_default();
         if let Some(Dated { at, value: (result, figures) }) = self.traffic.collect() {
             self.samples.take_traffic(result, figures, at);
         }
-        self.samples.asked_at = self.traffic.task.as_ref().map(|&(starts_at, _)| starts_at);
+        self.samples.asked_at = self.traffic.starts_at();
+        if let Some(Dated { value: (reading, snapshot, began_at), .. }) = self.offsets.collect() {
+            Arc::make_mut(&mut self.samples.offsets).take(&snapshot, reading, began_at, &ranges.unwrap_or_default());
+        }
+        self.samples.times = self.times.collect();
         let clients = &settings.gates.clients;
         self.gates
             .retain(|name, (read, _)| clients.iter().any(|gate| gate.name == *name && gate.source.digest() == *read));
@@ -160,10 +127,17 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         let pause = |while_moving| if is_moving { while_moving } else { AT_MOST_EVERY };
         let prometheus = self.metrics.clone().zip(self.ranges);
         if let Some((metrics, ranges)) = prometheus.clone() {
-            let (snapshot, clock) = (snapshot.clone(), self.clock.clone());
-            self.traffic.schedule(&self.clock, next_pass, pause(TRAFFIC_WHILE_MOVING), async move {
+            let (snapshot, clock, offsets) = (snapshot.clone(), self.clock.clone(), self.samples.offsets.clone());
+            let enough = enough(settings, clock.now());
+            let least_pause = match self.is_large() {
+                true => (ranges.window / READINGS).min(ranges.max_age / 2).max(TRAFFIC_WHILE_MOVING),
+                false => pause(TRAFFIC_WHILE_MOVING),
+            };
+            self.traffic.schedule(&self.clock, next_pass, least_pause, async move {
                 let mut snapshot = Arc::unwrap_or_clone(snapshot);
                 Figures::clear(&mut snapshot);
+                offsets.estimate(&mut snapshot, enough);
+                drop(offsets);
                 let result = metrics.measure(&mut snapshot, &ranges, clock.now()).await;
                 (result, Figures::of(snapshot))
             });
@@ -185,5 +159,37 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
                 }
             });
         }
+    }
+
+    fn is_large(&self) -> bool {
+        self.samples.quality().is_some_and(|quality| quality.is_large)
+    }
+
+    /// What only new plans need: the times of brokers, and offsets where Prometheus does not give all of the traffic.
+    pub fn schedule_of_kafka(
+        &mut self,
+        snapshot: &Arc<Snapshot>,
+        settings: &Settings,
+        next_pass: Duration,
+        suspects: BTreeSet<BrokerId>,
+    ) {
+        let (cluster, seen, ignored) = (self.cluster.clone(), snapshot.clone(), settings.rules.ignored_topics.clone());
+        let pause = (settings.slow_brokers.after / READINGS).max(AT_MOST_EVERY);
+        self.times.schedule(&self.clock, next_pass, pause, async move {
+            cluster.time_brokers(&seen, &ignored, &suspects).await
+        });
+
+        let (samples, now) = (&self.samples, self.clock.now());
+        let has_failed = samples.traffic_unknown(settings, now).is_some() && !samples.awaits_traffic(settings, now);
+        let is_the_source = self.ranges.is_none() || has_failed;
+        if !is_the_source && !self.is_large() {
+            return (self.samples.offsets, self.offsets) = Default::default();
+        }
+        let (cluster, snapshot, clock) = (self.cluster.clone(), snapshot.clone(), self.clock.clone());
+        let pause = (self.ranges.unwrap_or_default().window / READINGS).max(AT_MOST_EVERY);
+        self.offsets.schedule(&self.clock, next_pass, pause, async move {
+            let began_at = clock.now();
+            (cluster.offsets(&snapshot, is_the_source).await, snapshot, began_at)
+        });
     }
 }

@@ -23,7 +23,7 @@ use crate::model::{
 
 /// A shorter one is no stall, and reading it as none keeps a quiet cluster's status from changing.
 const SHORTEST: Duration = Duration::from_millis(100);
-const ASK_EVERY: Duration = Duration::from_millis(50);
+pub const ASK_EVERY: Duration = Duration::from_millis(50);
 /// All that a broker replicates to another shares a few fetchers, so its busiest partitions stand for the rest.
 const PARTITIONS_PER_BROKER: usize = 200;
 
@@ -66,7 +66,7 @@ pub async fn of_replication(router: &Router, snapshot: &Snapshot, ignored: &Patt
 }
 
 /// A partition with a replica that is down or out of sync is a fault, which other rules deal with.
-fn busiest(snapshot: &Snapshot, ignored: &Patterns) -> BTreeMap<BrokerId, BTreeSet<PartitionId>> {
+pub fn busiest(snapshot: &Snapshot, ignored: &Patterns) -> BTreeMap<BrokerId, BTreeSet<PartitionId>> {
     let mut led: BTreeMap<BrokerId, Vec<_>> = BTreeMap::new();
     for topic in snapshot.topics.iter().filter(|topic| !ignored.matches(&topic.name)) {
         for partition in &topic.partitions {

@@ -11,6 +11,7 @@ use crate::model::admin::ClusterError;
 pub enum Acl<'a> {
     Cluster(&'static str),
     Topic(&'static str, &'a str),
+    Groups,
 }
 
 impl Acl<'_> {
@@ -18,6 +19,7 @@ impl Acl<'_> {
         let acl = match self {
             Self::Cluster(operation) => format!("{operation} on the cluster"),
             Self::Topic(operation, topic) => format!("{operation} on the topic {topic}"),
+            Self::Groups => "Describe on all groups".to_owned(),
         };
         ClusterError::Denied(format!("not allowed to {doing}: grant Evenkeel's user the ACL {acl}"))
     }
@@ -36,7 +38,7 @@ pub fn check(code: i16, message: Option<&StrBytes>, doing: impl Display, acl: Ac
     let said = message.filter(|said| !said.is_empty()).map(|said| format!(": {}", quoted(said))).unwrap_or_default();
     let message = format!("cannot {doing}: Kafka answers {error} ({code}){said}");
     Err(match error {
-        ClusterAuthorizationFailed | TopicAuthorizationFailed => acl.missing(doing),
+        ClusterAuthorizationFailed | TopicAuthorizationFailed | GroupAuthorizationFailed => acl.missing(doing),
         // The controller may have acted before the answer was lost. One that steps down also fails the writes that it
         // has begun, and its successor may commit them.
         RequestTimedOut | UnknownServerError | NetworkException | NotController => ClusterError::Unreachable(message),

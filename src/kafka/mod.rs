@@ -6,6 +6,7 @@ mod auth;
 mod canary;
 mod checkup;
 mod client;
+mod commits;
 mod configs;
 mod coordinators;
 mod copies;
@@ -14,6 +15,7 @@ mod disks;
 mod errors;
 mod fetchers;
 mod groups;
+mod logs;
 mod observe;
 mod offsets;
 mod patience;
@@ -21,10 +23,11 @@ mod rivals;
 mod router;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod wire;
 mod write;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use self::{
     auth::Security,
@@ -42,9 +45,12 @@ use crate::{
         connection::KafkaConnection,
         coordinators::{CoordinatorAnswers, CoordinatorQuery},
         copies::{Copy, CopySizes},
+        ids::BrokerId,
+        offsets::OffsetReading,
         rules::Patterns,
         settings::GateSource,
         signals::Reading,
+        slowness::BrokerTimes,
         snapshot::Snapshot,
         units::Bytes,
     },
@@ -111,6 +117,23 @@ impl Cluster for KafkaCluster {
 
     async fn watch(&self, copies: &[Copy]) -> Vec<CopySizes> {
         copies::watch(&self.router, copies).await
+    }
+
+    async fn offsets(&self, snapshot: &Snapshot, with_commits: bool) -> OffsetReading {
+        let mut reading = logs::read(&self.router, snapshot).await;
+        if with_commits {
+            reading.commits = Some(commits::read(&self.router, snapshot).await.map_err(|error| error.to_string()));
+        }
+        reading
+    }
+
+    async fn time_brokers(
+        &self,
+        snapshot: &Snapshot,
+        ignored: &Patterns,
+        suspects: &BTreeSet<BrokerId>,
+    ) -> BrokerTimes {
+        timing::read(&self.router, snapshot, ignored, suspects).await
     }
 
     async fn read_own_gate(&self, source: &GateSource, snapshot: &Snapshot, ignored: &Patterns) -> Reading {

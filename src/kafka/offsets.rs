@@ -1,4 +1,4 @@
-//! Reads where each replica's own log ends, and a leader's high watermark.
+//! Reads where each replica's own log starts and ends, and a leader's high watermark.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +22,7 @@ use crate::model::{
 };
 
 const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
 
 /// By the replica id that asks for it.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +40,15 @@ pub async fn ends(
     partitions: &BTreeSet<PartitionId>,
     end: End,
 ) -> Result<BTreeMap<PartitionId, i64>, ClusterError> {
-    Ok(offsets(pool.read(address, &latest(partitions, end)).await?, end))
+    Ok(offsets(pool.read(address, &request(partitions, end, LATEST)).await?, end))
+}
+
+pub async fn starts(
+    pool: &Pool,
+    address: &Address,
+    partitions: &BTreeSet<PartitionId>,
+) -> Result<BTreeMap<PartitionId, i64>, ClusterError> {
+    Ok(offsets(pool.read(address, &request(partitions, End::Log, EARLIEST)).await?, End::Log))
 }
 
 pub async fn log_ends(router: &Router, query: &LogEndQuery) -> LogEnds {
@@ -77,12 +86,12 @@ fn offsets(reply: ListOffsetsResponse, end: End) -> BTreeMap<PartitionId, i64> {
     offsets
 }
 
-fn latest(partitions: &BTreeSet<PartitionId>, end: End) -> ListOffsetsRequest {
+fn request(partitions: &BTreeSet<PartitionId>, end: End, timestamp: i64) -> ListOffsetsRequest {
     let partitions: Vec<_> = partitions.iter().collect();
     let topics = partitions.chunk_by(|a, b| a.topic == b.topic).map(|of_topic| {
         let asked = of_topic
             .iter()
-            .map(|id| ListOffsetsPartition::default().with_partition_index(id.partition).with_timestamp(LATEST));
+            .map(|id| ListOffsetsPartition::default().with_partition_index(id.partition).with_timestamp(timestamp));
         ListOffsetsTopic::default().with_name(text(&of_topic[0].topic).into()).with_partitions(asked.collect())
     });
     ListOffsetsRequest::default().with_replica_id((end as i32).into()).with_topics(topics.collect())

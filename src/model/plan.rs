@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     ids::{BrokerId, DirPath, PartitionId, Rack, TopicId, TopicName},
     rules::Goal,
-    snapshot::Storage,
+    snapshot::{Storage, TrafficSource},
     units::{Bytes, Rate},
 };
 
@@ -99,16 +99,22 @@ pub struct Plan {
     pub risks: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
+    /// Absent when no goal of it goes by traffic, or a snapshot file does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traffic_source: Option<TrafficSource>,
 }
 
 impl Plan {
     /// With nothing yet said about the moves.
     pub fn new(kind: Kind, moves: Vec<Move>, cost: Cost) -> Self {
-        let (goals, advice, warnings, risks, failover) = Default::default();
-        Self { kind, moves, cost, goals, advice, warnings, risks, failover }
+        let (goals, advice, warnings, risks, failover, traffic_source) = Default::default();
+        Self { kind, moves, cost, goals, advice, warnings, risks, failover, traffic_source }
     }
 
-    /// Whether figures from Prometheus went into it.
+    pub fn needs_prometheus(&self) -> bool {
+        self.uses_traffic() && self.traffic_source != Some(TrafficSource::Kafka)
+    }
+
     pub fn uses_traffic(&self) -> bool {
         self.goals.iter().any(|outcome| outcome.goal.needs_metrics())
     }

@@ -47,6 +47,7 @@ pub struct Settings {
     pub gates: Gates,
     /// Absent unless the policy opts in.
     pub healing: Option<Healing>,
+    pub slow_brokers: SlowBrokers,
 }
 
 impl Default for Settings {
@@ -68,6 +69,7 @@ impl Default for Settings {
             execution: Execution::default(),
             gates: Gates::default(),
             healing: None,
+            slow_brokers: SlowBrokers::default(),
         }
     }
 }
@@ -272,5 +274,18 @@ pub struct Healing {
 impl Default for Healing {
     fn default() -> Self {
         Self { grace: 30 * MINUTE, max_brokers_down: 1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SlowBrokers {
+    /// How long a broker must be slow to be named, and well to have recovered.
+    pub after: Duration,
+    pub demotes: bool,
+}
+
+impl Default for SlowBrokers {
+    fn default() -> Self {
+        Self { after: 5 * MINUTE, demotes: false }
     }
 }

@@ -70,6 +70,18 @@ pub struct MetricsQuality {
     pub history: Duration,
     /// Why traffic is unknown, naming the brokers and the cure. Absent when the snapshot has its rates.
     pub unknown: Option<String>,
+    /// Why only the window's figures are known.
+    pub no_history: Option<NoHistory>,
+    /// Its series are too many to read each time, so Kafka's offsets are to give each partition's writes.
+    pub is_large: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NoHistory {
+    #[error("the history of traffic is being read")]
+    BeingRead,
+    #[error("the history of traffic cannot be read, so traffic moves leaders but no data: {0}")]
+    Failed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -38,6 +38,9 @@ pub struct Snapshot {
     /// What the whole cluster's clients wrote and read at the busiest time in the metrics' history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub peak: Option<Traffic>,
+    /// Where the partitions' traffic was measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traffic_source: Option<TrafficSource>,
     /// Why nothing may be moved on this cluster, such as another balancer, with the cure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advise_only: Option<String>,
@@ -151,6 +154,18 @@ pub struct Topic {
     pub partitions: Vec<Partition>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TrafficSource {
+    Prometheus,
+    Kafka,
+}
+
+impl std::fmt::Display for TrafficSource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if *self == Self::Kafka { "Kafka's offsets" } else { "Prometheus" })
+    }
+}
+
 /// What producers write and consumers read. Replication is not in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -232,6 +247,7 @@ impl Snapshot {
             brokers,
             topics,
             peak: None,
+            traffic_source: None,
             advise_only: None,
             warnings: Vec::new(),
         };
@@ -268,6 +284,11 @@ impl Snapshot {
         Some((topic, topic.partition(id.partition)?))
     }
 
+    /// Whether traffic has been measured for too short a time to copy data by.
+    pub fn has_only_recent_traffic(&self) -> bool {
+        self.partitions().any(|(_, partition)| partition.recent.is_some() && partition.bytes_in_per_sec.is_none())
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = (&Topic, &Partition)> {
         self.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |partition| (topic, partition)))
     }
@@ -299,6 +320,11 @@ impl Topic {
 
     pub fn partition(&self, number: i32) -> Option<&Partition> {
         self.partitions.binary_search_by_key(&number, |p| p.partition).ok().map(|at| &self.partitions[at])
+    }
+
+    /// Whether a log holds all of its offsets, and shrinks only when its start moves. Compaction and tiering do not.
+    pub fn has_plain_logs(&self) -> bool {
+        !self.compacted && self.storage == Storage::Local
     }
 
     pub fn has_mixed_factors(&self) -> bool {

@@ -12,6 +12,7 @@ use super::{
     plan::Kind,
     progress::{Phase, Progress},
     signals::Signal,
+    slowness::SlowBroker,
     units::{Bytes, Rate},
 };
 
@@ -142,6 +143,7 @@ pub struct Status {
     pub known_brokers: BTreeSet<BrokerId>,
     /// Bytes of all the moves that have ended well on this cluster. It only grows.
     pub bytes_moved: Bytes,
+    pub slow_brokers: Vec<SlowBroker>,
     pub warnings: Vec<String>,
     pub notices: Vec<Notice>,
     /// This actor has no plan running, no move in flight, and nothing to restore on a broker that is up. It may stop.

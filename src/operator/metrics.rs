@@ -17,7 +17,10 @@ use prometheus_client::{
 
 use super::context::PolicyKey;
 use crate::{
-    api::{names::READY, policy::status::BalancePolicyStatus},
+    api::{
+        names::{METRICS_AVAILABLE, NOT_CONFIGURED, READY},
+        policy::status::BalancePolicyStatus,
+    },
     engine::Pass,
     load::BrokerLoad,
     lock::locked,
@@ -28,6 +31,8 @@ type Metric = (&'static str, &'static str);
 
 const CONDITION: Metric = ("policy_condition", "1 when the condition is True and 0 when it is False");
 const REASON: Metric = ("policy_reason", "1 for the reason of the Ready condition");
+const HAS_PROMETHEUS: Metric = ("policy_has_prometheus", "1 when the policy names a Prometheus");
+const SLOW: Metric = ("broker_slow", "1 for a broker that is far slower than its peers");
 const LAST_LOOK: Metric = ("last_look_timestamp_seconds", "When Kafka's metadata was last read");
 const LOOK_DURATION: Metric = ("look_duration_seconds", "How long the last reconcile pass took");
 const ERRORS: Metric = ("errors_total", "Reconcile passes that met an error, by its source");
@@ -115,12 +120,16 @@ fn of_status(status: &BalancePolicyStatus) -> Vec<Sample> {
                 (condition.status == "True").into(),
             ));
         }
+        if condition.type_ == METRICS_AVAILABLE {
+            samples.push(plain(HAS_PROMETHEUS, (condition.reason != NOT_CONFIGURED).into()));
+        }
         if condition.type_ == READY {
             samples.push(Sample(REASON, vec![("reason", condition.reason.clone())], 1.0));
         }
     }
     samples.extend(status.brokers.map(|count| plain(BROKERS, count.into())));
     samples.extend(status.brokers_wanted.map(|count| plain(BROKERS_WANTED, count.into())));
+    samples.extend(status.slow_brokers.iter().map(|it| Sample(SLOW, vec![("broker", it.broker.to_string())], 1.0)));
     for signal in &status.signals {
         let name = ("signal", signal.name.clone());
         samples.push(Sample(SIGNAL_STATE, vec![name.clone(), ("state", format!("{:?}", signal.state))], 1.0));

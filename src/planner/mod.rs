@@ -88,6 +88,7 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
         plan.cost =
             Cost { lower_bound_bytes: plan.cost.lower_bound_bytes, ..cost::cost(snapshot, request, &plan.moves) };
     }
+    plan.traffic_source = snapshot.traffic_source.filter(|_| plan.uses_traffic());
     plan.risks = risks::risks(snapshot, &plan.moves);
     Ok(plan)
 }

@@ -96,6 +96,7 @@ pub fn cost(plan: &Plan) -> Vec<(&'static str, String)> {
         figures.push(("Replicas to copy", cost.replicas_to_copy.to_string()));
         figures.push(("Leader changes", cost.leader_changes.to_string()));
     }
+    figures.extend(plan.traffic_source.map(|source| ("Traffic from", source.to_string())));
     figures
 }
 

@@ -1,6 +1,7 @@
 //! The engine's four traits on the model. Calls fail, take time or kill their caller as the dice say.
 
 use std::{
+    collections::BTreeSet,
     future::{pending, poll_fn},
     sync::{Arc, Mutex, MutexGuard},
     task::Poll,
@@ -19,13 +20,15 @@ use crate::{
         admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
         coordinators::{CoordinatorAnswers, CoordinatorQuery},
         copies::{Copy, CopySizes},
-        ids::{ClusterId, PlanName},
+        ids::{BrokerId, ClusterId, PlanName},
         journal::Journal,
+        offsets::OffsetReading,
         plan::Plan,
         progress::{Origin, PlanRecord, PlanStatus},
         rules::Patterns,
         settings::{GateSource, MetricsSettings},
         signals::{MetricsQuality, Reading},
+        slowness::BrokerTimes,
         snapshot::Snapshot,
     },
 };
@@ -223,6 +226,14 @@ impl Cluster for Port {
 
     async fn watch(&self, copies: &[Copy]) -> Vec<CopySizes> {
         self.world().kafka.watch(copies)
+    }
+
+    async fn offsets(&self, _: &Snapshot, with_commits: bool) -> OffsetReading {
+        self.world().kafka.offsets(with_commits)
+    }
+
+    async fn time_brokers(&self, _: &Snapshot, _: &Patterns, suspects: &BTreeSet<BrokerId>) -> BrokerTimes {
+        self.world().kafka.broker_times(suspects)
     }
 
     async fn read_own_gate(&self, source: &GateSource, _: &Snapshot, _: &Patterns) -> Reading {

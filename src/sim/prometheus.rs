@@ -108,6 +108,6 @@ impl Prometheus {
                 partition.recent = Some(mean(settings.window));
             }
         }
-        Ok(MetricsQuality { dialect: "simulated".into(), ages, history, unknown })
+        Ok(MetricsQuality { dialect: "simulated".into(), ages, history, unknown, ..MetricsQuality::default() })
     }
 }

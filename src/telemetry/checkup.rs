@@ -58,9 +58,14 @@ impl Prometheus {
     async fn traffic(&self, snapshot: &Snapshot, settings: &MetricsSettings, now: Timestamp) -> Finding {
         match self.measure(&mut snapshot.clone(), settings, now).await {
             Err(error) => with_own_cure("Traffic", &error.to_string()),
-            Ok(quality) => match quality.unknown {
-                Some(why) => with_own_cure("Traffic", &why),
-                None => Finding::pass("Traffic", format!("known, with {} of history", span(quality.history))),
+            Ok(quality) => match (quality.unknown, quality.no_history) {
+                (Some(why), _) => with_own_cure("Traffic", &why),
+                (None, Some(why)) => Finding::warn(
+                    "Traffic",
+                    why.to_string(),
+                    "Raise Prometheus's limits, or shorten prometheus.history",
+                ),
+                (None, None) => Finding::pass("Traffic", format!("known, with {} of history", span(quality.history))),
             },
         }
     }
@@ -82,11 +87,8 @@ fn mapping(located: &Located, freshness: &Freshness) -> Finding {
     if !absent.is_empty() {
         let cure = "Scrape every broker, and check prometheus.selector and prometheus.brokerLabel";
         Finding::fail(CHECK, format!("no series of {}; the others were found {found}", named(absent)), cure)
-    } else if mapping.verified || freshness.needed.is_empty() {
-        Finding::pass(CHECK, found)
     } else {
-        let cure = "Export each log's size, or make sure that prometheus.selector picks only this cluster";
-        Finding::warn(CHECK, format!("{found}, but no log sizes confirm it"), cure)
+        Finding::pass(CHECK, format!("{found}; they are this cluster's, since {}", mapping.tie))
     }
 }
 

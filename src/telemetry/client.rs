@@ -15,7 +15,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 
 use super::answer::{self, BadAnswer, Row, Samples};
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
     model::{
         connection::{Identity, Tls, Trust},
         prometheus::{Auth, PrometheusConnection},
-        units::{Bytes, MIB, span},
+        units::{Bytes, KIB, MIB, span},
     },
 };
 
@@ -33,8 +33,16 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER: Bytes = Bytes(64 * MIB);
 /// For an answer whose every series is kept with its labels, which takes several times its size.
 const LARGEST_KEPT_ANSWER: Bytes = Bytes(16 * MIB);
-/// Of the answers above this size, one is read at a time, however many gates a policy has.
+/// About 20,000 series, of which a gate needs one.
+const LARGEST_GATE_ANSWER: Bytes = Bytes(4 * MIB);
+/// Of a policy's answers above this size, one is read at a time.
 const SMALL_ANSWER: Bytes = Bytes(MIB);
+const GATES_AT_A_TIME: usize = 4;
+/// For the answers of all policies together. One policy can take little more than half.
+const ALL_ANSWERS: Bytes = Bytes(128 * MIB);
+static ROOM: Semaphore = Semaphore::const_new(ALL_ANSWERS.0 as usize);
+/// An answer takes no room up to this size, so that large ones never crowd out a gate.
+const TINY_ANSWER: Bytes = Bytes(64 * KIB);
 
 #[derive(Clone)]
 pub struct Client {
@@ -46,12 +54,14 @@ pub struct Client {
     /// A server may repeat these in an error.
     secrets: Arc<[String]>,
     reading_large_answer: Arc<Mutex<()>>,
+    gate_turns: Arc<Semaphore>,
+    room: &'static Semaphore,
 }
 
 struct Answer<'a> {
     status: StatusCode,
     body: Vec<u8>,
-    _turn: Option<MutexGuard<'a, ()>>,
+    _held: (Option<MutexGuard<'a, ()>>, Vec<SemaphorePermit<'static>>),
 }
 
 impl Client {
@@ -83,6 +93,8 @@ impl Client {
             only_get: Arc::default(),
             secrets,
             reading_large_answer: Arc::default(),
+            gate_turns: Arc::new(Semaphore::new(GATES_AT_A_TIME)),
+            room: &ROOM,
         })
     }
 
@@ -105,6 +117,12 @@ impl Client {
         self.ask(query, at, LARGEST_ANSWER, move |body| answer::each_row(body, &mut take)).await
     }
 
+    /// For a query of the user's, which may be of any width.
+    pub async fn each_gate_row(&self, query: &str, at: i64, mut take: impl FnMut(Row)) -> Result<(), MetricsError> {
+        let _turn = self.gate_turns.acquire().await;
+        self.ask(query, at, LARGEST_GATE_ANSWER, move |body| answer::each_row(body, &mut take)).await
+    }
+
     pub async fn samples(&self, query: &str, at: i64) -> Result<Vec<Samples>, MetricsError> {
         self.ask(query, at, LARGEST_KEPT_ANSWER, answer::samples).await
     }
@@ -117,7 +135,7 @@ impl Client {
         read: impl FnOnce(&[u8]) -> Result<T, BadAnswer>,
     ) -> Result<T, MetricsError> {
         tracing::debug!(query, at, "asking Prometheus");
-        let Answer { status, body, _turn } = tokio::time::timeout(self.timeout, self.fetch(query, at, limit))
+        let Answer { status, body, _held } = tokio::time::timeout(self.timeout, self.fetch(query, at, limit))
             .await
             .unwrap_or_else(|_| Err(format!("did not answer within {}", span(self.timeout))))
             .map_err(|why| MetricsError::Unreachable(self.blame(&why)))?;
@@ -133,18 +151,23 @@ impl Client {
 
     async fn fetch(&self, query: &str, at: i64, limit: Bytes) -> Result<Answer<'_>, String> {
         let mut response = self.send(query, at).await.map_err(|e| format!("cannot be reached: {}", root_cause(&e)))?;
-        let (mut body, mut turn) = (Vec::new(), None);
+        let (mut body, mut turn, mut room) = (Vec::new(), None, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|e| format!("broke off: {}", root_cause(&e)))? {
             let size = Bytes((body.len() + chunk.len()) as u64);
             if size > limit {
-                return Err(format!("sent more than {limit} in one answer to {}", answer::excerpt(query)));
+                let cure = if limit == LARGEST_GATE_ANSWER { "; put the query in max(...)" } else { "" };
+                return Err(format!("sent more than {limit} in one answer to {}{cure}", answer::excerpt(query)));
             }
             if size > SMALL_ANSWER && turn.is_none() {
                 turn = Some(self.reading_large_answer.lock().await);
             }
+            if size > TINY_ANSWER {
+                let taken = self.room.try_acquire_many(chunk.len() as u32);
+                room.push(taken.map_err(|_| format!("sent an answer while others took all of {ALL_ANSWERS}"))?);
+            }
             body.extend_from_slice(&chunk);
         }
-        Ok(Answer { status: response.status(), body, _turn: turn })
+        Ok(Answer { status: response.status(), body, _held: (turn, room) })
     }
 
     async fn send(&self, query: &str, at: i64) -> Result<Response, prometheus_http_query::Error> {

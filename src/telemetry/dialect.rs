@@ -19,6 +19,11 @@ pub enum Flow {
 }
 
 impl Flow {
+    /// A query of the user's may make its label `topic` itself, so a matcher on that could select nothing.
+    pub fn can_select_topics(&self) -> bool {
+        !matches!(self, Self::Query(_))
+    }
+
     pub fn rate(&self, matchers: &[String], seconds: u64) -> String {
         let rate = |series: &Series| format!("rate({}[{}])", series.select(matchers), range(seconds));
         match self {

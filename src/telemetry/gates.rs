@@ -39,7 +39,7 @@ pub async fn read_query(client: &Client, query: &str, at: i64) -> Result<Reading
             largest = Some(row);
         }
     };
-    client.each_row(query, at, take).await?;
+    client.each_gate_row(query, at, take).await?;
     Ok(match largest {
         Some(Row { labels, value }) if value.is_finite() => Reading::Value { value, source: series_name(&labels) },
         Some(Row { labels, value }) => Reading::Missing(format!("{} is {value}", series_name(&labels))),

@@ -1,26 +1,27 @@
 //! Lasting traffic and the peak, over as much of the history as Prometheus has.
 
-use std::{sync::Arc, time::Duration};
-
-use tokio::task::JoinHandle;
+use std::collections::HashSet;
 
 use super::{
+    answer::Labels,
     dialect::{Flow, InAndOut},
     promql::range,
-    source::{ByTopic, Growth, Source},
+    recent::is_large,
+    slices::{TopicSeries, within},
+    source::{ByTopic, Growth, ROUGH_GROWTH_SELECTORS, Source},
+    targets::origin,
 };
 use crate::{
     engine::ports::MetricsError,
-    model::{settings::MetricsSettings, snapshot::Traffic, units::Rate},
+    model::{ids::TopicName, settings::MetricsSettings, snapshot::Traffic, units::Rate},
 };
 
 /// A range is read in about this many steps: quarters of an hour, for a day.
 const STEPS: u64 = 96;
-/// Figures are kept for this fraction of the time that they cover.
-const KEPT_FOR: u64 = 24;
-const TIMEOUT: Duration = Duration::from_secs(120);
-/// How long a caller waits for newer figures when it has older ones.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// For the counters of topics over the whole range, in series times selectors.
+const COUNTERS: usize = 400_000;
+/// This many samples cost as much as finding a series does.
+const SAMPLES_PER_SERIES: u64 = 30;
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -28,31 +29,96 @@ pub struct History {
     pub seconds: u64,
     pub bytes_in: ByTopic<f64>,
     pub bytes_out: ByTopic<f64>,
+    /// The topics whose counters were too many to read.
+    pub uncounted: HashSet<TopicName>,
     pub growth: Growth,
-    pub peak: Traffic,
+    /// Absent when former brokers cannot be told from another cluster's.
+    pub peak: Option<Traffic>,
+    /// In series times selectors.
+    pub cost: usize,
+}
+
+/// What to read.
+pub struct Question {
+    pub source: Source,
+    pub settings: MetricsSettings,
+    /// The busiest first.
+    pub topics: Vec<TopicSeries>,
+    /// The targets that take writes now, and are not this cluster's.
+    pub others: Vec<Labels>,
+    pub scrape_seconds: u64,
+    pub at: i64,
 }
 
 impl History {
-    async fn read(source: Source, settings: MetricsSettings, at: i64) -> Result<Self, MetricsError> {
-        let source = Source { client: source.client.with_timeout(TIMEOUT), ..source };
-        let window = settings.window.as_secs().max(1);
-        let seconds = extent(&source, settings.history.as_secs(), at).await?;
+    /// One query at a time, since these are the heavy ones.
+    pub async fn read(
+        Question { source, settings, topics, others, scrape_seconds, at }: Question,
+    ) -> Result<Self, MetricsError> {
+        let (window, wanted) = (settings.window.as_secs().max(1), settings.history.as_secs());
+        let heartbeat = source.names.heartbeat.select(source.mapping.cluster_matchers());
+        let seen = source.client.rows(&format!("count_over_time({heartbeat}[{}])", range(wanted)), at).await?;
+        let seen: Vec<_> = seen.iter().map(|row| origin(&row.labels)).collect();
+        let widened = source.mapping.with_former(&seen, &others);
+        let mut history = Self { peak: widened.is_some().then(Traffic::default), ..Self::default() };
+        let source = Source { mapping: widened.unwrap_or(source.mapping), ..source };
+        let seconds = extent(&source, wanted, at).await?;
         if seconds < 2 * window {
-            return Ok(Self::default());
+            return Ok(history);
         }
+        history.seconds = seconds;
         let steps = Steps::new(seconds, window);
-        let mut history = Self { seconds, ..Self::default() };
-        // One at a time, since these are the heavy queries.
-        if let Some(InAndOut { bytes_in, bytes_out }) = &source.names.topics {
-            history.bytes_in = means(&source, bytes_in, &steps, at).await?;
-            history.bytes_out = means(&source, bytes_out, &steps, at).await?;
-            history.growth = source.growth(seconds, at).await?;
+        if let Some(flows) = &source.names.topics {
+            let each = 2 * (STEPS / 8 + seconds / scrape_seconds.max(1) / SAMPLES_PER_SERIES) as usize;
+            let each = if flows.bytes_in.can_select_topics() { each } else { 0 };
+            history.read_means((&source, flows), &topics, |topic| each * topic.leaders, &steps, at).await?;
+            history.read_growth(&source, &topics, at).await?;
         }
-        if let Some(InAndOut { bytes_in, bytes_out }) = source.names.totals.as_ref().or(source.names.topics.as_ref()) {
-            history.peak.bytes_in_per_sec = peak(&source, bytes_in, &steps, at).await?;
-            history.peak.bytes_out_per_sec = peak(&source, bytes_out, &steps, at).await?;
+        if let Some((found, flows)) =
+            history.peak.as_mut().zip(source.names.totals.as_ref().or(source.names.topics.as_ref()))
+        {
+            found.bytes_in_per_sec = peak(&source, &flows.bytes_in, &steps, at).await?;
+            found.bytes_out_per_sec = peak(&source, &flows.bytes_out, &steps, at).await?;
         }
         Ok(history)
+    }
+
+    /// First those of the topics whose logs cannot stand in for their counters.
+    async fn read_means(
+        &mut self,
+        (source, flows): (&Source, &InAndOut<Flow>),
+        topics: &[TopicSeries],
+        cost: impl Fn(&TopicSeries) -> usize,
+        steps: &Steps,
+        at: i64,
+    ) -> Result<(), MetricsError> {
+        let mut ranked: Vec<_> = topics.iter().collect();
+        // Of the busier half, so that idle compacted topics do not take the whole budget.
+        ranked[..topics.len() / 2].sort_by_key(|topic| topic.has_price);
+        let counted = within(COUNTERS, ranked.iter().copied(), &cost);
+        self.uncounted = ranked[counted.len()..].iter().map(|topic| topic.name.clone()).collect();
+        self.cost += counted.iter().map(|topic| cost(topic)).sum::<usize>();
+        let heartbeat = source.select(&source.names.heartbeat);
+        for slice in source.slices(&counted, topics.len(), cost) {
+            self.bytes_in.extend(means(&slice, &flows.bytes_in, &heartbeat, steps, at).await?);
+            self.bytes_out.extend(means(&slice, &flows.bytes_out, &heartbeat, steps, at).await?);
+        }
+        Ok(())
+    }
+
+    async fn read_growth(&mut self, source: &Source, topics: &[TopicSeries], at: i64) -> Result<(), MetricsError> {
+        if !is_large(topics) {
+            self.growth = source.growth(self.seconds, at).await?;
+            return Ok(());
+        }
+        let cost = |topic: &TopicSeries| ROUGH_GROWTH_SELECTORS * topic.replicas;
+        let wanted: Vec<_> =
+            topics.iter().filter(|it| it.partitions > 1 || self.uncounted.contains(&it.name)).collect();
+        self.cost += wanted.iter().map(|topic| cost(topic)).sum::<usize>();
+        for slice in source.slices(&wanted, topics.len(), cost) {
+            self.growth.extend(slice.rough_growth(self.seconds, at).await?);
+        }
+        Ok(())
     }
 }
 
@@ -87,10 +153,15 @@ async fn extent(source: &Source, wanted: u64, at: i64) -> Result<u64, MetricsErr
 
 /// Rates are taken step by step, so that a restarted pod's series follow each other while an HA pair's count once.
 /// Steps in which nothing was scraped are left out of the mean; those in which only a topic was idle are not.
-async fn means(source: &Source, flow: &Flow, steps: &Steps, at: i64) -> Result<ByTopic<f64>, MetricsError> {
+async fn means(
+    source: &Source,
+    flow: &Flow,
+    heartbeat: &str,
+    steps: &Steps,
+    at: i64,
+) -> Result<ByTopic<f64>, MetricsError> {
     let (label, subquery) = (source.names.topic_label, &steps.subquery);
     let rates = format!("sum by ({label}) ({})", source.rate_by(label, flow, steps.width));
-    let heartbeat = source.select(&source.names.heartbeat);
     let scraped = format!("count(count_over_time({heartbeat}[{}]) > 1)", range(steps.width));
     let query = format!("sum_over_time({rates}{subquery}) / scalar(count_over_time({scraped}{subquery}))");
     let mut means = ByTopic::default();
@@ -104,71 +175,4 @@ async fn peak(source: &Source, flow: &Flow, steps: &Steps, at: i64) -> Result<Ra
     let rates = source.rate_by(source.names.topic_label, flow, steps.width);
     let mut rows = source.amounts(&format!("max_over_time(sum({rates}){})", steps.subquery), at).await?;
     Ok(Rate(rows.next().map_or(0.0, |row| row.value)))
-}
-
-/// What was asked, and when.
-#[derive(Clone, PartialEq)]
-struct Request {
-    matchers: Vec<String>,
-    dialect: String,
-    settings: MetricsSettings,
-    at: i64,
-}
-
-/// Reads the history in a task of its own, so that a caller which gives up waiting leaves the work for the next one.
-#[derive(Default)]
-pub struct HistoryCache {
-    kept: Option<(Request, Arc<History>)>,
-    reading: Option<(Request, JoinHandle<Result<History, MetricsError>>)>,
-}
-
-impl HistoryCache {
-    pub async fn get(
-        &mut self,
-        source: &Source,
-        settings: &MetricsSettings,
-        at: i64,
-    ) -> Result<Arc<History>, MetricsError> {
-        let matchers = source.mapping.matchers.clone();
-        let request = Request { matchers, dialect: source.names.title.clone(), settings: *settings, at };
-        let serves = |earlier: &Request, seconds: u64| {
-            Request { at, ..earlier.clone() } == request && at.abs_diff(earlier.at) <= seconds
-        };
-        let window = settings.window.as_secs();
-        let kept_within = |times: u64| {
-            let (earlier, history) = self.kept.as_ref()?;
-            serves(earlier, times * (history.seconds / KEPT_FOR).max(window / 4)).then(|| history.clone())
-        };
-        if let Some(history) = kept_within(1) {
-            return Ok(history);
-        }
-        let older = kept_within(3);
-        let lasts = (settings.history.as_secs() / KEPT_FOR).max(window);
-        if let Some((_, outdated)) = self.reading.take_if(|(earlier, _)| !serves(earlier, lasts)) {
-            outdated.abort();
-        }
-        let start = || (request.clone(), tokio::spawn(History::read(source.clone(), *settings, at)));
-        let (asked, task) = self.reading.get_or_insert_with(start);
-        let read = match &older {
-            None => task.await,
-            Some(older) => match tokio::time::timeout(PATIENCE, task).await {
-                Ok(read) => read,
-                Err(_) => return Ok(older.clone()),
-            },
-        };
-        let asked = asked.clone();
-        self.reading = None;
-        match read.unwrap_or_else(|error| Err(MetricsError::Unusable(format!("reading the history failed: {error}")))) {
-            Ok(history) => Ok(self.kept.insert((asked, Arc::new(history))).1.clone()),
-            Err(error) => older.ok_or(error),
-        }
-    }
-}
-
-impl Drop for HistoryCache {
-    fn drop(&mut self) {
-        if let Some((_, task)) = &self.reading {
-            task.abort();
-        }
-    }
 }

@@ -7,7 +7,7 @@ use super::{
     client::Client,
     dialect::{self, Names},
     freshness::Freshness,
-    mapping::{Mapping, serving_brokers},
+    mapping::{Mapping, Tie, serving_brokers},
     promql::range,
     source::Source,
     targets::{self, Target},
@@ -36,6 +36,14 @@ impl Located {
     pub fn freshness<'a>(&'a self, settings: &'a MetricsSettings) -> Freshness<'a> {
         let targets = self.source.mapping.targets(&self.targets);
         Freshness { targets, needed: self.serving.clone(), settings, now: self.now }
+    }
+
+    /// The targets that take writes now, and are none of this cluster's brokers.
+    pub fn others(&self) -> Vec<Labels> {
+        let ours = self.source.mapping.targets(&self.targets);
+        let is_fresh = |it: &Target| it.interval().is_some_and(|gap| self.now as f64 - it.newest() <= 2.0 * gap);
+        let writing = self.targets.iter().filter(|target| is_fresh(target) && target.is_rising());
+        writing.map(|it| it.labels.clone()).filter(|it| ours.values().all(|own| own.labels != *it)).collect()
     }
 
     fn mapped(&self) -> usize {
@@ -88,7 +96,8 @@ impl Locator {
         if let Some(last) = self.located.as_ref().filter(|last| now.abs_diff(last.mapped_at) <= TRUSTED_FOR) {
             let targets = self.survey(&last.source.names, reach, now).await?;
             let kept = Located { source: last.source.clone(), targets, serving: serving.clone(), now, ..**last };
-            let sure = kept.source.mapping.verified || kept.serving == last.serving;
+            let mapping = &kept.source.mapping;
+            let sure = mapping.tie != Tie::NoDataYet && (mapping.verified || kept.serving == last.serving);
             if sure && kept.is_complete() && labels(&kept.targets).eq(labels(&last.targets)) {
                 return Ok(kept);
             }
@@ -107,7 +116,8 @@ impl Locator {
         let (mut found, mut first_error) = (Vec::new(), None);
         for names in dialect::candidates(&self.client, &self.connection, reach, now).await? {
             let targets = self.survey(&names, reach, now).await?;
-            match Mapping::discover(&self.client, &self.connection, &names, &targets, snapshot, now).await {
+            let earlier = self.located.as_ref().map(|last| &last.source.mapping);
+            match Mapping::discover((&self.client, &self.connection), &names, &targets, snapshot, earlier, now).await {
                 Ok(mapping) => {
                     let source = Source { client: self.client.clone(), names, mapping };
                     found.push(Located { source, targets, serving: serving.to_vec(), mapped_at: now, now });
@@ -121,7 +131,8 @@ impl Locator {
             (located.source.mapping.verified, located.mapped(), is_fresh)
         };
         // Unverified series may well be those of another cluster, where this one's could not be told apart.
-        found.retain(|located| located.source.mapping.verified || first_error.is_none());
+        let is_sure = |mapping: &Mapping| mapping.verified || matches!(mapping.tie, Tie::Hosts | Tie::ClusterId);
+        found.retain(|located| is_sure(&located.source.mapping) || first_error.is_none());
         let best = found.into_iter().rev().max_by_key(merit);
         best.ok_or_else(|| MetricsError::Unusable(first_error.unwrap_or_default()))
     }

@@ -1,8 +1,8 @@
 //! `Metrics` on Prometheus.
 //!
 //! The `locator` finds the `dialect` and the `mapping` of `targets` to brokers, and `freshness` picks a moment at which
-//! all of them have samples. A `source` then queries the window and the `history`, and `traffic` (or `metered`, on
-//! AutoMQ) gives each partition its part.
+//! all of them have samples. A `source` then queries the `recent` window and the `history` in `slices` of topics, and
+//! `traffic` (or `metered`, on AutoMQ) gives each partition its part.
 
 mod answer;
 mod balancer;
@@ -12,10 +12,13 @@ mod dialect;
 mod freshness;
 mod gates;
 mod history;
+mod history_cache;
 mod locator;
 mod mapping;
 mod metered;
 mod promql;
+mod recent;
+mod slices;
 mod source;
 mod split;
 mod targets;
@@ -31,11 +34,14 @@ use self::{
     client::Client,
     dialect::{InAndOut, Names},
     freshness::{Freshness, STEADY_SCRAPES, Unfit, longer_window},
-    history::{History, HistoryCache},
+    history::Question,
+    history_cache::HistoryCache,
     locator::{Located, Locator},
     metered::{Meters, PartitionMemory},
+    recent::Recent,
+    slices::TopicSeries,
     source::{ByBroker, Source},
-    traffic::{Recent, TopicMemory},
+    traffic::TopicMemory,
 };
 use crate::{
     engine::ports::{Metrics, MetricsError},
@@ -43,13 +49,15 @@ use crate::{
         prometheus::PrometheusConnection,
         settings::{GateSource, MetricsSettings},
         signals::{MetricsQuality, Reading},
-        snapshot::{Snapshot, Traffic},
+        snapshot::{Snapshot, Traffic, TrafficSource},
         units::{Rate, span},
     },
 };
 
 /// Bytes a second below which a cluster with no series for any topic is simply idle.
 const IDLE: f64 = 1.0;
+const NO_PEAK: &str = "the peak is unknown, since brokers that have gone cannot be told from another cluster's; \
+                       set prometheus.selector to the labels of this cluster";
 
 pub struct Prometheus {
     client: Client,
@@ -78,6 +86,12 @@ impl Prometheus {
         let (client, selector) = (Client::new(&connection)?, connection.selector.matchers().to_vec());
         let locator = Mutex::new(Locator::new(client.clone(), connection));
         Ok(Self { client, selector, locator, memory: Mutex::default() })
+    }
+
+    /// For a command, which reads once and so must wait for the history.
+    pub fn waiting_for_history(mut self) -> Self {
+        self.memory.get_mut().history.is_patient = true;
+        self
     }
 
     async fn locate(
@@ -124,7 +138,9 @@ impl Metrics for Prometheus {
             Err(unfit) => return Ok(MetricsQuality { unknown: Some(explain(&unfit)), ..quality }),
         };
         let window = settings.window.as_secs();
-        let (figures, cores) = tokio::try_join!(read_figures(source, window, at), cpu_cores(source, window, at))?;
+        let memory = &mut *self.memory.lock().await;
+        let figures = read_figures(source, snapshot, &memory.topics, window, at);
+        let (figures, cores) = tokio::try_join!(figures, cpu_cores(source, window, at))?;
         let Some(figures) = figures else {
             let unknown = format!(
                 "the {} series count bytes for whole brokers, and not for topics. \
@@ -133,20 +149,45 @@ impl Metrics for Prometheus {
             );
             return Ok(MetricsQuality { unknown: Some(unknown), ..quality });
         };
-        let mut memory = self.memory.lock().await;
-        let history = memory.history.get(source, settings, at).await?;
+        if let Figures::ByTopic(recent) = &figures {
+            memory.topics.take(snapshot, recent, now.as_second());
+        }
+        let mut topics: Vec<_> = TopicSeries::all(snapshot)
+            .into_iter()
+            .map(|topic| (memory.topics.traffic_of(&topic.name), topic))
+            .collect();
+        topics.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let question = Question {
+            source: source.clone(),
+            settings: *settings,
+            topics: topics.into_iter().map(|(_, topic)| topic).collect(),
+            others: located.others(),
+            scrape_seconds: freshness.interval().map_or(window, |interval| interval.as_secs()),
+            at,
+        };
+        let history = memory.history.get(question).await;
 
         // Nothing is awaited from here on, so the snapshot gets all of the figures or none.
-        match figures {
-            Figures::ByTopic(recent) => memory.topics.write(snapshot, &recent, &history, now.as_second()),
-            Figures::ByPartition(meters) => memory.partitions.write(snapshot, &meters, window, at),
+        match &figures {
+            Figures::ByTopic(_) => memory.topics.write(snapshot, history.as_deref().ok(), window),
+            Figures::ByPartition(meters) => memory.partitions.write(snapshot, meters, window, at),
         }
         for broker in &mut snapshot.brokers {
             broker.cpu_cores = cores.get(&broker.id).copied();
         }
-        snapshot.peak = Some(peak(snapshot, &history));
+        snapshot.peak = history.as_ref().ok().and_then(|history| history.peak).map(|past| peak(snapshot, past));
+        snapshot.traffic_source = Some(TrafficSource::Prometheus);
         snapshot.warnings.extend(rough_rates(&freshness));
-        Ok(MetricsQuality { history: Duration::from_secs(history.seconds.max(window)), ..quality })
+        snapshot.warnings.extend(match &history {
+            Ok(history) => history.peak.is_none().then(|| NO_PEAK.to_owned()),
+            Err(why) => Some(why.to_string()),
+        });
+        Ok(MetricsQuality {
+            history: Duration::from_secs(history.as_ref().map_or(0, |history| history.seconds).max(window)),
+            no_history: history.err(),
+            is_large: matches!(&figures, Figures::ByTopic(recent) if recent.is_large),
+            ..quality
+        })
     }
 
     async fn read_gate(
@@ -161,7 +202,13 @@ impl Metrics for Prometheus {
 }
 
 /// Absent when the exporter has only each broker's total.
-async fn read_figures(source: &Source, window: u64, at: i64) -> Result<Option<Figures>, MetricsError> {
+async fn read_figures(
+    source: &Source,
+    snapshot: &Snapshot,
+    memory: &TopicMemory,
+    window: u64,
+    at: i64,
+) -> Result<Option<Figures>, MetricsError> {
     match &source.names {
         Names { partitions: Some(series), totals: Some(totals), .. } => {
             let (bytes_in, bytes_out) = tokio::try_join!(
@@ -171,9 +218,11 @@ async fn read_figures(source: &Source, window: u64, at: i64) -> Result<Option<Fi
             Ok(Some(Figures::ByPartition(Box::new(InAndOut { bytes_in, bytes_out }))))
         }
         Names { topics: Some(flows), totals, .. } => {
-            let recent = Recent::read(source, flows, window, at).await?;
+            let recent =
+                Recent::read((source, flows), snapshot, memory.needs(snapshot, window, at), window, at).await?;
+            let has_no_topic = recent.bytes_in.is_empty() && recent.topics.len() == snapshot.topics.len();
             // Topic series that were dropped on their way to Prometheus must not pass for idle topics.
-            if let Some(totals) = totals.as_ref().filter(|_| recent.has_no_topic())
+            if let Some(totals) = totals.as_ref().filter(|_| has_no_topic)
                 && source.broker_rates(&totals.bytes_in, window, at).await?.values().sum::<f64>() > IDLE
             {
                 return Ok(None);
@@ -192,7 +241,7 @@ async fn cpu_cores(source: &Source, window: u64, at: i64) -> Result<ByBroker, Me
 }
 
 /// The present may be busier than any time in a history that was read a while ago.
-fn peak(snapshot: &Snapshot, history: &History) -> Traffic {
+fn peak(snapshot: &Snapshot, past: Traffic) -> Traffic {
     let (mut bytes_in, mut bytes_out) = (0.0, 0.0);
     for (_, partition) in snapshot.partitions() {
         let recent = partition.recent.unwrap_or_default();
@@ -200,8 +249,8 @@ fn peak(snapshot: &Snapshot, history: &History) -> Traffic {
         bytes_out += recent.bytes_out_per_sec.0 + partition.logs.iter().map(|log| log.bytes_out_per_sec.0).sum::<f64>();
     }
     Traffic {
-        bytes_in_per_sec: Rate(history.peak.bytes_in_per_sec.0.max(bytes_in)),
-        bytes_out_per_sec: Rate(history.peak.bytes_out_per_sec.0.max(bytes_out)),
+        bytes_in_per_sec: Rate(past.bytes_in_per_sec.0.max(bytes_in)),
+        bytes_out_per_sec: Rate(past.bytes_out_per_sec.0.max(bytes_out)),
     }
 }
 

@@ -1,5 +1,10 @@
 //! Puts outside text into PromQL so that it stays text.
 
+use std::collections::BTreeSet;
+
+/// The characters of topic names in one matcher. It keeps a query under every backend's limit on its length.
+pub const LONGEST_NAMES: usize = 6000;
+
 pub fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
@@ -21,6 +26,12 @@ fn escape(text: &str) -> String {
 /// Some exporters write a topic's dots as underscores. Kafka refuses two topics that this would confuse.
 pub fn undotted(topic: &str) -> String {
     topic.replace('.', "_")
+}
+
+/// A matcher for these topics, however the exporter spells them.
+pub fn of_topics<'a>(label: &str, topics: impl IntoIterator<Item = &'a str>) -> String {
+    let spellings: BTreeSet<_> = topics.into_iter().flat_map(|name| [name.to_owned(), undotted(name)]).collect();
+    one_of(label, spellings)
 }
 
 #[cfg(test)]

@@ -67,6 +67,11 @@ impl Target {
         self.times().fold(f64::MAX, f64::min)
     }
 
+    /// Whether its counter rose between its last two scrapes.
+    pub fn is_rising(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.points.last_chunk().is_some_and(|[before, last]| last.1 > before.1))
+    }
+
     /// The usual seconds between its scrapes, once there have been two.
     pub fn interval(&self) -> Option<f64> {
         let median = |feed: &Samples| {

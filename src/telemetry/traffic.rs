@@ -6,93 +6,105 @@ use std::{
 };
 
 use super::{
-    dialect::{Flow, InAndOut},
     history::History,
-    source::{ByBroker, ByPartition, ByTopic, Growth, Source},
+    recent::{Need, Recent},
+    source::{ByBroker, ByTopic},
     split::{Counted, Share},
     weights::Weights,
 };
-use crate::{
-    engine::ports::MetricsError,
-    model::{
-        ids::TopicName,
-        snapshot::{Partition, Snapshot, Storage, Topic, Traffic},
-        units::Rate,
-    },
+use crate::model::{
+    ids::{TopicId, TopicName},
+    snapshot::{Partition, Snapshot, Storage, Topic, Traffic},
+    units::Rate,
 };
 
-/// The figures of one window.
-pub struct Recent {
-    seconds: u64,
-    at: i64,
-    bytes_in: ByTopic<ByBroker>,
-    bytes_out: ByTopic<ByBroker>,
-    growth: Growth,
-    bytes_per_offset: ByPartition,
-}
-
-impl Recent {
-    pub async fn read(source: &Source, flows: &InAndOut<Flow>, seconds: u64, at: i64) -> Result<Self, MetricsError> {
-        let (bytes_in, bytes_out) = tokio::try_join!(
-            source.topic_rates(&flows.bytes_in, seconds, at),
-            source.topic_rates(&flows.bytes_out, seconds, at),
-        )?;
-        let growth = source.growth(seconds, at).await?;
-        let bytes_per_offset = source.bytes_per_offset(at).await?;
-        Ok(Self { seconds, at, bytes_in, bytes_out, growth, bytes_per_offset })
-    }
-
-    pub fn has_no_topic(&self) -> bool {
-        self.bytes_in.is_empty()
-    }
-}
+/// No topic's counters are left unread for longer than this many windows.
+const OLDEST_COUNTERS: u64 = 3;
+/// A quiet topic takes its turn as if it had this part of the mean topic's traffic.
+const LEAST_TRAFFIC: f64 = 0.25;
+/// More reads than this for each write are a consumer that catches up, and say nothing of the whole history.
+const MOST_READERS: f64 = 20.0;
 
 /// What earlier measurements showed of a topic.
+#[derive(Default)]
 struct Seen {
-    leaders: u64,
+    id: Option<TopicId>,
+    leaders: Option<u64>,
     /// When its leaders were first seen to differ from those before.
     changed_at: Option<i64>,
     follower_reads: bool,
+    /// Each partition's traffic when the topic's counters were last read, and when that was.
+    shares: Vec<Share>,
+    read_at: i64,
+}
+
+impl Seen {
+    fn traffic(&self) -> f64 {
+        self.shares.iter().map(|share| share.bytes_in + share.all_out()).sum()
+    }
+
+    fn take(&mut self, topic: &Topic, snapshot: &Snapshot, recent: &Recent, now: i64) {
+        let mut hasher = DefaultHasher::new();
+        topic.partitions.iter().for_each(|partition| partition.leader().hash(&mut hasher));
+        if self.leaders.replace(hasher.finish()).is_some_and(|before| before != hasher.finish()) {
+            self.changed_at = Some(now);
+        }
+        let from_kafka = Weights::from_kafka(topic).filter(|_| recent.is_large);
+        if !recent.topics.contains(&topic.name) {
+            let writes = from_kafka.into_iter().flat_map(|weights| weights.values);
+            return self.shares.iter_mut().zip(writes).for_each(|(share, writes)| share.bytes_in = writes);
+        }
+        let idle = ByBroker::new();
+        let bytes_in = recent.bytes_in.get(&topic.name).unwrap_or(&idle);
+        let bytes_out = recent.bytes_out.get(&topic.name).unwrap_or(&idle);
+        let weights = from_kafka.unwrap_or_else(|| Weights::of(topic, bytes_in.values().sum(), &recent.growth));
+        let counted = Counted { topic, bytes_in, bytes_out, weights: &weights };
+        let window_start = recent.at.saturating_sub_unsigned(recent.seconds);
+        let steady = self.changed_at.is_none_or(|at| at < window_start) && counted.fits_leaders();
+        // Reads from a former leader look just like reads from a follower.
+        if steady {
+            self.follower_reads = counted.has_follower_reads(snapshot);
+        }
+        (self.id, self.shares, self.read_at) =
+            (topic.id.clone(), counted.split(steady, self.follower_reads), recent.at);
+    }
 }
 
 #[derive(Default)]
 pub struct TopicMemory(HashMap<TopicName, Seen>);
 
 impl TopicMemory {
-    pub fn write(&mut self, snapshot: &mut Snapshot, recent: &Recent, history: &History, now: i64) {
-        self.0.retain(|name, _| snapshot.topic(name).is_some());
-        for at in 0..snapshot.topics.len() {
-            let topic = &snapshot.topics[at];
-            let shares = self.split(topic, snapshot, recent, now);
-            let lasting = lasting(topic, &shares, recent, history);
-            for ((partition, share), lasting) in snapshot.topics[at].partitions.iter_mut().zip(&shares).zip(lasting) {
-                write_partition(partition, share, lasting);
-            }
+    /// It grows with the time since a topic was read, and with its traffic.
+    pub fn needs<'a>(&'a self, snapshot: &'a Snapshot, window: u64, at: i64) -> impl Fn(&TopicName) -> Need + 'a {
+        let least = LEAST_TRAFFIC * self.0.values().map(Seen::traffic).sum::<f64>() / self.0.len().max(1) as f64;
+        move |name| {
+            let (seen, topic) = self.0.get(name).zip(snapshot.topic(name))?;
+            let age = at.abs_diff(seen.read_at);
+            let is_of_use = seen.id == topic.id && seen.shares.len() == topic.partitions.len();
+            (is_of_use && age <= OLDEST_COUNTERS * window).then(|| age as f64 * seen.traffic().max(least).max(1.0))
         }
     }
 
-    fn split(&mut self, topic: &Topic, snapshot: &Snapshot, recent: &Recent, now: i64) -> Vec<Share> {
-        let idle = ByBroker::new();
-        let bytes_in = recent.bytes_in.get(&topic.name).unwrap_or(&idle);
-        let bytes_out = recent.bytes_out.get(&topic.name).unwrap_or(&idle);
-        let weights = Weights::of(topic, bytes_in.values().sum(), &recent.growth, &recent.bytes_per_offset);
-        let counted = Counted { topic, bytes_in, bytes_out, weights: &weights };
+    pub fn take(&mut self, snapshot: &Snapshot, recent: &Recent, now: i64) {
+        self.0.retain(|name, _| snapshot.topic(name).is_some());
+        for topic in &snapshot.topics {
+            self.0.entry(topic.name.clone()).or_default().take(topic, snapshot, recent, now);
+        }
+    }
 
-        let mut hasher = DefaultHasher::new();
-        topic.partitions.iter().for_each(|partition| partition.leader().hash(&mut hasher));
-        let leaders = hasher.finish();
-        let first_sight = Seen { leaders, changed_at: None, follower_reads: false };
-        let seen = self.0.entry(topic.name.clone()).or_insert(first_sight);
-        if seen.leaders != leaders {
-            (seen.leaders, seen.changed_at) = (leaders, Some(now));
+    pub fn traffic_of(&self, topic: &TopicName) -> f64 {
+        self.0.get(topic).map_or(0.0, Seen::traffic)
+    }
+
+    /// With no history, lasting traffic stays unknown.
+    pub fn write(&self, snapshot: &mut Snapshot, history: Option<&History>, window: u64) {
+        for topic in &mut snapshot.topics {
+            let Some(Seen { shares, .. }) = self.0.get(&topic.name) else { continue };
+            let lasting = history.map(|history| lasting(topic, shares, window, history)).unwrap_or_default();
+            for (at, (partition, share)) in topic.partitions.iter_mut().zip(shares).enumerate() {
+                write_partition(partition, share, lasting.get(at).copied());
+            }
         }
-        let window_start = recent.at.saturating_sub_unsigned(recent.seconds);
-        let steady = seen.changed_at.is_none_or(|at| at < window_start) && counted.fits_leaders();
-        // Reads from a former leader look just like reads from a follower.
-        if steady {
-            seen.follower_reads = counted.has_follower_reads(snapshot);
-        }
-        counted.split(steady, seen.follower_reads)
     }
 }
 
@@ -104,32 +116,100 @@ impl Share {
 
 /// Bytes in, and bytes out from all replicas, for each partition. Leaders come and go in a long range, so the topic's
 /// total is always divided as a whole.
-fn lasting(topic: &Topic, shares: &[Share], recent: &Recent, history: &History) -> Vec<(f64, f64)> {
+fn lasting(topic: &Topic, shares: &[Share], window: u64, history: &History) -> Vec<(f64, f64)> {
+    let as_recent = || shares.iter().map(|share| (share.bytes_in, share.all_out())).collect();
     if history.seconds == 0 || topic.storage == Storage::Shared {
-        return shares.iter().map(|share| (share.bytes_in, share.all_out())).collect();
+        return as_recent();
     }
+    let recent_in: f64 = shares.iter().map(|share| share.bytes_in).sum();
+    let recent_out: f64 = shares.iter().map(Share::all_out).sum();
+    let means = if history.uncounted.contains(&topic.name) {
+        // Its logs show its writes, and each byte is taken to be read as often as it is now.
+        let logged = Weights::of(topic, recent_in, &history.growth);
+        if !logged.measured {
+            return as_recent();
+        }
+        let written: f64 = logged.values.iter().sum();
+        (written, if recent_in > 0.0 { written * (recent_out / recent_in).min(MOST_READERS) } else { recent_out })
+    } else {
+        let mean = |means: &ByTopic<f64>| means.get(&topic.name).copied().unwrap_or(0.0);
+        (mean(&history.bytes_in), mean(&history.bytes_out))
+    };
     // The window is a part of the history, even when the history was read before the topic's first write.
-    let part = recent.seconds as f64 / history.seconds as f64;
-    let total = |means: &ByTopic<f64>, recent: f64| means.get(&topic.name).copied().unwrap_or(0.0).max(recent * part);
-    let total_in = total(&history.bytes_in, shares.iter().map(|share| share.bytes_in).sum());
-    let total_out = total(&history.bytes_out, shares.iter().map(Share::all_out).sum());
-    let weights = Weights::of(topic, total_in, &history.growth, &recent.bytes_per_offset);
+    let part = window as f64 / history.seconds as f64;
+    let (total_in, total_out) = (means.0.max(recent_in * part), means.1.max(recent_out * part));
+    let weights = Weights::of(topic, total_in, &history.growth);
     let all: Vec<_> = (0..shares.len()).collect();
     let divide = |total| weights.divide(topic, total, &all).map(|(_, part)| part);
     divide(total_in).zip(divide(total_out)).collect()
 }
 
 /// Lasting reads are shared between leader and followers as the recent ones are.
-fn write_partition(partition: &mut Partition, recent: &Share, (lasting_in, lasting_out): (f64, f64)) {
-    let scale = if recent.all_out() > 0.0 { lasting_out / recent.all_out() } else { 0.0 };
+fn write_partition(partition: &mut Partition, recent: &Share, lasting: Option<(f64, f64)>) {
+    let all_out = lasting.map_or(recent.all_out(), |(_, all_out)| all_out);
+    let scale = if recent.all_out() > 0.0 { all_out / recent.all_out() } else { 0.0 };
     let mut by_followers = 0.0;
     for log in partition.logs.iter_mut().filter(|log| !log.future) {
         let served = recent.followers_out.iter().find(|(broker, _)| *broker == log.broker);
         log.bytes_out_per_sec = Rate(served.map_or(0.0, |(_, amount)| amount * scale));
         by_followers += log.bytes_out_per_sec.0;
     }
-    partition.bytes_in_per_sec = Some(Rate(lasting_in));
-    partition.bytes_out_per_sec = Some(Rate((lasting_out - by_followers).max(0.0)));
+    partition.bytes_in_per_sec = lasting.map(|(bytes_in, _)| Rate(bytes_in));
+    partition.bytes_out_per_sec = lasting.map(|_| Rate((all_out - by_followers).max(0.0)));
     partition.recent =
         Some(Traffic { bytes_in_per_sec: Rate(recent.bytes_in), bytes_out_per_sec: Rate(recent.bytes_out) });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{ids::BrokerId, snapshot::EstimatedTraffic};
+
+    /// Two topics, each with two partitions on broker 0.
+    fn cluster() -> Snapshot {
+        let partition = |partition| Partition { partition, replicas: vec![BrokerId(0)], ..Partition::default() };
+        Snapshot::new(
+            Vec::new(),
+            ["busy", "quiet"].map(|name| Topic::new(name.into(), [0, 1].map(partition).into())).into(),
+        )
+    }
+
+    /// Each byte is read twice.
+    fn reading(at: i64, writes: &[(&str, f64)]) -> Recent {
+        let mut recent = Recent { seconds: 300, at, is_large: true, ..Recent::default() };
+        for &(topic, rate) in writes {
+            recent.topics.insert(topic.into());
+            recent.bytes_in.entry(topic).insert(BrokerId(0), rate);
+            recent.bytes_out.entry(topic).insert(BrokerId(0), 2.0 * rate);
+        }
+        recent
+    }
+
+    #[test]
+    fn busy_topics_are_read_more_often_and_none_is_left_for_long() {
+        let (snapshot, mut memory) = (cluster(), TopicMemory::default());
+        let needs = |memory: &TopicMemory, at| ["busy", "quiet"].map(|it| memory.needs(&snapshot, 300, at)(&it.into()));
+        assert_eq!(needs(&memory, 0), [None; 2]);
+        memory.take(&snapshot, &reading(0, &[("busy", 900.0), ("quiet", 0.0)]), 0);
+        memory.take(&snapshot, &reading(60, &[("busy", 900.0)]), 60);
+        assert!(needs(&memory, 120)[0] > needs(&memory, 120)[1] && needs(&memory, 120)[1] > Some(0.0));
+        assert!(matches!(needs(&memory, 901), [Some(_), None]));
+    }
+
+    #[test]
+    fn kafkas_offsets_divide_a_topic_and_keep_the_writes_of_an_unread_one_fresh() {
+        let (mut snapshot, mut memory) = (cluster(), TopicMemory::default());
+        memory.take(&snapshot, &reading(0, &[("busy", 400.0), ("quiet", 20.0)]), 0);
+        for (partition, writes) in
+            snapshot.topics.iter_mut().flat_map(|topic| topic.partitions.iter_mut().zip([30.0, 10.0]))
+        {
+            partition.estimated = Some(Box::new(EstimatedTraffic { writes: Some(Rate(writes)), reads: None }));
+        }
+        memory.take(&snapshot, &reading(60, &[("busy", 400.0)]), 60);
+        memory.write(&mut snapshot, None, 300);
+        let recent = snapshot.partitions().filter_map(|(_, partition)| partition.recent);
+        let recent: Vec<_> = recent.map(|it| (it.bytes_in_per_sec.0, it.bytes_out_per_sec.0)).collect();
+        assert_eq!(recent, [(300.0, 600.0), (100.0, 200.0), (30.0, 20.0), (10.0, 20.0)]);
+        assert!(snapshot.has_only_recent_traffic());
+    }
 }

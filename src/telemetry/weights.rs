@@ -1,7 +1,7 @@
 //! How a topic's writes are shared among its partitions, as far as their logs show it.
 
 use super::source::{ByPartition, Growth};
-use crate::model::snapshot::{Storage, Topic};
+use crate::model::snapshot::Topic;
 
 #[derive(Debug)]
 pub struct Weights {
@@ -15,17 +15,16 @@ impl Weights {
     /// A log's own growth is exact. Where it was trimmed, its growth in offsets is priced at its mean bytes for an
     /// offset, since record sizes and compression differ between partitions. The logs that allow neither share what
     /// is left of `total`.
-    pub fn of(topic: &Topic, total: f64, growth: &Growth, bytes_per_offset: &ByPartition) -> Self {
+    pub fn of(topic: &Topic, total: f64, growth: &Growth) -> Self {
         let column = |values: &ByPartition| -> Vec<_> {
             let values = values.get(&topic.name);
             topic.partitions.iter().map(|partition| values?.get(&partition.partition).copied()).collect()
         };
-        let (bytes, offsets, prices) = (column(&growth.bytes), column(&growth.offsets), column(bytes_per_offset));
-        // Compaction and tiering both leave fewer local bytes than the offsets suggest.
-        let has_price = !topic.compacted && topic.storage == Storage::Local;
+        let (bytes, offsets, prices) =
+            (column(&growth.bytes), column(&growth.offsets), column(&growth.bytes_per_offset));
         let priced = |at: usize| match offsets[at]? {
             0.0 => Some(0.0),
-            offsets => prices[at].filter(|price| has_price && *price > 0.0).map(|price| offsets * price),
+            offsets => prices[at].filter(|price| topic.has_plain_logs() && *price > 0.0).map(|price| offsets * price),
         };
         let seen: Vec<_> = (0..bytes.len()).map(|at| bytes[at].or_else(|| priced(at))).collect();
         let unseen: Vec<_> = (0..seen.len()).filter(|at| seen[*at].is_none()).collect();
@@ -39,6 +38,13 @@ impl Weights {
         }
         let measured = unseen.is_empty() && values.iter().any(|value| *value > 0.0);
         Self { values, measured }
+    }
+
+    /// From the write rates that Kafka's offsets show, if it has one for each partition. They are over another range
+    /// than the counters, so they give only proportions.
+    pub fn from_kafka(topic: &Topic) -> Option<Self> {
+        let rates = topic.partitions.iter().map(|partition| Some(partition.estimated.as_ref()?.writes?.0));
+        Some(Self { values: rates.collect::<Option<_>>()?, measured: false })
     }
 
     /// Divides an amount among some of the topic's partitions: by size where none of them takes writes.

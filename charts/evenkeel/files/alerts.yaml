@@ -25,11 +25,18 @@ groups:
           description: Its Ready condition names the cause.
       - alert: EvenkeelMetricsUnavailable
         expr: max by (policy_namespace, policy) (evenkeel_policy_condition{condition="MetricsAvailable"}) == 0
+          unless max by (policy_namespace, policy) (evenkeel_policy_has_prometheus) == 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Traffic is unknown for {{ $labels.policy_namespace }}/{{ $labels.policy }}."
-          description: Traffic is not balanced meanwhile. Its MetricsAvailable condition names the cause.
+          summary: "Prometheus gives no traffic for {{ $labels.policy_namespace }}/{{ $labels.policy }}."
+          description: Balancing may be held meanwhile. Its MetricsAvailable condition names the cause.
+      - alert: EvenkeelBrokerSlow
+        expr: max by (policy_namespace, policy, broker) (evenkeel_broker_slow) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Broker {{ $labels.broker }} of {{ $labels.policy_namespace }}/{{ $labels.policy }} is far slower than its peers."
+          description: Check its disk, its link and its node. The policy's status.slowBrokers has its time.
       - alert: EvenkeelPlanNotAdvancing
         expr: max by (policy_namespace, policy) (evenkeel_moves_in_flight) > 0
           and max by (policy_namespace, policy) (changes(evenkeel_plan_remaining_bytes[15m])) == 0

@@ -1,7 +1,6 @@
 //! A stand-in for the clusters that the lab cannot run: very large ones, other vendors', and broken ones. It speaks
 //! Kafka's admin protocol over real sockets, stores no records, and finishes every move at once.
 
-pub mod prometheus;
 mod replies;
 
 use std::collections::{BTreeMap, HashMap};

@@ -16,6 +16,7 @@ use kafka_protocol::messages::describe_log_dirs_response::{
 };
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
@@ -28,7 +29,7 @@ use crate::admin::wire::{text, topic_name};
 
 /// About what a real AutoMQ cluster takes to open a moved partition.
 const LEADERLESS_FOR: Duration = Duration::from_millis(700);
-const DISK_BYTES: i64 = 1 << 40;
+const DISK_BYTES: i64 = 1 << 50;
 const TOPIC_RESOURCE: i8 = 2;
 
 pub(super) fn to(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: i16, request: Bytes) -> Result<Bytes> {
@@ -49,6 +50,8 @@ pub(super) fn to(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: 
             call.answer(|_: ListPartitionReassignmentsRequest| ListPartitionReassignmentsResponse::default())
         }
         ApiKey::AlterPartitionReassignments => call.answer(|request| reassign(cluster, request)),
+        ApiKey::ListOffsets => call.answer(offsets),
+        ApiKey::ListGroups => call.answer(|_: ListGroupsRequest| ListGroupsResponse::default()),
         ApiKey::ElectLeaders => call.answer(|request| elect(cluster, request)),
         _ => bail!("the fake cluster does not answer {api:?}"),
     }
@@ -75,6 +78,8 @@ fn versions(product: Product) -> ApiVersionsResponse {
         (SaslHandshake, 1),
         (SaslAuthenticate, 2),
         (DescribeConfigs, 4),
+        (ListOffsets, 6),
+        (ListGroups, 4),
         (IncrementalAlterConfigs, 1),
         (ListPartitionReassignments, 0),
         (AlterPartitionReassignments, 0),
@@ -158,6 +163,16 @@ fn log_dirs(cluster: &Cluster, broker: BrokerId) -> DescribeLogDirsResponse {
         Product::AutoMq => vec![dir.with_total_bytes(1 << 30).with_usable_bytes(1 << 20)],
         _ => vec![dir.with_total_bytes(DISK_BYTES).with_usable_bytes(DISK_BYTES - used)],
     })
+}
+
+/// Every log is idle.
+fn offsets(request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let log = ListOffsetsPartitionResponse::default().with_offset(0);
+        let logs = topic.partitions.iter().map(|asked| log.clone().with_partition_index(asked.partition_index));
+        ListOffsetsTopicResponse::default().with_partitions(logs.collect()).with_name(topic.name)
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
 }
 
 fn describe_configs(cluster: &Cluster, broker: BrokerId, request: DescribeConfigsRequest) -> DescribeConfigsResponse {

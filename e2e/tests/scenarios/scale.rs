@@ -1,4 +1,4 @@
-//! What one look costs on a large cluster. The figures in docs/benchmarks.md come from `./e2e/test slow scale`, with
+//! What one read of Kafka costs on a large cluster. The figures in docs/benchmarks.md come from `./e2e/test slow scale`, with
 //! `EVENKEEL_BINARY` naming a release build.
 
 use std::fs;
@@ -7,10 +7,8 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use evenkeel_e2e::admin::round_robin;
-use evenkeel_e2e::fake::prometheus::FakePrometheus;
 use evenkeel_e2e::fake::{Cluster, FakeKafka, Product};
 use evenkeel_e2e::prelude::*;
-use evenkeel_e2e::stage::resource;
 
 const BROKERS: BrokerId = 60;
 const PARTITIONS_PER_TOPIC: usize = 50;
@@ -32,42 +30,41 @@ struct Cost {
     requests: u64,
 }
 
-fn large_cluster(topics: usize) -> Result<(FakeKafka, FakePrometheus)> {
+pub fn layout(topics: usize, partitions_each: usize) -> Cluster {
     let mut brokers = Vec::from_iter(0..BROKERS);
-    let cluster = (0..topics).fold(Cluster::new(Product::KRaft, BROKERS), |cluster, topic| {
+    (0..topics).fold(Cluster::new(Product::KRaft, BROKERS), |cluster, topic| {
         brokers.rotate_left(7);
-        cluster.topic(&format!("topic-{topic:05}"), round_robin(PARTITIONS_PER_TOPIC, 3, &brokers), 100 * MIB)
-    });
-    let prometheus = FakePrometheus::start(cluster.layout())?;
-    Ok((cluster.remembering_answers().start()?, prometheus))
+        cluster.topic(&format!("topic-{topic:05}"), round_robin(partitions_each, 3, &brokers), 100 * MIB)
+    })
+}
+
+fn large_cluster(topics: usize) -> Result<FakeKafka> {
+    layout(topics, PARTITIONS_PER_TOPIC).remembering_answers().start()
 }
 
 /// Runs `evenkeel snapshot`. The look is over when the first byte is printed, and the rest then fills the pipe and
-/// keeps the process alive while its peak memory is read. Each partition must have the `field`.
-fn look(source: &[&str], field: &str, partitions: usize) -> Result<Cost> {
+/// keeps the process alive while its peak memory is read.
+fn look(bootstrap: &str, partitions: usize) -> Result<Cost> {
     let start = Instant::now();
-    let mut child = evenkeel()?.arg("snapshot").args(source).stdout(Stdio::piped()).spawn()?;
+    let mut child = evenkeel()?.args(["snapshot", "--bootstrap-server", bootstrap]).stdout(Stdio::piped()).spawn()?;
     let mut output = child.stdout.take().context("it has no output")?;
     output.read_exact(&mut [0]).context("it printed no snapshot")?;
     let time = start.elapsed();
     let status = fs::read_to_string(format!("/proc/{}/status", child.id()))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the kernel shows no peak")?;
     let peak_kib: u64 = peak.trim_end_matches("kB").trim().parse()?;
-    let printed = std::io::read_to_string(output)?.matches(&format!("{field:?}")).count();
-    ensure!(child.wait()?.success() && printed == partitions, "{printed} of {partitions} partitions have {field}");
+    let printed = std::io::read_to_string(output)?.matches(r#""partition""#).count();
+    ensure!(child.wait()?.success() && printed == partitions, "{printed} of {partitions} partitions are printed");
     Ok(Cost { time, peak_mib: peak_kib / KIB, requests: 0 })
 }
 
-fn look_at_fake(lab: &Lab, (fake, prometheus): &(FakeKafka, FakePrometheus)) -> Result<Cost> {
+fn look_at_fake(fake: &FakeKafka) -> Result<Cost> {
     let partitions = fake.with(|cluster| {
         cluster.requests.clear();
         cluster.partitions().count()
     });
-    let spec = json!({"kafka": {"bootstrapServers": [fake.address(0)]}, "prometheus": {"url": prometheus.url()}});
-    let policy = lab.file("policy.yaml", resource("BalancePolicy", "large", spec).to_string())?;
-    let cost = look(&["--policy", &policy.to_string_lossy()], "recent", partitions)?;
-    let to_kafka: u64 = fake.with(|cluster| cluster.requests.values().sum());
-    Ok(Cost { requests: to_kafka + prometheus.take_requests(), ..cost })
+    let cost = look(&fake.address(0), partitions)?;
+    Ok(Cost { requests: fake.with(|cluster| cluster.requests.values().sum()), ..cost })
 }
 
 /// The first look is left out: in it the fake works out its answers, or the broker's JVM warms up.
@@ -77,17 +74,17 @@ fn median_of_five(mut look: impl FnMut() -> Result<Cost>) -> Result<Cost> {
     Ok(costs.swap_remove(2))
 }
 
-fn a_look_at_150_000_replicas_takes_few_requests_and_little_memory(lab: &Lab) -> Result<()> {
-    let cost = look_at_fake(lab, &large_cluster(TOPICS)?)?;
+fn a_look_at_150_000_replicas_takes_few_requests_and_little_memory(_: &Lab) -> Result<()> {
+    let cost = look_at_fake(&large_cluster(TOPICS)?)?;
     println!("{cost:.2?}");
     ensure!(cost.peak_mib <= 128 && cost.requests <= 4 * BROKERS as u64, "{cost:?}");
     Ok(())
 }
 
-fn ten_times_the_replicas_cost_at_most_twelve_times_as_much(lab: &Lab) -> Result<()> {
+fn ten_times_the_replicas_cost_at_most_twelve_times_as_much(_: &Lab) -> Result<()> {
     let measure = |topics| {
         let fake = large_cluster(topics)?;
-        median_of_five(|| look_at_fake(lab, &fake))
+        median_of_five(|| look_at_fake(&fake))
     };
     let (small, large) = (measure(TOPICS)?, measure(10 * TOPICS)?);
     println!("150,000 replicas: {small:.2?}; 1,500,000 replicas: {large:.2?}");
@@ -105,8 +102,7 @@ fn a_look_at_a_real_broker_with_3000_partitions(lab: &Lab) -> Result<()> {
         ensure!(kafka.admin().sizes(0)?.len() == 3000, "some are missing");
         Ok(())
     })?;
-    let Cost { time, peak_mib, .. } =
-        median_of_five(|| look(&["--bootstrap-server", &kafka.bootstrap()], "partition", 3000))?;
+    let Cost { time, peak_mib, .. } = median_of_five(|| look(&kafka.bootstrap(), 3000))?;
     println!("3,000 real partitions: {time:.2?}, {peak_mib} MiB");
     ensure!(time <= seconds(2), "a look takes more than 2 s");
     Ok(())

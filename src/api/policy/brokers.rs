@@ -10,7 +10,7 @@ use crate::{
     },
     model::{
         rules::{BrokerSet, CapacityRule, Limits, Rules},
-        settings::Healing,
+        settings::{Healing, SlowBrokers},
         snapshot::Capacity,
     },
 };
@@ -163,9 +163,28 @@ pub struct SelfHealingSpec {
     /// With more brokers down than this, or a whole rack, nothing is rebuilt and a person is asked. Default: 1.
     #[schemars(range(min = 1))]
     pub max_brokers_down: Option<u32>,
+    /// Demotes a broker that is far slower than its peers, one at a time, until it recovers. Naming it turns it on.
+    /// A slow broker is reported either way.
+    pub slow_brokers: Option<SlowBrokersSpec>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SlowBrokersSpec {
+    /// Default: as `selfHealing.enabled`.
+    pub enabled: Option<bool>,
+    /// How long a broker must be slow to be named, and then well to have recovered. Default: `5m`.
+    pub after: Option<Span>,
 }
 
 impl SelfHealingSpec {
+    pub(super) fn slow_brokers(&self) -> Option<SlowBrokers> {
+        self.slow_brokers.as_ref().map(|spec| SlowBrokers {
+            after: Span::or(spec.after, SlowBrokers::default().after),
+            demotes: spec.enabled.or(self.enabled) != Some(false),
+        })
+    }
+
     pub(super) fn settings(&self) -> Option<Healing> {
         let default = Healing::default();
         (self.enabled != Some(false)).then(|| Healing {

@@ -73,7 +73,7 @@ use crate::model::{
 pub struct BalancePolicySpec {
     /// How to reach the cluster.
     pub kafka: KafkaSpec,
-    /// Where traffic and client metrics come from. Without it, only disk and counts are balanced.
+    /// Where traffic and client metrics come from. Without it, traffic is measured from Kafka's offsets.
     pub prometheus: Option<PrometheusSpec>,
     /// `Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts, unless a plan has risks.
     /// Default: `Manual`.
@@ -162,6 +162,7 @@ impl BalancePolicy {
             execution: spec.execution.settings()?,
             gates: spec.gates.settings(spec.prometheus.is_some(), compiler)?,
             healing: spec.self_healing.as_ref().and_then(SelfHealingSpec::settings),
+            slow_brokers: spec.self_healing.as_ref().and_then(SelfHealingSpec::slow_brokers).unwrap_or_default(),
         })
     }
 

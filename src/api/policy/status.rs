@@ -11,6 +11,8 @@ use crate::model::{
     progress::{Phase, Progress},
     rules::Goal,
     signals::Signal,
+    slowness::SlowBroker,
+    snapshot::TrafficSource,
     units::Bytes,
 };
 
@@ -31,6 +33,10 @@ pub struct BalancePolicyStatus {
     pub brokers_wanted: Option<u32>,
     /// The load on each broker now, for each goal whose load is known.
     pub goals: Vec<GoalStatus>,
+    /// Where traffic is measured now: in Prometheus, or from Kafka's offsets. Absent while it is unknown.
+    pub traffic_source: Option<TrafficSource>,
+    /// Brokers that are up, and far slower than their peers under like load.
+    pub slow_brokers: Vec<SlowBroker>,
     /// The plan that runs, or else the one that waits.
     pub plan: Option<PlanSummary>,
     /// The first few moves that are running.

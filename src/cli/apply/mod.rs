@@ -17,8 +17,8 @@ use self::{
 };
 use super::{
     Failure, duration,
-    plan::{all_that_is_due, refuse_risks},
-    source::Source,
+    plan::{all_that_is_due, only_evens_leaders, refuse_risks},
+    source::{Live, Sampling, Source},
     terminal, wanted,
 };
 use crate::{
@@ -26,6 +26,7 @@ use crate::{
     engine::{self, Observation, RunMode, ports::Store},
     model::{
         ids::counted,
+        plan::Plan,
         progress::{Origin, Phase, PlanRecord},
         settings::Mode,
         snapshot::Snapshot,
@@ -57,6 +58,8 @@ pub struct Options {
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     give_up_after: Duration,
     #[command(flatten)]
+    sampling: Sampling,
+    #[command(flatten)]
     source: Source,
 }
 
@@ -79,6 +82,8 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
                 .to_owned(),
         ));
     }
+    let is_new = !options.stop && !options.rollback && unfinished.is_none();
+    let plan = if is_new { Some(plan(options, &live, &store, &mut observed.snapshot).await?) } else { None };
     let mut driver = Driver::new(live, store, options.give_up_after);
     if options.stop {
         if latest.is_none() && !driver.store().has_journal() {
@@ -95,7 +100,9 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
         resume(options, &driver, &record, &origin)?;
     } else if options.rollback {
         ask_for_rollback(options, &driver, latest)?;
-    } else if !propose(options, &driver, &observed, &origin).await? {
+    } else if let Some(plan) = plan
+        && !propose(options, &driver, &plan, &observed, &origin).await?
+    {
         // An earlier run may have left a move in flight, or a throttle on a broker that was down.
         let snapshot =
             if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { observed.snapshot.into() };
@@ -141,12 +148,27 @@ fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Or
     store.agree_to(limits).map_err(Failure::because)
 }
 
+/// Traffic is sampled only where that could change the plan, so that a drain starts at once.
+async fn plan(options: &Options, live: &Live, store: &StateFile, snapshot: &mut Snapshot) -> Result<Plan, Failure> {
+    wanted::check_ids(snapshot, &live.settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
+    let plan = all_that_is_due(snapshot, &live.settings)?;
+    if snapshot.traffic_source.is_some() || !only_evens_leaders(&plan) {
+        return Ok(plan);
+    }
+    options.sampling.measure(&live.cluster, snapshot).await;
+    all_that_is_due(snapshot, &live.settings)
+}
+
 /// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
-async fn propose(options: &Options, driver: &Driver, observed: &Observation, origin: &Origin) -> Result<bool, Failure> {
+async fn propose(
+    options: &Options,
+    driver: &Driver,
+    plan: &Plan,
+    observed: &Observation,
+    origin: &Origin,
+) -> Result<bool, Failure> {
     let (store, settings) = (driver.store(), driver.settings());
-    wanted::check_ids(&observed.snapshot, &settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
-    let plan = all_that_is_due(&observed.snapshot, settings)?;
-    terminal::print(|out| text::plan(out, Report { plan: &plan, record: None }, MOVES_SHOWN))?;
+    terminal::print(|out| text::plan(out, Report { plan, record: None }, MOVES_SHOWN))?;
     if plan.moves.is_empty() {
         return Ok(false);
     }
@@ -160,7 +182,7 @@ async fn propose(options: &Options, driver: &Driver, observed: &Observation, ori
     agree(options, &format!("Run {}{risks}?", counted(plan.moves.len(), "move")))?;
     // First, so that a crash leaves no plan without its limits.
     store.agree_to(CopyLimits::of(&settings.execution)).map_err(Failure::because)?;
-    store.create_plan(&plan, origin).await.map_err(Failure::because)?;
+    store.create_plan(plan, origin).await.map_err(Failure::because)?;
     terminal::say(format!("Progress is kept in {}.", store.path().display()));
     Ok(true)
 }

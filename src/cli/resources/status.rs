@@ -95,6 +95,7 @@ fn overview_of(policy: BalancePolicy) -> Overview {
     if let (Some(up), Some(wanted)) = (status.brokers, status.brokers_wanted) {
         standing.push(("Brokers", format!("{up} up, {wanted} wanted")));
     }
+    standing.extend(status.traffic_source.map(|source| ("Traffic from", source.to_string())));
     let plan = |PlanSummary { name, kind, phase, progress, .. }| CurrentPlan { name, kind, phase, progress };
     let active = |MoveStatus { topic, partition, from, to, bytes_done, bytes_total }| MoveInFlight {
         partition: PartitionId { topic, partition },

@@ -64,6 +64,7 @@ impl World {
             blocked_drains: BTreeMap::new(),
             known_brokers: ids(&[0, 1, 2, 3, 4]),
             bytes_moved: Bytes(0),
+            slow_brokers: Vec::new(),
             warnings: Vec::new(),
             notices: Vec::new(),
             settled: true,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     ids::{BrokerId, PartitionId, Rack},
     plan::Kind,
+    slowness::{Recoveries, SlowBroker},
     status::Activity,
     units::{Bytes, Rate},
 };
@@ -32,6 +33,8 @@ pub struct Memory {
     pub demoted: BTreeSet<BrokerId>,
     /// Brokers that are no longer demoted, and have not had their leadership back.
     pub reinstated: BTreeSet<BrokerId>,
+    pub slow: Vec<SlowBroker>,
+    pub recoveries: BTreeMap<BrokerId, Recoveries>,
     pub due_since: BTreeMap<Kind, Timestamp>,
     pub traffic_unknown_since: Option<Timestamp>,
     /// Of the client gates that have had data, by name.

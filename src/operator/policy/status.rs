@@ -3,7 +3,7 @@
 use super::Found;
 use crate::{
     api::{
-        names::{BALANCED, METRICS_AVAILABLE},
+        names::{BALANCED, METRICS_AVAILABLE, NOT_CONFIGURED},
         policy::status::{BalancePolicyStatus, BrokerStatus, GoalStatus, MoveStatus, PlanSummary, ThrottleStatus},
     },
     control::scaling::{Report, Standing},
@@ -66,6 +66,8 @@ pub fn of_pass(found: &Found, pass: &Pass, settings: &Settings, report: &Report)
         cluster_id: snapshot.cluster_id.clone(),
         brokers: Some(snapshot.live_brokers().count() as u32),
         goals: assessment.goals.iter().map(|load| goal(load, target_of(load))).collect(),
+        traffic_source: snapshot.traffic_source,
+        slow_brokers: status.slow_brokers.iter().take(MOST_BROKERS).cloned().collect(),
         plan: status.plan.as_ref().map(plan),
         in_flight: status.in_flight.iter().take(MOST_MOVES).map(in_flight).collect(),
         throttles: throttles.take(MOST_BROKERS).collect(),
@@ -95,6 +97,7 @@ pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
         brokers: None,
         brokers_wanted: None,
         goals: Vec::new(),
+        traffic_source: None,
         signals: Vec::new(),
         warnings: found.warnings.clone(),
         ..found.status.clone()
@@ -137,11 +140,14 @@ fn with_metrics<'a>(conditions: Conditions<'a>, pass: &Pass, settings: &Settings
     };
     let (is_available, reason, message) = match (&pass.metrics_error, pass.status.signals.iter().find(is_stale)) {
         _ if settings.metrics.is_none() => {
-            (false, "NotConfigured", "with no spec.prometheus, only disk and counts are balanced".into())
+            (false, NOT_CONFIGURED, "with no spec.prometheus, traffic is measured from Kafka's offsets".into())
         }
         (Some(error), _) => (false, metrics_reason(error), error.to_string()),
         (None, Some(stale)) => (false, "MetricsIncomplete", stale.message.clone()),
-        (None, None) => (true, "Fresh", String::new()),
+        (None, None) => match &pass.no_history {
+            Some(why) => (true, "NoHistory", why.to_string()),
+            None => (true, "Fresh", String::new()),
+        },
     };
     conditions.with(METRICS_AVAILABLE, Some(is_available), reason, &message)
 }

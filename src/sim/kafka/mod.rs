@@ -4,6 +4,7 @@ mod brokers;
 mod configs;
 mod controller;
 mod disks;
+mod readings;
 mod records;
 mod replication;
 mod traffic;
@@ -166,6 +167,8 @@ pub struct Kafka {
     /// By replicas that are being added, and by moves between dirs.
     pub bytes_copied: f64,
     pub losses: Vec<Loss>,
+    /// Slow brokers, each with its delay.
+    pub sends_late: BTreeMap<BrokerId, Duration>,
     /// The metadata since `MAX_LAG` ago, oldest first. Never empty.
     history: VecDeque<(Duration, Metadata)>,
     data: BTreeMap<TopicName, Vec<Data>>,
@@ -220,6 +223,7 @@ impl Kafka {
             disturbed_at: Duration::ZERO,
             bytes_copied: 0.0,
             losses: Vec::new(),
+            sends_late: BTreeMap::new(),
             history: VecDeque::from([(Duration::ZERO, Metadata::default())]),
             data: BTreeMap::new(),
             busy: BTreeSet::new(),

@@ -41,6 +41,10 @@ impl Flow {
         self.totals(now.as_secs_f64())[0]
     }
 
+    pub fn read(&self, now: Duration) -> f64 {
+        self.totals(now.as_secs_f64())[1]
+    }
+
     fn totals(&self, at: f64) -> [f64; 2] {
         let latest = self.changes.partition_point(|change| change.at <= at).saturating_sub(1);
         let Some(change) = self.changes.get(latest) else { return [0.0; 2] };

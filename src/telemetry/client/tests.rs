@@ -91,11 +91,47 @@ fn a_url_is_trimmed_to_its_prefix_and_may_hold_no_login() {
     assert!(!base_url("http://me:hunter2@prometheus").unwrap_err().contains("hunter2"));
 }
 
+fn padded(request: &str) -> Reply {
+    Reply::Whole(200, EMPTY.to_owned() + &" ".repeat(if request.contains("large") { 2 << 20 } else { 0 }))
+}
+
+#[tokio::test]
+async fn policies_share_one_room_for_answers_and_a_small_one_needs_none() {
+    static ROOM: Semaphore = Semaphore::const_new(3 << 20);
+    let policy = async || Client { room: &ROOM, ..Client::new(&serve(padded).await).unwrap() };
+    let (one, other) = (policy().await, policy().await);
+    let held = one.fetch("large", 0, LARGEST_ANSWER).await.unwrap();
+    assert!(other.rows("large", 0).await.unwrap_err().to_string().contains("others took all"));
+    assert_eq!(other.each_gate_row("small", 0, drop).await, Ok(()));
+    drop(held);
+    assert_eq!(other.rows("large", 0).await, Ok(Vec::new()));
+}
+
+#[tokio::test]
+async fn a_wide_gate_is_refused_with_its_cure() {
+    let client = Client::new(&serve(|_| Reply::Endless).await).unwrap();
+    let refusal = client.each_gate_row("lag", 0, drop).await.unwrap_err().to_string();
+    assert!(refusal.ends_with("more than 4.00 MiB in one answer to lag; put the query in max(...)"), "{refusal}");
+}
+
+#[tokio::test]
+async fn few_gates_are_asked_at_a_time() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let client = Client::new(&PrometheusConnection { url, ..PrometheusConnection::default() }).unwrap();
+    let mut gates = tokio::task::JoinSet::new();
+    for client in vec![client; 32] {
+        gates.spawn(async move { client.each_gate_row("up", 0, drop).await });
+    }
+    let mut asked = Vec::new();
+    for _ in 0..GATES_AT_A_TIME {
+        asked.push(listener.accept().await.unwrap());
+    }
+    assert!(tokio::time::timeout(Duration::from_millis(200), listener.accept()).await.is_err());
+}
+
 #[tokio::test]
 async fn large_answers_are_read_one_at_a_time_and_small_ones_do_not_wait() {
-    let padded = |request: &str| {
-        Reply::Whole(200, EMPTY.to_owned() + &" ".repeat(if request.contains("large") { 2 << 20 } else { 0 }))
-    };
     let client = Client::new(&serve(padded).await).unwrap();
     let first = client.fetch("large", 0, LARGEST_ANSWER).await.unwrap();
     assert_eq!(client.rows("small", 0).await, Ok(Vec::new()));

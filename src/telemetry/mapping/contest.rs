@@ -20,19 +20,24 @@ pub const MARGIN: f64 = 0.15;
 pub struct Family(Labels, String);
 
 impl Family {
-    pub fn of(target: &Target) -> Self {
+    pub fn of(labels: &Labels) -> Self {
         let own = |name: &str| {
             let words = ["pod", "node", "zone", "rack", "ip", "uid", "hash", "index", "revision", "role"];
             HOST_LABELS.contains(&name) || ID_LABELS.contains(&name) || name.split('_').any(|w| words.contains(&w))
         };
-        let pod = POD_LABELS.iter().find_map(|label| target.labels.get(label)).unwrap_or_default();
-        Self(target.labels.without(own), stem_and_number(pod).0.to_owned())
+        let pod = POD_LABELS.iter().find_map(|label| labels.get(label)).unwrap_or_default();
+        Self(labels.without(own), stem_and_number(pod).0.to_owned())
+    }
+
+    /// A series may have more labels than its target, such as that of an HA pair's member.
+    pub fn includes(&self, labels: &Labels) -> bool {
+        self.1 == Self::of(labels).1 && self.0.iter().all(|(name, value)| labels.get(name) == Some(value))
     }
 }
 
 /// Whether `new` took the place of `old`, as a restarted pod does under a new address.
 pub fn succeeds(new: &Target, old: &Target) -> bool {
-    old.newest() < new.oldest() && Family::of(old) == Family::of(new)
+    old.newest() < new.oldest() && Family::of(&old.labels) == Family::of(&new.labels)
 }
 
 #[derive(Default)]
@@ -92,7 +97,7 @@ impl Contest<'_> {
     }
 
     fn family(&self, target: usize) -> Family {
-        Family::of(&self.targets[target])
+        Family::of(&self.targets[target].labels)
     }
 
     fn fit(&self, target: usize, broker: BrokerId) -> f64 {

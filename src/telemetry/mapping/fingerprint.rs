@@ -1,10 +1,10 @@
-//! Tells brokers apart by the replicas that they hold, on a small sample of partitions.
+//! Tells brokers apart by the replicas that they hold, and clusters by their sizes, on a small sample of partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::super::{
     answer::Row,
-    promql::{one_of, undotted},
+    promql::{LONGEST_NAMES, of_topics, one_of, undotted},
     targets::{Target, origin},
 };
 use crate::model::{
@@ -13,8 +13,8 @@ use crate::model::{
 };
 
 const REPLICAS_PER_BROKER: usize = 24;
-/// Keeps the query under every backend's limit on its length.
-const LONGEST_NAMES: usize = 6000;
+/// The part by which a log that Prometheus shows idle may have grown since.
+const SIZE_SLACK: f64 = 0.005;
 
 /// Every listed partition number of every listed topic.
 pub struct Sample<'a> {
@@ -28,10 +28,10 @@ impl<'a> Sample<'a> {
         let mut sample = Self { snapshot, topics: BTreeSet::new(), numbers: BTreeSet::new() };
         let mut counts = BTreeMap::<BrokerId, usize>::new();
         let mut length = 0;
-        // Every cluster has the internal topics, so they say least about which cluster this is.
-        let of_users = snapshot.partitions().filter(|(topic, _)| !topic.name.starts_with('_'));
-        let internal = snapshot.partitions().filter(|(topic, _)| topic.name.starts_with('_'));
-        for (topic, partition) in of_users.chain(internal).filter(|(_, partition)| is_at_rest(partition)) {
+        // Every cluster has the internal topics and empty logs, so they say least about which cluster this is.
+        let mut telling: Vec<_> = snapshot.partitions().filter(|(_, partition)| is_at_rest(partition)).collect();
+        telling.sort_by_key(|(topic, partition)| (!has_data(partition), topic.name.starts_with('_')));
+        for (topic, partition) in telling {
             let wanted = if length < LONGEST_NAMES { REPLICAS_PER_BROKER } else { 1 };
             if partition.replicas.iter().all(|broker| counts.get(broker).is_some_and(|count| *count >= wanted)) {
                 continue;
@@ -50,33 +50,64 @@ impl<'a> Sample<'a> {
     }
 
     pub fn matchers(&self) -> [String; 2] {
-        let spellings: BTreeSet<_> = self.topics.iter().flat_map(|name| [name.to_string(), undotted(name)]).collect();
-        [one_of("topic", spellings), one_of("partition", self.numbers.iter().map(i32::to_string))]
+        [of_topics("topic", self.topics.iter().copied()), one_of("partition", self.numbers.iter().map(i32::to_string))]
+    }
+
+    /// By the labels `topic`, with no dots, and `partition`.
+    fn partitions(&self) -> BTreeMap<(String, String), &'a Partition> {
+        let topics = self.topics.iter().filter_map(|name| self.snapshot.topic(name));
+        let all = topics.flat_map(|topic| self.numbers.iter().filter_map(move |n| Some((topic, topic.partition(*n)?))));
+        let at_rest = all.filter(|(_, partition)| is_at_rest(partition));
+        at_rest.map(|(topic, it)| ((undotted(&topic.name), it.partition.to_string()), it)).collect()
+    }
+
+    /// For each target: whether most of its logs have the sizes that Kafka reports. Absent where all are empty.
+    /// `lows` and `highs` are each series' least and greatest value over some minutes.
+    pub fn sizes_agree(&self, targets: &[Target], lows: &[Row], highs: &[Row]) -> Vec<Option<bool>> {
+        let (sampled, mut votes) = (self.partitions(), vec![None; targets.len()]);
+        let lows: BTreeMap<_, _> = lows.iter().map(|row| (&row.labels, row.value)).collect();
+        for high in highs {
+            let (key, target) = place(high, targets);
+            let Some(((partition, target), low)) = sampled.get(&key).zip(target).zip(lows.get(&high.labels)) else {
+                continue;
+            };
+            let slack = (high.value - low) / 2.0 + high.value * SIZE_SLACK;
+            let mut sizes = partition.logs.iter().map(|log| log.size_bytes).chain(partition.size_bytes).peekable();
+            if sizes.peek().is_some() && (high.value > 0.0 || has_data(partition)) {
+                let agrees = sizes.any(|size| (low - slack..=high.value + slack).contains(&(size.0 as f64)));
+                *votes[target].get_or_insert(0) += if agrees { 1 } else { -1 };
+            }
+        }
+        votes.into_iter().map(|votes| votes.map(|votes| votes >= 0)).collect()
     }
 
     /// `logs` are the log size series that [`Sample::matchers`] select.
     pub fn compare(&self, targets: &[Target], logs: &[Row]) -> Fingerprints {
         let mut prints = Fingerprints { expected: BTreeMap::new(), held: vec![BTreeSet::new(); targets.len()] };
         let mut sampled = BTreeMap::new();
-        for topic in self.topics.iter().filter_map(|name| self.snapshot.topic(name)) {
-            for partition in self.numbers.iter().filter_map(|n| topic.partition(*n)).filter(|p| is_at_rest(p)) {
-                let index = sampled.len();
-                sampled.insert((undotted(&topic.name), partition.partition.to_string()), index);
-                for broker in &partition.replicas {
-                    prints.expected.entry(*broker).or_default().insert(index);
-                }
+        for (index, (key, partition)) in self.partitions().into_iter().enumerate() {
+            sampled.insert(key, index);
+            for broker in &partition.replicas {
+                prints.expected.entry(*broker).or_default().insert(index);
             }
         }
-        for log in logs {
-            let label = |name| log.labels.get(name).unwrap_or_default();
-            let origin = origin(&log.labels);
-            let index = sampled.get(&(undotted(label("topic")), label("partition").to_owned()));
-            if let Some((index, target)) = index.zip(targets.iter().position(|target| target.sent(&origin))) {
+        for (key, target) in logs.iter().map(|log| place(log, targets)) {
+            if let Some((index, target)) = sampled.get(&key).zip(target) {
                 prints.held[target].insert(*index);
             }
         }
         prints
     }
+}
+
+/// A log's key in [`Sample::partitions`], and the index of its target.
+fn place(log: &Row, targets: &[Target]) -> ((String, String), Option<usize>) {
+    let (label, origin) = (|name| log.labels.get(name).unwrap_or_default(), origin(&log.labels));
+    ((undotted(label("topic")), label("partition").to_owned()), targets.iter().position(|target| target.sent(&origin)))
+}
+
+pub fn has_data(partition: &Partition) -> bool {
+    partition.size_bytes.is_some_and(|size| size.0 > 0)
 }
 
 fn is_at_rest(partition: &Partition) -> bool {

@@ -2,23 +2,26 @@
 
 mod contest;
 mod fingerprint;
+mod former;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod tie;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::tie::Tie;
 use self::{
     contest::{Contest, MARGIN, Outcome, succeeds},
-    fingerprint::{Fingerprints, Sample},
+    fingerprint::Sample,
     rules::{HOST_LABELS, ID_SERIES, POD_LABELS, Rule},
 };
 use super::{
     answer::{Labels, Row},
     client::Client,
     dialect::Names,
-    promql::{one_of, quote},
-    targets::Target,
+    promql::{one_of, quote, range},
+    targets::{Target, origin},
 };
 use crate::{
     engine::ports::MetricsError,
@@ -33,18 +36,33 @@ use crate::{
 /// the history.
 const CLUSTER_LABELS: [&str; 4] = ["namespace", "kubernetes_namespace", "strimzi_io_cluster", "cluster"];
 
+/// The seconds of log sizes that are compared with Kafka's, and how many of them may be later than Kafka's.
+const SIZES_OVER: u64 = 5 * 60;
+const SIZES_AFTER: i64 = 2 * 60;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
     /// The way that was found, in words.
     pub rule: String,
     /// Each target's logs were compared with its broker's replicas.
     pub verified: bool,
+    pub tie: Tie,
     /// The label whose value tells the brokers apart.
     pub key: String,
     /// They select the brokers' series and nothing else.
     pub matchers: Vec<String>,
     brokers: BTreeMap<String, BrokerId>,
     labels: BTreeMap<BrokerId, Labels>,
+}
+
+/// What Prometheus has answered about its targets.
+struct Evidence<'a> {
+    sample: Sample<'a>,
+    /// The series of the sample's logs, or else one for each target that has any log.
+    logs: Vec<Row>,
+    /// For each target, whether its log sizes are Kafka's.
+    agree: Vec<Option<bool>>,
+    id_series: Vec<Row>,
 }
 
 /// The live brokers that can lead or serve a partition. Their traffic must be known; an empty broker has none.
@@ -68,26 +86,70 @@ impl Mapping {
         self.labels.iter().filter_map(|(broker, labels)| Some((*broker, find(labels)?))).collect()
     }
 
+    /// `earlier` is the last mapping. Its targets stay this cluster's when a burst of writes is ahead of their scrapes.
     pub async fn discover(
-        client: &Client,
-        connection: &PrometheusConnection,
+        (client, connection): (&Client, &PrometheusConnection),
         names: &Names,
         targets: &[Target],
         snapshot: &Snapshot,
+        earlier: Option<&Self>,
         at: i64,
     ) -> Result<Self, MetricsError> {
-        let selector = connection.selector.matchers();
+        let (selector, sample) = (connection.selector.matchers(), Sample::of(snapshot));
         let id_series = ID_SERIES.map(|(name, _)| format!("{name}{{{}}}", selector.join(","))).join(" or ");
-        let (id_series, prints) = tokio::try_join!(
-            client.rows(&id_series, at),
-            fingerprints(client, selector, names, targets, snapshot, at)
-        )?;
-        let contest = Contest { snapshot, targets, prints: prints.as_ref() };
-        Self::choose(&contest, connection, &id_series)
+        let id_series = client.rows(&id_series, at).await?;
+        let (mut logs, mut agree) = (Vec::new(), vec![None; targets.len()]);
+        if let Some(log_size) = names.log_size.as_ref().filter(|_| !sample.is_empty()) {
+            let sampled = log_size.select(&[selector, &sample.matchers()].concat());
+            let then = snapshot.taken_at.map_or(at, |taken_at| at.min(taken_at.as_second() + SIZES_AFTER));
+            let [low, high] = ["min", "max"].map(|end| format!("{end}_over_time({sampled}[{}])", range(SIZES_OVER)));
+            logs = client.rows(&sampled, at).await?;
+            agree = sample.sizes_agree(targets, &client.rows(&low, then).await?, &client.rows(&high, then).await?);
+            // Other logs but none of ours is evidence too: of another cluster.
+            if logs.is_empty() {
+                logs = client
+                    .rows(&format!("count without (topic,partition) ({})", log_size.select(selector)), at)
+                    .await?;
+            }
+        }
+        let was_ours = |target: &Target| {
+            earlier.is_some_and(|it| it.tie == Tie::LogSizes && it.labels.values().any(|own| *own == target.labels))
+        };
+        agree.iter_mut().zip(targets).filter(|(_, target)| was_ours(target)).for_each(|(it, _)| *it = Some(true));
+        Self::judge((snapshot, connection), targets, &Evidence { sample, logs, agree, id_series })
             .map_err(|why| MetricsError::Unusable(format!("in the {} series, {why}", names.title)))
     }
 
-    fn choose(contest: &Contest, connection: &PrometheusConnection, id_series: &[Row]) -> Result<Self, String> {
+    fn judge(
+        (snapshot, connection): (&Snapshot, &PrometheusConnection),
+        targets: &[Target],
+        evidence: &Evidence,
+    ) -> Result<Self, String> {
+        let foreign = tie::foreign(targets, &evidence.agree, snapshot, connection);
+        let is_foreign = |log: &&Row| {
+            let origin = origin(&log.labels);
+            foreign.iter().any(|at| targets[*at].sent(&origin))
+        };
+        let logs: Vec<_> = evidence.logs.iter().filter(|log| !is_foreign(log)).cloned().collect();
+        let prints = (!logs.is_empty()).then(|| evidence.sample.compare(targets, &logs));
+        let chosen =
+            Self::choose(&Contest { snapshot, targets, prints: prints.as_ref() }, connection, evidence, &foreign);
+        match foreign.first() {
+            Some(&other) if foreign.len() == targets.len() => Err(format!(
+                "the logs of {} have other sizes than Kafka reports, so they are another cluster's or not scraped \
+                 lately. Scrape this cluster's brokers, or set prometheus.selector to their labels",
+                targets[other].labels
+            )),
+            _ => chosen,
+        }
+    }
+
+    fn choose(
+        contest: &Contest,
+        connection: &PrometheusConnection,
+        Evidence { agree, id_series, .. }: &Evidence,
+        foreign: &BTreeSet<usize>,
+    ) -> Result<Self, String> {
         let Contest { snapshot, targets, .. } = *contest;
         let mut rules = match &connection.broker_label {
             Some(label) => vec![Rule::given(label, targets)],
@@ -97,6 +159,7 @@ impl Mapping {
                 .collect(),
         };
         keep_own_cluster(&mut rules, targets, snapshot);
+        rules.iter_mut().for_each(|rule| rule.guesses.retain(|(target, _)| !foreign.contains(target)));
         let serving = serving_brokers(snapshot);
         let found = |outcome: &Outcome| serving.iter().filter(|id| outcome.chosen.contains_key(id)).count();
         let outcomes: Vec<_> = rules.iter().map(|rule| (rule, contest.settle(rule))).collect();
@@ -112,7 +175,9 @@ impl Mapping {
         }
         let (rule, outcome) = best.ok_or_else(|| no_match(&rules, targets, snapshot))?;
         let ours = outcome.chosen.iter().map(|(broker, target)| (*broker, &targets[*target])).collect();
-        let mut mapping = Self::scope(&ours, targets)?;
+        let sizes_agree = outcome.chosen.values().any(|target| agree[*target] == Some(true));
+        let tie = tie::find(&ours, sizes_agree, snapshot, connection).ok_or_else(|| untied(&ours))?;
+        let mut mapping = Self::scope(&ours, targets, tie)?;
         mapping.rule.clone_from(&rule.description);
         mapping.verified = contest.prints.is_some();
         mapping.matchers.extend_from_slice(connection.selector.matchers());
@@ -120,7 +185,7 @@ impl Mapping {
     }
 
     /// Prefers a pod's name, which outlives its address and so keeps its history.
-    fn scope(ours: &BTreeMap<BrokerId, &Target>, all: &[Target]) -> Result<Self, String> {
+    fn scope(ours: &BTreeMap<BrokerId, &Target>, all: &[Target], tie: Tie) -> Result<Self, String> {
         let Some((first_broker, first)) = ours.first_key_value() else { return Err("no broker was found".into()) };
         let is_ours = |target: &Target| ours.values().any(|own| own.labels == target.labels || succeeds(own, target));
         let is_shared = |(name, value): &(&str, &str)| ours.values().all(|own| own.labels.get(name) == Some(value));
@@ -142,7 +207,7 @@ impl Mapping {
             let mut matchers = vec![one_of(key, brokers.keys())];
             matchers.extend(kept.iter().map(|(name, value)| format!("{name}={}", quote(value))));
             let labels = ours.iter().map(|(broker, own)| (*broker, own.labels.clone())).collect();
-            Some(Self { rule: String::new(), verified: false, key: key.to_owned(), matchers, brokers, labels })
+            Some(Self { rule: String::new(), verified: false, tie, key: key.to_owned(), matchers, brokers, labels })
         };
         let mut keys = POD_LABELS.into_iter().chain(HOST_LABELS).chain(first.labels.iter().map(|(name, _)| name));
         keys.find_map(with_key).ok_or_else(|| {
@@ -156,24 +221,6 @@ impl Mapping {
 
 fn is_plain_name(label: &str) -> bool {
     label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-async fn fingerprints(
-    client: &Client,
-    selector: &[String],
-    names: &Names,
-    targets: &[Target],
-    snapshot: &Snapshot,
-    at: i64,
-) -> Result<Option<Fingerprints>, MetricsError> {
-    let sample = Sample::of(snapshot);
-    let Some(log_size) = names.log_size.as_ref().filter(|_| !sample.is_empty()) else { return Ok(None) };
-    let logs = client.rows(&log_size.select(&[selector, &sample.matchers()].concat()), at).await?;
-    // Other logs but none of ours is evidence too: of another cluster.
-    if logs.is_empty() && client.rows(&format!("count({})", log_size.select(selector)), at).await?.is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(sample.compare(targets, &logs)))
 }
 
 /// Where some targets carry this cluster's id, as AutoMQ's do, no other target is considered.
@@ -191,6 +238,14 @@ fn two_clusters(broker: BrokerId, a: &Target, b: &Target) -> String {
          Set prometheus.selector to the labels of this cluster",
         apart(a, b),
         apart(b, a)
+    )
+}
+
+fn untied(ours: &BTreeMap<BrokerId, &Target>) -> String {
+    format!(
+        "{} could be any cluster's, since neither log sizes nor hosts tie them to this one. \
+         Set prometheus.selector to the labels of this cluster",
+        some_of(ours.values().take(1).map(|target| format!("{} and its like", target.labels)))
     )
 }
 

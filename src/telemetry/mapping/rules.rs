@@ -61,7 +61,7 @@ impl Rule {
         let announced = |target: &Target| ids.iter().find(|(origin, _)| target.sent(origin)).map(|(_, id)| *id);
         rules.push(Self::new("the id in the app_info series".into(), targets, announced));
         for label in names() {
-            let host = |target: &Target| only(snapshot.brokers.iter().filter(|b| is_at(b, &target.labels, label)));
+            let host = |target: &Target| by_host(snapshot, target, label);
             rules.push(Self::new(format!("the advertised host in the label {label}"), targets, host));
         }
         let lowest = snapshot.brokers.first().map_or(0, |broker| broker.id.0);
@@ -80,7 +80,9 @@ fn own_id(row: &Row) -> Option<BrokerId> {
     ID_SERIES.iter().find_map(|(_, label)| row.labels.get(label)?.parse().ok()).map(BrokerId)
 }
 
-fn only<'a>(mut brokers: impl Iterator<Item = &'a Broker>) -> Option<BrokerId> {
+/// The one broker whose advertised host is in this label.
+pub fn by_host(snapshot: &Snapshot, target: &Target, label: &str) -> Option<BrokerId> {
+    let mut brokers = snapshot.brokers.iter().filter(|broker| is_at(broker, &target.labels, label));
     let first = brokers.next()?;
     brokers.next().is_none().then_some(first.id)
 }

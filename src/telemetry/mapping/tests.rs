@@ -8,13 +8,19 @@ use super::{
 use crate::model::{
     prometheus::BrokerLabel,
     snapshot::{Broker, Partition, Topic},
+    units::Bytes,
 };
 
 /// Three brokers from `first`, each with two of three partitions.
 fn cluster(first: i32) -> Snapshot {
     let id = |at: i32| BrokerId(first + at % 3);
     let broker = |at| Broker { host: Some(format!("kafka-{at}.kafka.prod.svc")), ..Broker::new(id(at), None) };
-    let partition = |at| Partition { partition: at, replicas: vec![id(at), id(at + 1)], ..Partition::default() };
+    let partition = |at| Partition {
+        partition: at,
+        replicas: vec![id(at), id(at + 1)],
+        size_bytes: Some(Bytes(5000)),
+        ..Partition::default()
+    };
     Snapshot::new((0..3).map(broker).collect(), vec![Topic::new("a.b".into(), (0..3).map(partition).collect())])
 }
 
@@ -30,9 +36,10 @@ fn map_with(snapshot: &Snapshot, scraped: &Scraped, label: Option<BrokerLabel>) 
     let targets = group(scraped.iter().map(|(labels, _)| feed(labels, 0.0, [0, 10])).collect());
     let log = |origin, number| Row { labels: labels(&format!("{origin},topic=a_b,partition={number}")), value: 1.0 };
     let logs: Vec<_> = scraped.iter().flat_map(|(origin, held)| held.iter().map(move |p| log(origin, p))).collect();
-    let prints = Sample::of(snapshot).compare(&targets, &logs);
+    let evidence =
+        Evidence { sample: Sample::of(snapshot), logs, agree: vec![Some(true); targets.len()], id_series: Vec::new() };
     let connection = PrometheusConnection { broker_label: label, ..PrometheusConnection::default() };
-    Mapping::choose(&Contest { snapshot, targets: &targets, prints: Some(&prints) }, &connection, &[])
+    Mapping::judge((snapshot, &connection), &targets, &evidence)
 }
 
 fn map(snapshot: &Snapshot, scraped: &Scraped) -> Result<Mapping, String> {
@@ -86,4 +93,56 @@ fn the_users_label_is_used_and_still_checked() {
     let label = |offset| Some(BrokerLabel { name: "box".parse().unwrap(), offset, values: BTreeMap::new() });
     assert_eq!(pairs(&map_with(&cluster(7), &three("box=b#", 0), label(7)).unwrap()), "b0=7 b1=8 b2=9");
     assert!(map_with(&cluster(7), &three("box=b#", 0), label(8)).is_err());
+}
+
+/// Clusters with the same topics as ours, each with its labels, and its logs' least and greatest size if it exports any.
+fn among(clusters: &[(&str, Option<[f64; 2]>)], selector: &str) -> Result<Mapping, String> {
+    let (snapshot, mut feeds, mut rows) = (cluster(0), Vec::new(), [Vec::new(), Vec::new()]);
+    for (of_cluster, sizes) in clusters {
+        for (origin, held) in three(of_cluster, 0) {
+            feeds.push(feed(&origin, 0.0, [0, 10]));
+            for (rows, &value) in rows.iter_mut().zip(sizes.iter().flatten()) {
+                let log = |number| Row { labels: labels(&format!("{origin},topic=a_b,partition={number}")), value };
+                rows.extend(held.iter().map(log));
+            }
+        }
+    }
+    let (targets, sample, [lows, highs]) = (group(feeds), Sample::of(&snapshot), rows);
+    let agree = sample.sizes_agree(&targets, &lows, &highs);
+    let connection = PrometheusConnection { selector: selector.parse().unwrap(), ..PrometheusConnection::default() };
+    Mapping::judge((&snapshot, &connection), &targets, &Evidence { sample, logs: highs, agree, id_series: Vec::new() })
+}
+
+#[test]
+fn ids_alone_tie_no_series_to_the_cluster() {
+    let by_id = [("namespace=test,broker_id=#", None)];
+    assert!(among(&by_id, "").unwrap_err().contains("Set prometheus.selector"));
+    assert_eq!(among(&by_id, "namespace='test'").unwrap().tie, Tie::Policy);
+    assert_eq!(among(&[("namespace=prod,pod=kafka-#", None)], "").unwrap().tie, Tie::Hosts);
+}
+
+#[test]
+fn a_twin_is_known_by_the_sizes_of_its_logs() {
+    let (ours, twin) = (("site=a,pod=broker-#", Some([4000.0, 4800.0])), ("site=b,pod=broker-#", Some([5100.0; 2])));
+    assert!(among(&[twin], "").unwrap_err().contains("other sizes than Kafka reports"));
+    let mapping = among(&[ours, twin], "").unwrap();
+    assert_eq!((mapping.tie, mapping.cluster_matchers()), (Tie::LogSizes, &[r#"site="a""#.to_owned()][..]));
+}
+
+#[test]
+fn a_twin_with_log_sizes_does_not_beat_our_brokers_that_export_none() {
+    let twin = ("namespace=test,pod=kafka-#", Some([9000.0; 2]));
+    let mapping = among(&[("namespace=prod,pod=kafka-#", None), twin], "").unwrap();
+    assert_eq!(mapping.cluster_matchers(), [r#"namespace="prod""#]);
+}
+
+#[test]
+fn former_brokers_are_those_that_have_gone_and_were_like_ours() {
+    let mapping = map(&cluster(0), &three("job=kafka,pod=kafka-#", 0)).unwrap();
+    let seen =
+        ["job=kafka,pod=kafka-0", "job=kafka,pod=kafka-3,replica=a", "job=kafka,pod=other-4", "job=b,pod=kafka-5"];
+    let seen = seen.map(labels);
+    assert_eq!(mapping.with_former(&seen, &[]).unwrap().matchers, [r#"pod=~"kafka-0|kafka-1|kafka-2|kafka-3""#]);
+    assert_eq!(mapping.with_former(&seen, &[labels("job=kafka,pod=kafka-3")]), Some(mapping.clone()));
+    assert_eq!(mapping.with_former(&seen, &[labels("job=kafka,pod=kafka-9")]), None);
 }

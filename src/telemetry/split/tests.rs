@@ -37,8 +37,9 @@ fn by_partition(values: &[f64]) -> ByPartition {
 }
 
 fn weights(topic: &Topic, total: f64, bytes: &[f64], offsets: &[f64], prices: &[f64]) -> Weights {
-    let growth = Growth { bytes: by_partition(bytes), offsets: by_partition(offsets) };
-    Weights::of(topic, total, &growth, &by_partition(prices))
+    let growth =
+        Growth { bytes: by_partition(bytes), offsets: by_partition(offsets), bytes_per_offset: by_partition(prices) };
+    Weights::of(topic, total, &growth)
 }
 
 fn bytes_in(shares: &[Share]) -> Vec<f64> {

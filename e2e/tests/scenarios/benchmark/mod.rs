@@ -1,10 +1,13 @@
-//! Evenkeel at its default settings beside one plain reassignment. `./e2e/benchmark` runs these.
+//! Evenkeel at its default settings, where that takes a quiet machine or links of limited rate. `./e2e/benchmark` runs these.
 
+mod backfill;
 mod cluster;
 mod links;
 mod long_job;
 mod options;
+mod prometheus;
 mod runs;
+mod slow_broker;
 mod small_moves;
 
 use evenkeel_e2e::prelude::*;
@@ -15,5 +18,7 @@ pub fn scenarios() -> Vec<Scenario> {
         Scenario::new(module_path!(), "small_moves", small_moves::drain).benchmark(),
         Scenario::new(module_path!(), "leaders", small_moves::demote).benchmark(),
         Scenario::new(module_path!(), "long_job", long_job::drain).benchmark(),
+        Scenario::new(module_path!(), "slow_broker", slow_broker::demote).benchmark(),
+        Scenario::new(module_path!(), "prometheus", prometheus::cost).benchmark(),
     ]
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use evenkeel_e2e::paths;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::process::Process;
+use evenkeel_e2e::product::SAMPLE_FOR;
 use evenkeel_e2e::stage::POLICY;
 use jiff::Timestamp;
 
@@ -47,7 +48,7 @@ impl Cluster<'_> {
     pub fn apply(&self, name: &str, mut watch: impl FnMut(Duration) -> Result<()>) -> Result<Run> {
         let policy = self.lab.file("policy.json", self.policy().to_string())?;
         let mut command = evenkeel()?;
-        command.args(["apply", "--yes", "--policy"]).arg(policy).env("RUST_LOG", LOG_LEVEL);
+        command.args(["apply", "--yes", "--policy"]).arg(policy).env("RUST_LOG", LOG_LEVEL).env_remove(SAMPLE_FOR);
         command.arg("--state").arg(self.lab.path(&format!("{name}.json"))?);
         let (start, clock) = (Timestamp::now(), Instant::now());
         let mut apply = Process::start(name, &mut command)?;

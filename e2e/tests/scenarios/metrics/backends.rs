@@ -22,8 +22,8 @@ pub fn scenarios() -> Vec<Scenario> {
     ]
 }
 
-fn site_with_history(lab: &Lab) -> Result<(Site<'_>, Prometheus)> {
-    let (site, prometheus) = (Site::new(lab, story::BROKERS, &story::topics())?, Prometheus::scraping(&[])?);
+pub fn site_with_history(lab: &Lab) -> Result<(Site<'_>, Prometheus)> {
+    let (site, prometheus) = (Site::of_story(lab)?, Prometheus::scraping(&[])?);
     story::recording().send(&prometheus.url())?;
     Ok((site, prometheus))
 }
@@ -39,6 +39,8 @@ fn six_hours_of_moves_restarts_and_duplicates_give_the_true_rates(lab: &Lab) -> 
     let own = json!({"url": url, "queries": queries, "brokerLabel": {"name": "pod"}, "selector": "namespace='prod'"});
     story::check(&site.snapshot(own)?).context("with the user's own queries")?;
 
+    let twin = Site::new(lab, story::BROKERS, &story::topics())?;
+    twin.check_unknown(json!({"url": url}), "other sizes than Kafka reports")?;
     site.check_unknown(json!({"url": url, "window": "1m"}), "prometheus.window to 4m")?;
     site.check_unknown(json!({"url": url, "selector": "pod!='kafka-1'"}), "no recent series of broker 1")?;
     site.check_unknown(json!({"url": url, "selector": "namespace='prod'", "brokerLabel": {"name": "rack"}}), "Seen: ")
@@ -106,7 +108,7 @@ fn prometheus_is_read_over_mutual_tls_with_a_password_under_a_prefix(lab: &Lab) 
 }
 
 fn victoria_metrics_gives_the_same_rates(lab: &Lab) -> Result<()> {
-    let (site, address) = (Site::new(lab, story::BROKERS, &story::topics())?, ports::free_address()?);
+    let (site, address) = (Site::of_story(lab)?, ports::free_address()?);
     let mut command = Command::new("victoria-metrics");
     command.arg(format!("-httpListenAddr={address}")).arg("-storageDataPath").arg(lab.path("victoria")?);
     let _server = Process::start("victoria-metrics", &mut command)?;

@@ -4,6 +4,8 @@ mod automq;
 mod backends;
 mod brokers;
 mod exporters;
+mod history;
+mod offsets;
 mod story;
 
 use evenkeel_e2e::fake::{Cluster, FakeKafka, Product};
@@ -11,10 +13,17 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::resource;
 
 pub fn scenarios() -> Vec<Scenario> {
-    [backends::scenarios(), exporters::scenarios(), automq::scenarios(), brokers::scenarios()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        backends::scenarios(),
+        history::scenarios(),
+        offsets::scenarios(),
+        exporters::scenarios(),
+        automq::scenarios(),
+        brokers::scenarios(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// Each topic with the replicas of each of its partitions.
@@ -32,6 +41,17 @@ impl<'a> Site<'a> {
         let add = |cluster: Cluster, (name, replicas): &(&str, Vec<_>)| cluster.topic(name, replicas.clone(), MIB);
         let kafka = topics.iter().fold(Cluster::new(Product::KRaft, brokers), add).start()?;
         Ok(Self { lab, kafka, secret: json!({}) })
+    }
+
+    /// With the sizes that the story's logs have now.
+    fn of_story(lab: &'a Lab) -> Result<Self> {
+        let site = Self::new(lab, story::BROKERS, &story::topics())?;
+        site.kafka.with(|cluster| {
+            for (name, topic) in &mut cluster.topics {
+                topic.partitions.iter_mut().enumerate().for_each(|(at, it)| it.size = story::size(name, at));
+            }
+        });
+        Ok(site)
     }
 
     /// Gives the policy's file a Secret named `prometheus`.
@@ -72,7 +92,7 @@ fn partitions<'a>(snapshot: &'a Value, topic: &str) -> Result<&'a Vec<Value>> {
     found.and_then(|topic| topic["partitions"].as_array()).with_context(|| format!("the snapshot has no {topic}"))
 }
 
-fn check_near(found: &Value, expected: f64, tolerance: f64) -> Result<()> {
+pub fn check_near(found: &Value, expected: f64, tolerance: f64) -> Result<()> {
     let is_near = found.as_f64().is_some_and(|found| (found - expected).abs() <= expected * tolerance);
     ensure!(is_near, "expected {expected} within {}%, but found {found}", tolerance * 100.0);
     Ok(())

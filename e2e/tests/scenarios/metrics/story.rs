@@ -52,6 +52,10 @@ fn log(broker: BrokerId, partition: usize, time: i64) -> Option<(f64, f64)> {
     }
 }
 
+pub fn size(topic: &str, partition: usize) -> u64 {
+    log(0, partition, 0).filter(|_| topic == "orders").map_or(0, |(start, end)| (end - start) as u64)
+}
+
 /// Goes on into the future, so that the samples are fresh whenever they are asked for.
 pub fn recording() -> Recording {
     let (mut recording, now) = (Recording::default(), jiff::Timestamp::now().as_second());
