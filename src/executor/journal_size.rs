@@ -140,7 +140,8 @@ mod tests {
     fn the_bound_holds_for_a_journal_that_compresses_badly() {
         for (topics, moves_each, name_length) in [(1, 300, 5), (300, 1, 5), (200, 1, 249)] {
             let journal = journal_of_noise(topics, moves_each, name_length);
-            let (bound, size) = (JournalSize::of(&journal).bytes, journal.to_gzip().unwrap().len());
+            let (bound, size) =
+                (JournalSize::of(&journal).bytes, crate::operator::store::gzip::pack(&journal).unwrap().len());
             assert!(size <= bound, "{size} is over {bound}, with {topics} topics");
         }
     }

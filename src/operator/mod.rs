@@ -12,7 +12,7 @@ mod http;
 mod lease;
 mod metrics;
 mod policy;
-mod store;
+pub mod store;
 mod supervisor;
 
 use std::{

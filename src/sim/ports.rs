@@ -229,7 +229,9 @@ impl Cluster for Port {
     }
 
     async fn offsets(&self, _: &Snapshot, with_commits: bool) -> OffsetReading {
-        self.world().kafka.offsets(with_commits)
+        let world = &mut *self.world();
+        world.processes[self.me.process].shown.note_offsets(world.kafka.now);
+        world.kafka.offsets(with_commits)
     }
 
     async fn time_brokers(&self, _: &Snapshot, _: &Patterns, suspects: &BTreeSet<BrokerId>) -> BrokerTimes {

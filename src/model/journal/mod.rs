@@ -6,12 +6,6 @@ mod memory;
 mod run;
 mod v1;
 
-use std::io::{self, Read};
-
-use flate2::{
-    Compression,
-    read::{GzDecoder, GzEncoder},
-};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -20,11 +14,9 @@ pub use self::{
     memory::{Backoff, Breach, DaySpend, Freeing, GateMemory, Memory, SetAside, Stability},
     run::{Direction, Run, RunState, Stopping},
 };
-use super::{ids::PlanName, snapshot::Snapshot, units::MIB};
+use super::{ids::PlanName, snapshot::Snapshot};
 
 pub const JOURNAL_VERSION: u32 = 2;
-/// Several times the JSON of the largest batch.
-const MOST_JSON: u64 = 32 * MIB;
 
 /// No field has a default, so that a renamed one cannot read as empty.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,8 +58,6 @@ pub enum JournalError {
     TooNew(u32),
     #[error("the journal cannot be read: {0}")]
     Damaged(#[from] serde_json::Error),
-    #[error("the journal cannot be unpacked: {0}")]
-    NotGzip(#[from] io::Error),
 }
 
 impl Journal {
@@ -85,17 +75,6 @@ impl Journal {
             JOURNAL_VERSION => Ok(serde_json::from_str(json)?),
             version => Err(JournalError::TooNew(version)),
         }
-    }
-
-    /// As a ConfigMap holds it. The moves of a batch are much alike, and take a small part of their JSON's size.
-    pub fn to_gzip(&self) -> io::Result<Vec<u8>> {
-        let mut packed = Vec::new();
-        GzEncoder::new(&serde_json::to_vec(self)?[..], Compression::fast()).read_to_end(&mut packed)?;
-        Ok(packed)
-    }
-
-    pub fn from_gzip(packed: &[u8]) -> Result<Self, JournalError> {
-        Self::parse(&io::read_to_string(GzDecoder::new(packed).take(MOST_JSON))?)
     }
 
     /// Every plan that has started and has not ended. A plan has one run at most.
@@ -166,8 +145,5 @@ mod tests {
         for damaged in [r#"{"version": 1, "flights": ["#, r#"{"version": 2}"#, "{}"] {
             assert!(matches!(Journal::parse(damaged), Err(JournalError::Damaged(_))), "{damaged}");
         }
-        let packed = Journal::default().to_gzip().unwrap();
-        assert_eq!(Journal::from_gzip(&packed).unwrap(), Journal::default());
-        assert!(matches!(Journal::from_gzip(&packed[..packed.len() - 9]), Err(JournalError::NotGzip(_))));
     }
 }

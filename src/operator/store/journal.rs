@@ -1,6 +1,6 @@
 //! The journal of a Kafka cluster: a ConfigMap with no owner, written by compare-and-swap.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, fmt::Display, sync::Mutex};
 
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::{
@@ -8,6 +8,7 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 
+use super::gzip;
 use crate::{
     engine::ports::StoreError,
     lock::locked,
@@ -44,11 +45,12 @@ impl Journals {
         let Some(found) = call(format!("read the journal {name}"), self.api.get_opt(&name)).await? else {
             return Ok(None);
         };
-        let journal = match found.binary_data.as_ref().and_then(|data| data.get(JOURNAL_KEY)) {
-            Some(packed) => Journal::from_gzip(&packed.0),
-            None => Journal::parse(found.data.as_ref().and_then(|it| it.get(VERSION_1_KEY)).map_or("", String::as_str)),
+        let unreadable = |error: &dyn Display| StoreError::Unreadable(format!("ConfigMap {name}: {error}"));
+        let text = match found.binary_data.as_ref().and_then(|data| data.get(JOURNAL_KEY)) {
+            Some(packed) => gzip::unpack(&packed.0).map_err(|error| unreadable(&error))?,
+            None => found.data.and_then(|mut data| data.remove(VERSION_1_KEY)).unwrap_or_default(),
         };
-        let journal = journal.map_err(|error| StoreError::Unreadable(format!("ConfigMap {name}: {error}")))?;
+        let journal = Journal::parse(&text).map_err(|error| unreadable(&error))?;
         *locked(&self.seen) = Some(found.metadata);
         Ok(Some(journal))
     }
@@ -56,7 +58,7 @@ impl Journals {
     pub async fn save(&self, cluster: &ClusterId, journal: &Journal) -> Result<(), StoreError> {
         let (name, params) = (name_of(cluster), PostParams::default());
         let what = format!("write the journal {name}");
-        let packed = journal.to_gzip().map_err(|error| KubeError::new(&what, error))?;
+        let packed = gzip::pack(journal).map_err(|error| KubeError::new(&what, error))?;
         let content = ConfigMap {
             data: Some(BTreeMap::from([(CLUSTER_KEY.into(), cluster.to_string())])),
             binary_data: Some(BTreeMap::from([(JOURNAL_KEY.into(), ByteString(packed))])),

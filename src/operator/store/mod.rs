@@ -1,5 +1,6 @@
 //! The engine's `Store` on Kubernetes: a Lease and a journal for each Kafka cluster, and plans for each policy.
 
+pub mod gzip;
 mod journal;
 mod plans;
 

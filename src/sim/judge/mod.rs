@@ -37,6 +37,8 @@ use crate::model::{
 
 /// How soon a config that someone has taken from under a move is back.
 const RESTORED_WITHIN: Duration = Duration::from_secs(5);
+/// How long offsets must have been read before data moves by them.
+const SAMPLE_FOR_COPIES: Duration = Duration::from_secs(3600);
 
 /// The first ten are numbered as in `docs/safety.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,8 @@ pub struct Shown {
     blind_since: Option<Duration>,
     /// When it last got traffic figures.
     traffic_at: Option<Duration>,
+    /// When it first and last read the offsets of logs and groups.
+    offsets_read: Option<[Duration; 2]>,
 }
 
 impl Shown {
@@ -106,6 +110,14 @@ impl Shown {
     pub fn note_traffic(&mut self, now: Duration, is_known: bool) {
         self.traffic_at = is_known.then_some(now).or(self.traffic_at);
         self.blind_since = (!is_known).then(|| self.blind_since.unwrap_or(now));
+    }
+
+    pub fn note_offsets(&mut self, now: Duration) {
+        self.offsets_read.get_or_insert([now; 2])[1] = now;
+    }
+
+    fn has_sampled_for(&self, length: Duration) -> bool {
+        self.offsets_read.is_some_and(|[first, last]| last - first >= length)
     }
 
     /// Traffic is read beside the loop, so a pass goes by what had been read when it began.
@@ -433,8 +445,13 @@ impl World {
     }
 
     pub fn judge_plan(&mut self, who: Identity, plan: &Plan) {
-        let for_traffic = plan.moves.iter().find(|it| matches!(it.serves, Purpose::Goal(goal) if goal.needs_metrics()));
-        let blind = for_traffic.filter(|_| !self.processes[who.process].shown.had_traffic());
+        let process = &self.processes[who.process];
+        let ranges = process.orders.settings.metrics.unwrap_or_default();
+        let needs =
+            |planned: &Move| if planned.copies() { ranges.history.min(SAMPLE_FOR_COPIES) } else { ranges.window };
+        let mut for_traffic =
+            plan.moves.iter().filter(|it| matches!(it.serves, Purpose::Goal(goal) if goal.needs_metrics()));
+        let blind = for_traffic.find(|it| !process.shown.had_traffic() && !process.shown.has_sampled_for(needs(it)));
         self.flag(Rule::UnknownIsNotZero, blind.map(|it| format!("{} is moved for traffic that is unknown", it.id())));
         if plan.kind == Kind::Repair {
             self.flag(Rule::OnlyWhatIsNeeded, Case::new(self, who.process).needless(plan));

@@ -1066,7 +1066,7 @@ spec:
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
                 type: string
               prometheus:
-                description: Where traffic and client metrics come from. Without it, only disk and counts are balanced.
+                description: Where traffic and client metrics come from. Without it, traffic is measured from Kafka's offsets.
                 properties:
                   auth:
                     description: How to log in.
@@ -1290,6 +1290,18 @@ spec:
                     format: int32
                     minimum: 1.0
                     type: integer
+                  slowBrokers:
+                    description: Demotes a broker that is far slower than its peers, one at a time, until it recovers. Naming it turns it on. A slow broker is reported either way.
+                    properties:
+                      after:
+                        description: 'How long a broker must be slow to be named, and then well to have recovered. Default: `5m`.'
+                        maxLength: 32
+                        pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                        type: string
+                      enabled:
+                        description: 'Default: as `selfHealing.enabled`.'
+                        type: boolean
+                    type: object
                 type: object
               suspend:
                 description: Starts nothing new. Moves in flight and their throttles are still looked after.
@@ -1715,6 +1727,31 @@ spec:
                   - state
                   type: object
                 type: array
+              slowBrokers:
+                description: Brokers that are up, and far slower than their peers under like load.
+                items:
+                  properties:
+                    broker:
+                      description: The broker.
+                      format: int32
+                      type: integer
+                    demoted:
+                      description: Whether `selfHealing.slowBrokers` keeps leadership off it.
+                      type: boolean
+                    message:
+                      description: Its time then, beside its peers'.
+                      type: string
+                    since:
+                      description: When it was found slow.
+                      format: date-time
+                      type: string
+                  required:
+                  - broker
+                  - demoted
+                  - message
+                  - since
+                  type: object
+                type: array
               throttles:
                 description: The throttles that are held on brokers now.
                 items:
@@ -1733,6 +1770,12 @@ spec:
                   - bytesPerSec
                   type: object
                 type: array
+              trafficSource:
+                description: 'Where traffic is measured now: in Prometheus, or from Kafka''s offsets. Absent while it is unknown.'
+                enum:
+                - Prometheus
+                - Kafka
+                type: string
               warnings:
                 description: What is unknown, skipped or looks wrong.
                 items:

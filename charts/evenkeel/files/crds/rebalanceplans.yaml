@@ -400,6 +400,12 @@ spec:
               rulesDigest:
                 description: A digest of the goals and hard rules. A waiting plan is replaced when it no longer matches.
                 type: string
+              trafficSource:
+                description: 'Where the traffic that it goes by was measured: in Prometheus, or from Kafka''s offsets.'
+                enum:
+                - Prometheus
+                - Kafka
+                type: string
               trigger:
                 type: string
               warnings:
