@@ -100,7 +100,7 @@ pub fn only_evens_leaders(plan: &Plan) -> bool {
     plan.moves.iter().all(|planned| !planned.copies() && evens(planned))
 }
 
-/// A short sample moves leaders, and no data. It is rough, so it moves none for a goal that is within its trigger.
+/// A short sample moves leaders, and no data. It is rough, so only a goal beyond its trigger calls for a plan.
 fn with_recent_traffic(
     mut plan: Plan,
     snapshot: &Snapshot,
@@ -109,12 +109,18 @@ fn with_recent_traffic(
 ) -> Result<Plan, Failure> {
     let loads = assess(snapshot, rules, Horizon::Recent).goals;
     let hot: Vec<_> = loads.iter().filter(|load| load.triggered && load.goal.needs_metrics()).collect();
-    if only_evens_leaders(&plan) && !hot.is_empty() {
+    // Leaders that are evened by their count alone could make a hotspot.
+    let is_due = !plan.moves.is_empty() || hot.iter().any(|load| load.goal.follows_leaders());
+    if only_evens_leaders(&plan) && is_due {
         let request = PlanRequest { kind: Kind::Leadership, horizon: Horizon::Recent, ..request };
         return checked_plan(snapshot, rules, &request).map_err(Failure::because);
     }
     plan.advice.extend(hot.iter().map(|load| {
-        format!("{}: {}. Plan again after this plan has run, to move leaders for it.", load.goal, load.describe_skew())
+        let cure = match load.goal.follows_leaders() {
+            true => "Plan again after this plan has run, to move leaders for it",
+            false => "Only copies can even that, and they need Prometheus's history or --sample-for 1h",
+        };
+        format!("{}: {}. {cure}.", load.goal, load.describe_skew())
     }));
     Ok(plan)
 }

@@ -18,8 +18,8 @@ const SHRUNK: f64 = 0.8;
 const SHRINKS_IN_A_ROW: u8 = 3;
 /// A group that is fewer seconds of writes behind reads as fast as they come. Some commit only once a minute.
 const KEEPS_UP_WITHIN: f64 = 70.0;
-/// Offsets a second that are no load, whatever their size.
-const NEXT_TO_NONE: f64 = 0.01;
+/// Fewer offsets a second are no load where their size has not shown: a single record can fall between two answers.
+const NEXT_TO_NONE: f64 = 0.5;
 
 /// The plain mean until it covers its range. From then on, older values fade.
 #[derive(Clone, Copy, Debug, Default)]
@@ -132,7 +132,9 @@ impl LogRates {
                     // Someone has reset its offsets.
                     () if !commit.is_active && !old.is_active => 0,
                     () if commit.is_active && keeps_up(log.end, commit) && keeps_up(before.end, old) => written,
-                    () => (commit.offset.min(log.end) - old.offset.max(before.start)).max(0),
+                    // It may have skipped to the end, as a consumer does whose offset has been deleted.
+                    () if !old.is_active || old.offset < before.start => (commit.offset - old.offset).clamp(0, written),
+                    () => (commit.offset.min(log.end) - old.offset).max(0),
                 }
             };
             self.reads.add(commits.iter().map(read).sum(), seconds, self.record_bytes_read(topic), ranges);
@@ -228,6 +230,7 @@ mod tests {
         );
         assert_eq!(writes(true, &[(0, 9000, 9000), (0, 9100, 4000)]), None);
         assert_eq!(writes(true, &[(0, 9000, 9000), (0, 9000, 4000)]), Some(0.0));
+        assert_eq!(writes(true, &[(0, 9000, 9000), (0, 9001, 9000), (0, 9001, 9000)]), Some(0.0));
     }
 
     #[test]
@@ -240,5 +243,7 @@ mod tests {
         let catching_up = [(0, 100_000, 1_000_000, 0), (0, 100_000, 1_000_000, 4000)];
         assert_eq!(measure(false, true, &catching_up), Some((0.0, 20_000.0)));
         assert_eq!(measure(false, false, &catching_up), Some((0.0, 0.0)));
+        let skipping = [(500, 100_500, 1_000_000, 20), (500, 100_600, 1_001_000, 100_600)];
+        assert_eq!(measure(false, true, &skipping), Some((500.0, 500.0)));
     }
 }

@@ -10,11 +10,13 @@ use crate::model::{
     offsets::OffsetReading,
     settings::MetricsSettings,
     snapshot::{EstimatedTraffic, Partition, Snapshot, Topic, Traffic, TrafficSource},
-    units::{after, elapsed},
+    units::{Rate, after, elapsed},
 };
 
 /// A shorter sample moves leaders, and no data.
 pub const LASTING_AFTER: Duration = Duration::from_secs(3600);
+/// As a part of all writes.
+const BUSY_TOPIC: f64 = 0.1;
 
 #[derive(Clone, Debug, Default)]
 pub struct OffsetRates {
@@ -112,8 +114,24 @@ impl OffsetRates {
             partition.bytes_out_per_sec = is_lasting.then_some(lasting.bytes_out_per_sec);
         }
         snapshot.traffic_source = Some(TrafficSource::Kafka);
+        snapshot.warnings.extend(unread(snapshot));
         Ok(())
     }
+}
+
+/// MirrorMaker and Spark commit to no group, so a busy topic that seems unread may not be.
+fn unread(snapshot: &Snapshot) -> Option<String> {
+    let sum = |topic: &Topic, rate: fn(&Partition) -> Option<Rate>| -> f64 {
+        topic.partitions.iter().filter_map(rate).map(|rate| rate.0).sum()
+    };
+    let all: f64 = snapshot.topics.iter().map(|topic| sum(topic, Partition::write_rate)).sum();
+    let is_busy =
+        |topic: &&Topic| sum(topic, Partition::write_rate) > BUSY_TOPIC * all && !topic.name.starts_with("__");
+    let unread = snapshot.topics.iter().filter(is_busy).filter(|topic| sum(topic, Partition::read_rate) == 0.0);
+    let names = Some(some_of(unread.map(|topic| &topic.name))).filter(|names| !names.is_empty())?;
+    Some(format!(
+        "no group commits offsets of {names}, so any reads of that are not counted; Prometheus would show them"
+    ))
 }
 
 /// Its recent and its lasting traffic.

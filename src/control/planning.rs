@@ -9,7 +9,7 @@ use super::{
     agenda::{self, Work},
     effect::Effect,
     holds,
-    review::{self, is_approved_by_person, is_unattended, needs_no_approval, rules_digest},
+    review::{self, is_approved_by_person, is_unattended, needs_no_approval, rules_digest_for},
     samples::evidence,
     search::{Blockers, EmptySearch, Found, Question, Search, leaving_alone},
     situation::Situation,
@@ -143,7 +143,7 @@ fn may_plan(kind: Kind, state: &State, situation: &Situation) -> bool {
 fn question(work: &Work, state: &State, situation: &Situation) -> Question {
     let (memory, health) = (&state.journal.memory, &situation.facts.health);
     Question {
-        rules_digest: rules_digest(&situation.settings.rules),
+        rules_digest: rules_digest_for(work.kind, situation.settings),
         brokers: work.brokers.clone(),
         live: memory.live.clone(),
         set_aside: memory.set_aside.len(),
@@ -292,7 +292,7 @@ fn adopt(
     let origin = Origin {
         trigger: work.trigger.clone(),
         evidence: evidence(situation.snapshot, situation.samples.quality(), situation.traffic_unknown()),
-        rules_digest: rules_digest(&situation.settings.rules),
+        rules_digest: rules_digest_for(work.kind, situation.settings),
         brokers: work.brokers.clone(),
         log_dirs: work.log_dirs.clone(),
     };

@@ -26,6 +26,14 @@ pub fn rules_digest(rules: &Rules) -> String {
     digest(rules)
 }
 
+/// A slow broker comes and goes by itself, which must not cost a repair or a drain its approval.
+pub fn rules_digest_for(kind: Kind, settings: &Settings) -> String {
+    match settings.slow_brokers.demoted.filter(|_| matches!(kind, Kind::Repair | Kind::Drain)) {
+        Some(slow) => digest(&Rules { demote: &settings.rules.demote - &[slow].into(), ..settings.rules.clone() }),
+        None => digest(&settings.rules),
+    }
+}
+
 pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {
     settings.mode == Mode::Auto || settings.mode == Mode::Manual && settings.auto_approve.contains(&kind)
 }
@@ -50,7 +58,7 @@ pub fn outdated(record: &PlanRecord, situation: &Situation, agenda: &[Work]) -> 
     if elapsed(record.created_at, now) >= settings.plan_ttl {
         return Some(format!("it did not start within {} (planTTL)", span(settings.plan_ttl)));
     }
-    if record.origin.rules_digest != rules_digest(&settings.rules) {
+    if record.origin.rules_digest != rules_digest_for(record.kind, settings) {
         return Some("the policy's goals or rules have changed".into());
     }
     match agenda.iter().find(|work| work.kind == record.kind) {

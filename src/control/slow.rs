@@ -9,7 +9,7 @@ use crate::model::{
     ids::BrokerId,
     journal::Memory,
     rules::Goal,
-    settings::Settings,
+    settings::{Mode, Settings},
     slowness::{BrokerTimes, Recoveries, SlowBroker},
     status::Notice,
     units::elapsed,
@@ -39,21 +39,26 @@ struct Streak {
 /// The settings, with the slow broker among those to demote.
 pub fn demoting<'a>(settings: &'a Settings, memory: &Memory) -> Cow<'a, Settings> {
     let mut settings = Cow::Borrowed(settings);
-    for slow in memory.slow.iter().filter(|slow| slow.demoted) {
-        settings.to_mut().rules.demote.insert(slow.broker);
+    if let Some(broker) = demoted(memory).filter(|broker| !settings.rules.demote.contains(broker)) {
+        let changed = settings.to_mut();
+        changed.rules.demote.insert(broker);
+        changed.slow_brokers.demoted = Some(broker);
     }
     settings
 }
 
+fn demoted(memory: &Memory) -> Option<BrokerId> {
+    memory.slow.iter().find(|slow| slow.demoted).map(|slow| slow.broker)
+}
+
 pub fn describe(slow: &SlowBroker) -> String {
-    let demoted = if slow.demoted { ", and is demoted until it recovers" } else { "" };
+    let demoted = if slow.demoted { ", and is to lead nothing until it recovers" } else { "" };
     format!("broker {} is slow{demoted}: {}", slow.broker, slow.message)
 }
 
 /// Returns whether the brokers to demote have changed.
 pub fn judge(memory: &mut Memory, streaks: &mut Streaks, situation: &Situation, notices: &mut Vec<Notice>) -> bool {
     let Situation { settings, samples, facts, now, .. } = *situation;
-    let demoted = |memory: &Memory| memory.slow.iter().find(|slow| slow.demoted).map(|slow| slow.broker);
     let before = demoted(memory);
     memory.slow.retain(|slow| facts.holders.contains(&slow.broker));
     memory
@@ -73,12 +78,10 @@ pub fn judge(memory: &mut Memory, streaks: &mut Streaks, situation: &Situation, 
             }
         }
     }
-    memory.slow.iter_mut().for_each(|slow| slow.demoted &= settings.slow_brokers.demotes);
-    // One at a time, and not beside a demotion that someone has asked for.
-    if let Some(slow) =
-        memory.slow.first_mut().filter(|_| settings.slow_brokers.demotes && settings.rules.demote.is_empty())
-    {
-        slow.demoted = true;
+    // Only the one that has been slow for longest, and not beside a demotion that someone has asked for.
+    let may_demote = settings.slow_brokers.demotes && settings.mode != Mode::Observe;
+    for (at, slow) in memory.slow.iter_mut().enumerate() {
+        slow.demoted = may_demote && at == 0 && settings.rules.demote.iter().all(|&broker| broker == slow.broker);
     }
     demoted(memory) != before
 }
@@ -158,8 +161,20 @@ fn reading(
 
 fn has_an_excuse(broker: BrokerId, memory: &Memory, situation: &Situation) -> bool {
     let mut copied = situation.snapshot.partitions().filter(|(_, partition)| !partition.adding().is_empty());
-    let goals = situation.facts.recent.goals.iter().filter(|it| matches!(it.goal, Goal::NetworkIn | Goal::NetworkOut));
     memory.back_since.contains_key(&broker)
         || copied.any(|(_, partition)| partition.leader() == Some(broker) || partition.adding().contains(&broker))
-        || goals.flat_map(|goal| &goal.brokers).any(|it| it.broker == broker && it.load > LIKE_LOAD * it.share)
+        || is_overloaded(broker, situation)
+}
+
+/// With no traffic figures, by the growth of the logs that it leads.
+fn is_overloaded(broker: BrokerId, Situation { snapshot, facts, .. }: &Situation) -> bool {
+    let goals = facts.recent.goals.iter().filter(|it| matches!(it.goal, Goal::NetworkIn | Goal::NetworkOut));
+    let loads = goals.flat_map(|goal| &goal.brokers).filter(|it| it.broker == broker);
+    loads.map(|it| it.load > LIKE_LOAD * it.share).max().unwrap_or_else(|| {
+        let (mut own, mut all) = (0.0, 0.0);
+        for (leader, rate) in snapshot.partitions().filter_map(|(_, it)| it.leader().zip(it.write_rate())) {
+            (own, all) = (own + if leader == broker { rate.0 } else { 0.0 }, all + rate.0);
+        }
+        own > LIKE_LOAD * all / facts.holders.len() as f64
+    })
 }

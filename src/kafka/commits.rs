@@ -12,7 +12,7 @@ use kafka_protocol::{
 };
 
 use super::{
-    errors::{Acl, check},
+    errors::{Acl, check, quoted},
     logs::BROKERS_AT_A_TIME,
     router::Router,
     wire::{Address, Pool},
@@ -57,7 +57,12 @@ async fn of_broker(
 ) -> Result<Vec<(PartitionId, Commit)>, ClusterError> {
     let mut listed = pool.read(address, &ListGroupsRequest::default()).await?;
     check(listed.error_code, None, DOING, Acl::Groups)?;
-    // Connect's workers and share groups commit no offset in this way.
+    let is_sharing = |group: &&ListedGroup| group.protocol_type.as_str() == "share" && is_active(group);
+    if let Some(group) = listed.groups.iter().find(is_sharing) {
+        let name = quoted(&group.group_id);
+        return Err(ClusterError::Unsupported(format!("offsets do not show what the share group {name} reads")));
+    }
+    // These commit no offset in this way.
     listed.groups.retain(|group| !["connect", "share", "sr"].contains(&group.protocol_type.as_str()));
     let is_batched = pool.peer(address).await?.version_of::<OffsetFetchRequest>() >= Some(BATCHED_VERSION);
     let mut commits = Vec::new();
@@ -108,6 +113,10 @@ fn commit(group: &ListedGroup, offset: i64) -> Commit {
     Commit {
         group: GroupHash(BuildHasherDefault::<DefaultHasher>::new().hash_one(group.group_id.as_str())),
         offset,
-        is_active: group.group_state.as_str() != "Empty" || group.protocol_type.is_empty(),
+        is_active: is_active(group),
     }
+}
+
+fn is_active(group: &ListedGroup) -> bool {
+    group.group_state.as_str() != "Empty" || group.protocol_type.is_empty()
 }

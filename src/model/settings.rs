@@ -282,10 +282,12 @@ pub struct SlowBrokers {
     /// How long a broker must be slow to be named, and well to have recovered.
     pub after: Duration,
     pub demotes: bool,
+    /// The broker that is among those to demote for no other reason.
+    pub demoted: Option<BrokerId>,
 }
 
 impl Default for SlowBrokers {
     fn default() -> Self {
-        Self { after: 5 * MINUTE, demotes: false }
+        Self { after: 5 * MINUTE, demotes: false, demoted: None }
     }
 }

@@ -44,7 +44,7 @@ pub struct Question {
     pub settings: MetricsSettings,
     /// The busiest first.
     pub topics: Vec<TopicSeries>,
-    /// The targets that take writes now, and are not this cluster's.
+    /// The live targets that look like this cluster's, and are not.
     pub others: Vec<Labels>,
     pub scrape_seconds: u64,
     pub at: i64,

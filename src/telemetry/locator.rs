@@ -1,6 +1,6 @@
 //! Keeps the dialect and the broker mapping, and finds them anew when they stop fitting.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     answer::Labels,
@@ -27,6 +27,8 @@ pub struct Located {
     pub source: Source,
     targets: Vec<Target>,
     serving: Vec<BrokerId>,
+    /// The targets that are its brokers, or were until lately.
+    once_ours: BTreeSet<Labels>,
     /// When the mapping was found.
     mapped_at: i64,
     pub now: i64,
@@ -38,12 +40,19 @@ impl Located {
         Freshness { targets, needed: self.serving.clone(), settings, now: self.now }
     }
 
-    /// The targets that take writes now, and are none of this cluster's brokers.
+    /// The live targets that look like this cluster's brokers, have taken writes, and have not been any of them.
     pub fn others(&self) -> Vec<Labels> {
-        let ours = self.source.mapping.targets(&self.targets);
         let is_fresh = |it: &Target| it.interval().is_some_and(|gap| self.now as f64 - it.newest() <= 2.0 * gap);
-        let writing = self.targets.iter().filter(|target| is_fresh(target) && target.is_rising());
-        writing.map(|it| it.labels.clone()).filter(|it| ours.values().all(|own| own.labels != *it)).collect()
+        let live = self.targets.iter().filter(|target| is_fresh(target) && target.has_counted());
+        let alike = live.map(|target| &target.labels).filter(|labels| self.source.mapping.is_alike(labels));
+        alike.filter(|labels| !self.once_ours.contains(labels)).cloned().collect()
+    }
+
+    fn remembering(mut self, last: Option<&Self>) -> Self {
+        let ours = self.source.mapping.targets(&self.targets).into_values().map(|target| &target.labels);
+        let earlier = labels(&self.targets).filter(|it| last.is_some_and(|last| last.once_ours.contains(it)));
+        self.once_ours = ours.chain(earlier).cloned().collect();
+        self
     }
 
     fn mapped(&self) -> usize {
@@ -80,7 +89,8 @@ impl Locator {
             (None, Some(last)) if is_recent(last.now) && last.serving == serving => return Ok(last.clone()),
             _ => {}
         }
-        let outcome = self.refresh(snapshot, serving, reach(settings), now).await.map(Arc::new);
+        let outcome = self.refresh(snapshot, serving, reach(settings), now).await;
+        let outcome = outcome.map(|located| Arc::new(located.remembering(self.located.as_deref())));
         self.failure = outcome.as_ref().err().map(|error| (now, error.clone()));
         self.located = outcome.as_ref().ok().cloned().or(self.located.take());
         outcome
@@ -95,7 +105,14 @@ impl Locator {
     ) -> Result<Located, MetricsError> {
         if let Some(last) = self.located.as_ref().filter(|last| now.abs_diff(last.mapped_at) <= TRUSTED_FOR) {
             let targets = self.survey(&last.source.names, reach, now).await?;
-            let kept = Located { source: last.source.clone(), targets, serving: serving.clone(), now, ..**last };
+            let kept = Located {
+                source: last.source.clone(),
+                targets,
+                serving: serving.clone(),
+                once_ours: BTreeSet::new(),
+                now,
+                ..**last
+            };
             let mapping = &kept.source.mapping;
             let sure = mapping.tie != Tie::NoDataYet && (mapping.verified || kept.serving == last.serving);
             if sure && kept.is_complete() && labels(&kept.targets).eq(labels(&last.targets)) {
@@ -120,7 +137,14 @@ impl Locator {
             match Mapping::discover((&self.client, &self.connection), &names, &targets, snapshot, earlier, now).await {
                 Ok(mapping) => {
                     let source = Source { client: self.client.clone(), names, mapping };
-                    found.push(Located { source, targets, serving: serving.to_vec(), mapped_at: now, now });
+                    found.push(Located {
+                        source,
+                        targets,
+                        serving: serving.to_vec(),
+                        once_ours: BTreeSet::new(),
+                        mapped_at: now,
+                        now,
+                    });
                 }
                 Err(MetricsError::Unusable(why)) => drop(first_error.get_or_insert(why)),
                 Err(unreachable) => return Err(unreachable),

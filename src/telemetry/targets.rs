@@ -67,6 +67,10 @@ impl Target {
         self.times().fold(f64::MAX, f64::min)
     }
 
+    pub fn has_counted(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.points.last().is_some_and(|point| point.1 > 0.0))
+    }
+
     /// Whether its counter rose between its last two scrapes.
     pub fn is_rising(&self) -> bool {
         self.feeds.iter().any(|feed| feed.points.last_chunk().is_some_and(|[before, last]| last.1 > before.1))

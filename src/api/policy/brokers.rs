@@ -182,6 +182,7 @@ impl SelfHealingSpec {
         self.slow_brokers.as_ref().map(|spec| SlowBrokers {
             after: Span::or(spec.after, SlowBrokers::default().after),
             demotes: spec.enabled.or(self.enabled) != Some(false),
+            demoted: None,
         })
     }
 

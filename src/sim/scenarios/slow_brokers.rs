@@ -73,3 +73,17 @@ fn an_overloaded_broker_is_no_slow_one() {
     sim.pass(20 * MINUTE);
     assert_eq!(named(&sim), []);
 }
+
+#[test]
+fn a_waiting_drain_keeps_its_place_and_a_persons_demotion_comes_first() {
+    let mut sim = five_brokers(true, &[Goal::Leaders]);
+    sim.change(|settings| (settings.mode, settings.auto_approve) = (Mode::Manual, [Kind::Demote].into()));
+    sim.change(|settings| _ = settings.rules.drain.insert(BrokerId(4)));
+    slow_down(&sim, &[1]);
+    sim.until("it is demoted", |sim| named(sim) == [(1, true)] && sim.plans().iter().any(|it| it.kind == Kind::Demote));
+    assert!(
+        sim.plans().iter().all(|plan| !plan.status.message.contains("rules have changed") || plan.kind != Kind::Drain)
+    );
+    sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(2)));
+    sim.within(MINUTE, "it is only named", |sim| named(sim) == [(1, false)]);
+}

@@ -17,13 +17,13 @@ impl Mapping {
         &self.matchers[1..]
     }
 
-    fn is_alike(&self, labels: &Labels) -> bool {
+    pub fn is_alike(&self, labels: &Labels) -> bool {
         let is_in_cluster =
             |own: &Labels| own.get(STRIMZI_CLUSTER).is_some_and(|name| labels.get(STRIMZI_CLUSTER) == Some(name));
         self.labels.values().any(|own| is_in_cluster(own) || Family::of(own).includes(labels))
     }
 
-    /// The same mapping, whose matchers also select the former brokers among `seen`. `others` take writes now, and are
+    /// The same mapping, whose matchers also select the former brokers among `seen`. `others` are live, alike and
     /// not ours. Absent when a target has gone that could as well have been theirs.
     pub fn with_former(&self, seen: &[Labels], others: &[Labels]) -> Option<Self> {
         let (alike, unlike): (Vec<_>, Vec<_>) = seen.iter().partition(|labels| self.is_alike(labels));
@@ -31,7 +31,7 @@ impl Mapping {
         let taken: BTreeSet<_> = unlike.into_iter().chain(others).filter_map(value).collect();
         let is_former = |value: &String| !taken.contains(value) && !self.brokers.contains_key(value);
         let former: BTreeSet<_> = alike.into_iter().filter_map(value).filter(is_former).collect();
-        if !former.is_empty() && others.iter().any(|labels| self.is_alike(labels)) {
+        if !former.is_empty() && !others.is_empty() {
             return None;
         }
         let mut widened = self.clone();
