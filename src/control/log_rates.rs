@@ -85,6 +85,10 @@ impl LogRates {
         self.last.map(|(at, _)| at)
     }
 
+    pub fn offsets(&self) -> Option<(i64, i64)> {
+        self.last.map(|(_, log)| (log.start, log.end))
+    }
+
     pub fn take_log(&mut self, topic: &Topic, log: LogReading, at: Timestamp, ranges: &MetricsSettings) {
         let Some((then, before)) = self.last.replace((at, log)) else { return };
         let (seconds, offsets) = (elapsed(then, at).as_secs_f64(), log.end - before.end);

@@ -76,15 +76,21 @@ impl OffsetRates {
         self.topics.get(&topic.name).filter(|(id, _)| *id == topic.id).map_or(&[], |(_, all)| all)
     }
 
-    /// Writes each partition's writes as an estimate, where they are known.
+    pub fn has_read_since(&self, moment: Timestamp) -> bool {
+        self.logs_read.is_some_and(|[_, last]| last >= moment)
+    }
+
+    /// Writes each partition's offsets, and its writes as an estimate, where they are known.
     pub fn estimate(&self, snapshot: &mut Snapshot, enough: Enough) {
-        for topic in snapshot.topics.iter_mut().filter(|_| enough.is_met(self.logs_read, enough.length)) {
-            let fresh =
-                |rates: &LogRates| rates.write_rate(topic).filter(|_| rates.read_at() >= Some(enough.not_before));
-            let writes: Vec<_> = self.of_topic(topic).iter().map(fresh).collect();
-            for (partition, writes) in topic.partitions.iter_mut().zip(writes) {
-                partition.estimated = Some(Box::new(EstimatedTraffic { writes, reads: None }));
-            }
+        let has_rates = enough.is_met(self.logs_read, enough.length);
+        for topic in &mut snapshot.topics {
+            let estimate = |rates: &LogRates| {
+                let writes = rates.write_rate(topic).filter(|_| has_rates);
+                let estimate = EstimatedTraffic { writes, reads: None, offsets: rates.offsets() };
+                (rates.read_at() >= Some(enough.not_before)).then(|| Box::new(estimate))
+            };
+            let estimates: Vec<_> = self.of_topic(topic).iter().map(estimate).collect();
+            topic.partitions.iter_mut().zip(estimates).for_each(|(partition, estimate)| partition.estimated = estimate);
         }
     }
 

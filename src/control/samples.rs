@@ -218,6 +218,7 @@ impl Figures {
                 partition.estimated = Some(Box::new(EstimatedTraffic {
                     writes: traffic.recent.map(|recent| recent.bytes_in_per_sec).or(traffic.bytes_in),
                     reads: traffic.recent.map(|recent| recent.bytes_out_per_sec).or(traffic.bytes_out),
+                    offsets: None,
                 }));
             }
         }

@@ -1,6 +1,6 @@
-//! A single read of a cluster, for the commands that plan once.
+//! Reads of a cluster that are made once, as the commands make them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
@@ -9,7 +9,7 @@ use crate::{
     control::{
         offset_rates::{Enough, LASTING_AFTER, OffsetRates},
         review::rules_digest,
-        samples::evidence,
+        samples::{enough, evidence},
     },
     model::{
         admin::ClusterError,
@@ -40,11 +40,32 @@ pub async fn observe(
     snapshot.taken_at = Some(now);
     settings.rules.overlay(&mut snapshot);
     let measured = match metrics.zip(settings.metrics.as_ref()) {
-        Some((metrics, ranges)) => Some(metrics.measure(&mut snapshot, ranges, now).await),
+        Some((metrics, ranges)) => {
+            add_offsets(cluster, &mut snapshot, Arc::default(), enough(settings, now), now).await;
+            Some(metrics.measure(&mut snapshot, ranges, now).await)
+        }
         None => None,
     };
     let metrics_error = measured.clone().and_then(Result::err);
     Ok(Observation { snapshot, quality: measured.and_then(Result::ok), metrics_error })
+}
+
+/// Gives a large cluster's snapshot what Kafka can tell in Prometheus's place: from `rates`, or else from one reading.
+pub(super) async fn add_offsets(
+    cluster: &impl Cluster,
+    snapshot: &mut Snapshot,
+    mut rates: Arc<OffsetRates>,
+    enough: Enough,
+    now: Timestamp,
+) {
+    if !snapshot.is_large() {
+        return;
+    }
+    if !rates.has_read_since(enough.not_before) {
+        let reading = cluster.offsets(snapshot, false).await;
+        Arc::make_mut(&mut rates).take(snapshot, reading, now, &MetricsSettings::default());
+    }
+    rates.estimate(snapshot, enough);
 }
 
 /// Measures traffic from Kafka's offsets for this long, and writes it into the snapshot. Says why if it cannot.

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 
 use super::{
     job::Job,
+    observation::add_offsets,
     ports::{Clock, Cluster, Metrics},
 };
 use crate::{
@@ -128,16 +129,15 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         let prometheus = self.metrics.clone().zip(self.ranges);
         if let Some((metrics, ranges)) = prometheus.clone() {
             let (snapshot, clock, offsets) = (snapshot.clone(), self.clock.clone(), self.samples.offsets.clone());
-            let enough = enough(settings, clock.now());
-            let least_pause = match self.is_large() {
+            let (cluster, enough) = (self.cluster.clone(), enough(settings, clock.now()));
+            let least_pause = match snapshot.is_large() {
                 true => (ranges.window / READINGS).min(ranges.max_age / 2).max(TRAFFIC_WHILE_MOVING),
                 false => pause(TRAFFIC_WHILE_MOVING),
             };
             self.traffic.schedule(&self.clock, next_pass, least_pause, async move {
                 let mut snapshot = Arc::unwrap_or_clone(snapshot);
                 Figures::clear(&mut snapshot);
-                offsets.estimate(&mut snapshot, enough);
-                drop(offsets);
+                add_offsets(&*cluster, &mut snapshot, offsets, enough, clock.now()).await;
                 let result = metrics.measure(&mut snapshot, &ranges, clock.now()).await;
                 (result, Figures::of(snapshot))
             });
@@ -161,10 +161,6 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         }
     }
 
-    fn is_large(&self) -> bool {
-        self.samples.quality().is_some_and(|quality| quality.is_large)
-    }
-
     /// What only new plans need: the times of brokers, and offsets where Prometheus does not give all of the traffic.
     pub fn schedule_of_kafka(
         &mut self,
@@ -182,7 +178,7 @@ impl<C: Cluster, M: Metrics, K: Clock> Sampler<C, M, K> {
         let (samples, now) = (&self.samples, self.clock.now());
         let has_failed = samples.traffic_unknown(settings, now).is_some() && !samples.awaits_traffic(settings, now);
         let is_the_source = self.ranges.is_none() || has_failed;
-        if !is_the_source && !self.is_large() {
+        if !is_the_source && !snapshot.is_large() {
             return (self.samples.offsets, self.offsets) = Default::default();
         }
         let (cluster, snapshot, clock) = (self.cluster.clone(), snapshot.clone(), self.clock.clone());

@@ -72,8 +72,6 @@ pub struct MetricsQuality {
     pub unknown: Option<String>,
     /// Why only the window's figures are known.
     pub no_history: Option<NoHistory>,
-    /// Its series are too many to read each time, so Kafka's offsets are to give each partition's writes.
-    pub is_large: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -212,6 +212,8 @@ pub struct Partition {
 pub struct EstimatedTraffic {
     pub writes: Option<Rate>,
     pub reads: Option<Rate>,
+    /// The start and the end of the leader's log, for reading Prometheus on a large cluster.
+    pub offsets: Option<(i64, i64)>,
 }
 
 /// A reassignment that the controller lists.
@@ -282,6 +284,12 @@ impl Snapshot {
     pub fn find(&self, id: &PartitionId) -> Option<(&Topic, &Partition)> {
         let topic = self.topic(&id.topic)?;
         Some((topic, topic.partition(id.partition)?))
+    }
+
+    /// Whether reading every log's series would cost Prometheus too much, so that Kafka's offsets must stand in.
+    pub fn is_large(&self) -> bool {
+        const MOST_REPLICAS: usize = 3500;
+        self.partitions().map(|(_, partition)| partition.replicas.len()).sum::<usize>() > MOST_REPLICAS
     }
 
     /// Whether traffic has been measured for too short a time to copy data by.

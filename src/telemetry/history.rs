@@ -6,9 +6,8 @@ use super::{
     answer::Labels,
     dialect::{Flow, InAndOut},
     promql::range,
-    recent::is_large,
     slices::{TopicSeries, within},
-    source::{ByTopic, Growth, ROUGH_GROWTH_SELECTORS, Source},
+    source::{ByTopic, Growth, Source},
     targets::origin,
 };
 use crate::{
@@ -18,10 +17,12 @@ use crate::{
 
 /// A range is read in about this many steps: quarters of an hour, for a day.
 const STEPS: u64 = 96;
-/// For the counters of topics over the whole range, in series times selectors.
-const COUNTERS: usize = 400_000;
-/// This many samples cost as much as finding a series does.
-const SAMPLES_PER_SERIES: u64 = 30;
+/// What a large cluster's history may cost, in series times selectors, and how much of that its counters always get.
+const BUDGET: usize = 200_000;
+const FOR_COUNTERS: usize = 50_000;
+/// Over a long range, a series costs as much as this many selectors, and one more for this many samples.
+const LONG_SERIES: u64 = 4;
+const SAMPLES_PER_SELECTOR: u64 = 240;
 
 #[derive(Debug, Default)]
 pub struct History {
@@ -44,6 +45,7 @@ pub struct Question {
     pub settings: MetricsSettings,
     /// The busiest first.
     pub topics: Vec<TopicSeries>,
+    pub is_large: bool,
     /// The live targets that look like this cluster's, and are not.
     pub others: Vec<Labels>,
     pub scrape_seconds: u64,
@@ -53,7 +55,7 @@ pub struct Question {
 impl History {
     /// One query at a time, since these are the heavy ones.
     pub async fn read(
-        Question { source, settings, topics, others, scrape_seconds, at }: Question,
+        Question { source, settings, topics, is_large, others, scrape_seconds, at }: Question,
     ) -> Result<Self, MetricsError> {
         let (window, wanted) = (settings.window.as_secs().max(1), settings.history.as_secs());
         let heartbeat = source.names.heartbeat.select(source.mapping.cluster_matchers());
@@ -69,10 +71,13 @@ impl History {
         history.seconds = seconds;
         let steps = Steps::new(seconds, window);
         if let Some(flows) = &source.names.topics {
-            let each = 2 * (STEPS / 8 + seconds / scrape_seconds.max(1) / SAMPLES_PER_SERIES) as usize;
-            let each = if flows.bytes_in.can_select_topics() { each } else { 0 };
+            let each = 2 * (LONG_SERIES + seconds / scrape_seconds.max(1) / SAMPLES_PER_SELECTOR) as usize;
+            let each = if is_large && flows.bytes_in.can_select_topics() { each } else { 0 };
             history.read_means((&source, flows), &topics, |topic| each * topic.leaders, &steps, at).await?;
-            history.read_growth(&source, &topics, at).await?;
+            history.growth = match is_large {
+                true => history.rough_growth(&source, &topics, at).await?,
+                false => source.growth(seconds, at).await?,
+            };
         }
         if let Some((found, flows)) =
             history.peak.as_mut().zip(source.names.totals.as_ref().or(source.names.topics.as_ref()))
@@ -95,30 +100,24 @@ impl History {
         let mut ranked: Vec<_> = topics.iter().collect();
         // Of the busier half, so that idle compacted topics do not take the whole budget.
         ranked[..topics.len() / 2].sort_by_key(|topic| topic.has_price);
-        let counted = within(COUNTERS, ranked.iter().copied(), &cost);
+        let budget = BUDGET.saturating_sub(topics.iter().map(|topic| topic.replicas).sum()).max(FOR_COUNTERS);
+        let counted = within(budget, ranked.iter().copied(), &cost);
         self.uncounted = ranked[counted.len()..].iter().map(|topic| topic.name.clone()).collect();
         self.cost += counted.iter().map(|topic| cost(topic)).sum::<usize>();
-        let heartbeat = source.select(&source.names.heartbeat);
-        for slice in source.slices(&counted, topics.len(), cost) {
-            self.bytes_in.extend(means(&slice, &flows.bytes_in, &heartbeat, steps, at).await?);
-            self.bytes_out.extend(means(&slice, &flows.bytes_out, &heartbeat, steps, at).await?);
+        let scraped = scraped_steps(source, steps, at).await?;
+        // Each direction has its own query.
+        for slice in source.slices(&counted, topics.len(), |topic| cost(topic) / 2) {
+            self.bytes_in.extend(means(&slice, &flows.bytes_in, scraped, steps, at).await?);
+            self.bytes_out.extend(means(&slice, &flows.bytes_out, scraped, steps, at).await?);
         }
         Ok(())
     }
 
-    async fn read_growth(&mut self, source: &Source, topics: &[TopicSeries], at: i64) -> Result<(), MetricsError> {
-        if !is_large(topics) {
-            self.growth = source.growth(self.seconds, at).await?;
-            return Ok(());
-        }
-        let cost = |topic: &TopicSeries| ROUGH_GROWTH_SELECTORS * topic.replicas;
-        let wanted: Vec<_> =
-            topics.iter().filter(|it| it.partitions > 1 || self.uncounted.contains(&it.name)).collect();
-        self.cost += wanted.iter().map(|topic| cost(topic)).sum::<usize>();
-        for slice in source.slices(&wanted, topics.len(), cost) {
-            self.growth.extend(slice.rough_growth(self.seconds, at).await?);
-        }
-        Ok(())
+    async fn rough_growth(&mut self, source: &Source, topics: &[TopicSeries], at: i64) -> Result<Growth, MetricsError> {
+        let is_wanted = |topic: &&TopicSeries| topic.partitions > 1 || self.uncounted.contains(&topic.name);
+        let wanted: Vec<_> = topics.iter().filter(is_wanted).collect();
+        self.cost += wanted.iter().map(|topic| topic.replicas).sum::<usize>();
+        source.rough_growth(&wanted, topics.len(), (self.seconds, at), true).await
     }
 }
 
@@ -147,26 +146,35 @@ async fn extent(source: &Source, wanted: u64, at: i64) -> Result<u64, MetricsErr
         let oldest = source.amounts(&query, at).await?.next().map_or(at as f64, |row| row.value);
         found = ((at as f64 - oldest) as u64).clamp(found, wanted);
         searched = found.saturating_add(step).min(wanted);
+        if searched == wanted {
+            break;
+        }
     }
     Ok(found)
 }
 
+/// Steps in which nothing was scraped are left out of a mean; those in which only a topic was idle are not.
+async fn scraped_steps(source: &Source, steps: &Steps, at: i64) -> Result<f64, MetricsError> {
+    let heartbeat = source.select(&source.names.heartbeat);
+    let scraped = format!("count(count_over_time({heartbeat}[{}]) > 1)", range(steps.width));
+    let mut rows = source.amounts(&format!("count_over_time({scraped}{})", steps.subquery), at).await?;
+    Ok(rows.next().map_or(1.0, |row| row.value.max(1.0)))
+}
+
 /// Rates are taken step by step, so that a restarted pod's series follow each other while an HA pair's count once.
-/// Steps in which nothing was scraped are left out of the mean; those in which only a topic was idle are not.
 async fn means(
     source: &Source,
     flow: &Flow,
-    heartbeat: &str,
+    scraped: f64,
     steps: &Steps,
     at: i64,
 ) -> Result<ByTopic<f64>, MetricsError> {
-    let (label, subquery) = (source.names.topic_label, &steps.subquery);
-    let rates = format!("sum by ({label}) ({})", source.rate_by(label, flow, steps.width));
-    let scraped = format!("count(count_over_time({heartbeat}[{}]) > 1)", range(steps.width));
-    let query = format!("sum_over_time({rates}{subquery}) / scalar(count_over_time({scraped}{subquery}))");
+    let label = source.names.topic_label;
+    let query =
+        format!("sum_over_time(sum by ({label}) ({}){})", source.rate_by(label, flow, steps.width), steps.subquery);
     let mut means = ByTopic::default();
     for row in source.amounts(&query, at).await? {
-        *means.entry(row.labels.get(label).unwrap_or_default()) = row.value;
+        *means.entry(row.labels.get(label).unwrap_or_default()) = row.value / scraped;
     }
     Ok(means)
 }

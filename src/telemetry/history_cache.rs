@@ -18,7 +18,7 @@ const KEPT_FOR: u64 = 24;
 /// While no newer ones can be had, they serve for this fraction of the whole range.
 const SERVES_FOR: u64 = 8;
 /// Series times selectors that the history may cost a second, on average.
-const COST_PER_SECOND: usize = 400;
+const COST_PER_SECOND: usize = 200;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 const WHOLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long the window's figures wait for the history.

@@ -161,6 +161,7 @@ impl Metrics for Prometheus {
             source: source.clone(),
             settings: *settings,
             topics: topics.into_iter().map(|(_, topic)| topic).collect(),
+            is_large: snapshot.is_large(),
             others: located.others(),
             scrape_seconds: freshness.interval().map_or(window, |interval| interval.as_secs()),
             at,
@@ -185,7 +186,6 @@ impl Metrics for Prometheus {
         Ok(MetricsQuality {
             history: Duration::from_secs(history.as_ref().map_or(0, |history| history.seconds).max(window)),
             no_history: history.err(),
-            is_large: matches!(&figures, Figures::ByTopic(recent) if recent.is_large),
             ..quality
         })
     }

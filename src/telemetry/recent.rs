@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{
     dialect::{Flow, InAndOut},
     slices::{TopicSeries, within},
-    source::{ByBroker, ByTopic, GROWTH_SELECTORS, Growth, Source},
+    source::{ByBroker, ByTopic, Growth, Source},
     weights::Weights,
 };
 use crate::{
@@ -13,11 +13,11 @@ use crate::{
     model::{ids::TopicName, snapshot::Snapshot},
 };
 
-/// For each read, in series times selectors. Topics that have never been read are not held to these.
+/// The counters for each read. Topics that have never been read, or not for long, are not held to it.
 const COUNTERS: usize = 25_000;
-const LOGS: usize = 50_000;
-/// With no second read to come, as for a command, more of the logs are worth their cost.
-const LOGS_AT_FIRST: usize = 250_000;
+/// The replicas whose logs' ends are read each time, and the first time, which for a command is the only one.
+const LOGS: usize = 8000;
+const LOGS_AT_FIRST: usize = 60_000;
 
 /// How badly a topic's counters need to be read again. Absent when it cannot wait.
 pub type Need = Option<f64>;
@@ -36,14 +36,6 @@ pub struct Recent {
     pub is_large: bool,
 }
 
-pub fn is_large(topics: &[TopicSeries]) -> bool {
-    topics.iter().map(log_cost).sum::<usize>() > LOGS
-}
-
-fn log_cost(topic: &TopicSeries) -> usize {
-    GROWTH_SELECTORS * topic.replicas
-}
-
 impl Recent {
     pub async fn read(
         (source, flows): (&Source, &InAndOut<Flow>),
@@ -53,7 +45,7 @@ impl Recent {
         at: i64,
     ) -> Result<Self, MetricsError> {
         let all = TopicSeries::all(snapshot);
-        let mut recent = Self { seconds, at, is_large: is_large(&all), ..Self::default() };
+        let mut recent = Self { seconds, at, is_large: snapshot.is_large(), ..Self::default() };
         let counters = |topic: &TopicSeries| if flows.bytes_in.can_select_topics() { 2 * topic.leaders } else { 0 };
         let mut by_need: Vec<_> = all.iter().map(|topic| (need(&topic.name).unwrap_or(f64::MAX), topic)).collect();
         by_need.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -65,14 +57,12 @@ impl Recent {
         }
         recent.topics = due.iter().map(|topic| topic.name.clone()).collect();
 
-        let is_first = by_need.iter().all(|(need, _)| *need == f64::MAX);
-        let logged = match recent.is_large {
-            true => within(if is_first { LOGS_AT_FIRST } else { LOGS }, recent.undivided(due, snapshot), log_cost),
-            false => all.iter().collect(),
-        };
-        for slice in source.slices(&logged, all.len(), log_cost) {
-            recent.growth.extend(slice.growth(seconds, at).await?);
+        if !recent.is_large {
+            return Ok(Self { growth: source.growth(seconds, at).await?, ..recent });
         }
+        let budget = if by_need.iter().all(|(need, _)| *need == f64::MAX) { LOGS_AT_FIRST } else { LOGS };
+        let logged = within(budget, recent.undivided(due, snapshot), |topic| topic.replicas);
+        recent.growth = source.rough_growth(&logged, all.len(), (seconds, at), false).await?;
         Ok(recent)
     }
 

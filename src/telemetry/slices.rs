@@ -4,14 +4,15 @@
 
 use super::{
     promql::{LONGEST_NAMES, of_topics},
-    source::Source,
+    source::{ByPartition, Growth, Source},
 };
+use crate::engine::ports::MetricsError;
 use crate::model::{
     ids::TopicName,
-    snapshot::{Snapshot, Topic},
+    snapshot::{Partition, Snapshot, Topic},
 };
 
-const PER_QUERY: usize = 60_000;
+const PER_QUERY: usize = 50_000;
 
 /// What a topic's series cost to read.
 #[derive(Clone, Debug)]
@@ -23,6 +24,24 @@ pub struct TopicSeries {
     pub leaders: usize,
     /// Whether its mean bytes for an offset say how large its records are.
     pub has_price: bool,
+    /// Of the partitions whose offsets Kafka has told.
+    pub logs: Vec<LogEnd>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LogEnd {
+    pub partition: i32,
+    pub offset: f64,
+    pub bytes_per_offset: Option<f64>,
+}
+
+impl LogEnd {
+    fn of(partition: &Partition) -> Option<Self> {
+        let (start, end) = partition.estimated.as_ref()?.offsets?;
+        let size = partition.size_bytes.filter(|_| end > start);
+        let bytes_per_offset = size.map(|size| size.0 as f64 / (end - start) as f64);
+        Some(Self { partition: partition.partition, offset: end as f64, bytes_per_offset })
+    }
 }
 
 impl TopicSeries {
@@ -40,6 +59,7 @@ impl TopicSeries {
             replicas: topic.partitions.iter().map(|partition| partition.replicas.len()).sum(),
             leaders: leaders.len(),
             has_price: topic.has_plain_logs(),
+            logs: topic.partitions.iter().filter_map(LogEnd::of).collect(),
         }
     }
 }
@@ -60,6 +80,36 @@ pub fn within<'a>(
 }
 
 impl Source {
+    /// The growth of a large cluster's logs, by offsets alone and out by up to a scrape's interval. Kafka has told how
+    /// large their records are. Over a long range its ends serve too, which saves reading them.
+    pub async fn rough_growth(
+        &self,
+        topics: &[&TopicSeries],
+        all: usize,
+        (seconds, at): (u64, i64),
+        has_ends: bool,
+    ) -> Result<Growth, MetricsError> {
+        let mut growth = Growth::default();
+        let (mut then, mut now) = (ByPartition::default(), ByPartition::default());
+        for slice in self.slices(topics, all, |topic| topic.replicas) {
+            then.extend(slice.log_ends(at.saturating_sub_unsigned(seconds)).await?);
+            if !has_ends {
+                now.extend(slice.log_ends(at).await?);
+            }
+        }
+        for topic in topics {
+            if has_ends {
+                now.entry(&topic.name).extend(topic.logs.iter().map(|log| (log.partition, log.offset)));
+            }
+            let prices = topic.logs.iter().filter_map(|log| Some((log.partition, log.bytes_per_offset?)));
+            growth.bytes_per_offset.entry(&topic.name).extend(prices);
+            let Some((then, now)) = then.get(&topic.name).zip(now.get(&topic.name)) else { continue };
+            let slopes = now.iter().filter_map(|(&at, end)| Some((at, (end - then.get(&at)?) / seconds as f64)));
+            growth.offsets.entry(&topic.name).extend(slopes.filter(|(_, slope)| *slope >= 0.0));
+        }
+        Ok(growth)
+    }
+
     /// Sources that together select these topics, each few enough for one query. `all` is how many the cluster has.
     pub fn slices(&self, topics: &[&TopicSeries], all: usize, cost: impl Fn(&TopicSeries) -> usize) -> Vec<Self> {
         if topics.len() == all && topics.iter().map(|topic| cost(topic)).sum::<usize>() <= PER_QUERY {

@@ -17,10 +17,6 @@ use crate::{
 /// Over a longer range, reading every sample of every log costs too much, and most logs have been trimmed anyway.
 const LONGEST_SIZE_RANGE: u64 = 30 * 60;
 
-/// How many selectors [`Source::growth`] has over each replica, and [`Source::rough_growth`].
-pub const GROWTH_SELECTORS: usize = 14;
-pub const ROUGH_GROWTH_SELECTORS: usize = 5;
-
 /// An answer's series take far more memory when each has a topic of its own.
 const MAX_TOPICS: usize = 200_000;
 
@@ -81,14 +77,6 @@ pub struct Growth {
     pub bytes_per_offset: ByPartition,
 }
 
-impl Growth {
-    pub fn extend(&mut self, other: Self) {
-        self.bytes.extend(other.bytes);
-        self.offsets.extend(other.offsets);
-        self.bytes_per_offset.extend(other.bytes_per_offset);
-    }
-}
-
 #[derive(Clone)]
 pub struct Source {
     pub client: Client,
@@ -141,27 +129,22 @@ impl Source {
     }
 
     pub async fn growth(&self, seconds: u64, at: i64) -> Result<Growth, MetricsError> {
-        if seconds > LONGEST_SIZE_RANGE {
-            return self.rough_growth(seconds, at).await;
-        }
         let (by, key, back) = (self.partition_labels(), &self.mapping.key, range(seconds));
         let untrimmed = |size: &Series| {
             let size = self.select(size);
             let left = format!("{size} offset {back} unless on ({key},{by}) {size}");
             format!("{} unless on ({by}) (resets({size}[{back}]) > 0 or ({left}))", self.slope(&size, seconds))
         };
-        let bytes = self.names.log_size.as_ref().map(untrimmed);
+        let bytes = self.names.log_size.as_ref().filter(|_| seconds <= LONGEST_SIZE_RANGE).map(untrimmed);
         let offsets = self.names.log_end.as_ref().map(|end| self.slope(&self.select(end), seconds));
         let (bytes, offsets) = tokio::try_join!(self.by_partition(bytes, at), self.by_partition(offsets, at))?;
         Ok(Growth { bytes, offsets, bytes_per_offset: self.bytes_per_offset(at).await? })
     }
 
-    /// By offsets alone, and out by up to a scrape's interval.
-    pub async fn rough_growth(&self, seconds: u64, at: i64) -> Result<Growth, MetricsError> {
-        let (by, back) = (self.partition_labels(), range(seconds));
-        let slope = |end: String| format!("(max by ({by}) ({end}) - max by ({by}) ({end} offset {back})) / {seconds}");
-        let offsets = self.by_partition(self.names.log_end.as_ref().map(|end| slope(self.select(end))), at).await?;
-        Ok(Growth { bytes: ByPartition::default(), offsets, bytes_per_offset: self.bytes_per_offset(at).await? })
+    /// Of each partition's furthest replica.
+    pub async fn log_ends(&self, at: i64) -> Result<ByPartition, MetricsError> {
+        let furthest = |end| format!("max by ({}) ({})", self.partition_labels(), self.select(end));
+        self.by_partition(self.names.log_end.as_ref().map(furthest), at).await
     }
 
     /// Follows the furthest replica, whichever that is at each end of the range. So a replica that catches up, falls

@@ -57,7 +57,9 @@ impl Seen {
         let idle = ByBroker::new();
         let bytes_in = recent.bytes_in.get(&topic.name).unwrap_or(&idle);
         let bytes_out = recent.bytes_out.get(&topic.name).unwrap_or(&idle);
-        let weights = from_kafka.unwrap_or_else(|| Weights::of(topic, bytes_in.values().sum(), &recent.growth));
+        let mut weights = from_kafka.unwrap_or_else(|| Weights::of(topic, bytes_in.values().sum(), &recent.growth));
+        // A large cluster's are too rough to overrule the brokers' counts.
+        weights.measured &= !recent.is_large;
         let counted = Counted { topic, bytes_in, bytes_out, weights: &weights };
         let window_start = recent.at.saturating_sub_unsigned(recent.seconds);
         let steady = self.changed_at.is_none_or(|at| at < window_start) && counted.fits_leaders();
@@ -203,7 +205,8 @@ mod tests {
         for (partition, writes) in
             snapshot.topics.iter_mut().flat_map(|topic| topic.partitions.iter_mut().zip([30.0, 10.0]))
         {
-            partition.estimated = Some(Box::new(EstimatedTraffic { writes: Some(Rate(writes)), reads: None }));
+            partition.estimated =
+                Some(Box::new(EstimatedTraffic { writes: Some(Rate(writes)), ..EstimatedTraffic::default() }));
         }
         memory.take(&snapshot, &reading(60, &[("busy", 400.0)]), 60);
         memory.write(&mut snapshot, None, 300);

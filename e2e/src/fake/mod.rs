@@ -19,6 +19,8 @@ use tokio::task::JoinSet;
 use crate::admin::{BrokerId, Layout};
 use crate::{http, locked};
 
+pub const RECORD_BYTES: u64 = 1000;
+
 pub type Configs = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

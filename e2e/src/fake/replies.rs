@@ -50,7 +50,7 @@ pub(super) fn to(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: 
             call.answer(|_: ListPartitionReassignmentsRequest| ListPartitionReassignmentsResponse::default())
         }
         ApiKey::AlterPartitionReassignments => call.answer(|request| reassign(cluster, request)),
-        ApiKey::ListOffsets => call.answer(offsets),
+        ApiKey::ListOffsets => call.answer(|request| offsets(cluster, request)),
         ApiKey::ListGroups => call.answer(|_: ListGroupsRequest| ListGroupsResponse::default()),
         ApiKey::ElectLeaders => call.answer(|request| elect(cluster, request)),
         _ => bail!("the fake cluster does not answer {api:?}"),
@@ -165,11 +165,17 @@ fn log_dirs(cluster: &Cluster, broker: BrokerId) -> DescribeLogDirsResponse {
     })
 }
 
-/// Every log is idle.
-fn offsets(request: ListOffsetsRequest) -> ListOffsetsResponse {
+/// Every log is idle, and starts at zero.
+fn offsets(cluster: &mut Cluster, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    const LATEST: i64 = -1;
     let topics = request.topics.into_iter().map(|topic| {
-        let log = ListOffsetsPartitionResponse::default().with_offset(0);
-        let logs = topic.partitions.iter().map(|asked| log.clone().with_partition_index(asked.partition_index));
+        let logs = topic.partitions.iter().map(|asked| {
+            let size = find(cluster, &topic.name, asked.partition_index).map_or(0, |partition| partition.size);
+            let offset = if asked.timestamp == LATEST { size / super::RECORD_BYTES } else { 0 };
+            ListOffsetsPartitionResponse::default()
+                .with_partition_index(asked.partition_index)
+                .with_offset(offset as i64)
+        });
         ListOffsetsTopicResponse::default().with_partitions(logs.collect()).with_name(topic.name)
     });
     ListOffsetsResponse::default().with_topics(topics.collect())

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use evenkeel_e2e::admin::Layout;
+use evenkeel_e2e::fake::RECORD_BYTES;
 use evenkeel_e2e::http;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::remote_write::{self, encode_labels, encode_samples, encode_series};
@@ -11,7 +12,6 @@ const MINUTE: i64 = 60;
 const DAY: i64 = 24 * 60 * MINUTE;
 /// Prometheus takes nothing that is an hour older than its newest sample.
 const STRETCH: i64 = 50 * MINUTE;
-const RECORD_BYTES: f64 = 1000.0;
 const REQUEST_BYTES: usize = 8 << 20;
 
 /// Bytes a second over the day. Traffic has been twice that for the last hour, and each byte is read twice.
@@ -44,7 +44,7 @@ fn all_series(layout: &Layout) -> Vec<Series> {
         }
         for &broker in replicas {
             add("kafka_log_log_size", broker, &labels, rate, true);
-            add("kafka_log_log_logendoffset", broker, &labels, rate / RECORD_BYTES, true);
+            add("kafka_log_log_logendoffset", broker, &labels, rate / RECORD_BYTES as f64, true);
             add("kafka_log_log_logstartoffset", broker, &labels, 0.0, true);
         }
     }

@@ -11,7 +11,7 @@ use crate::metrics::check_near;
 use crate::scale::layout;
 
 const CPU: &str = "process_cpu_seconds_total";
-const STEADY_READS: usize = 2;
+const STEADY_READS: usize = 3;
 
 pub fn cost(lab: &Lab) -> Result<()> {
     let mut figures = Figures::default();
@@ -41,7 +41,7 @@ fn measure(lab: &Lab, figures: &mut Figures, topics: usize, partitions_each: usi
         "kafka": {"bootstrapServers": [kafka.address(0)]},
         "prometheus": {"url": gateway.url()},
         "mode": "Observe",
-        "interval": "25s",
+        "interval": "10s",
         "goals": serde_json::Map::from_iter(off),
     });
     let policy = resource("BalancePolicy", "large", spec);
@@ -56,14 +56,9 @@ fn measure(lab: &Lab, figures: &mut Figures, topics: usize, partitions_each: usi
     let _operator = Operator::start(&namespace)?;
     namespace.apply(&policy)?;
     namespace.wait_until_says(Kind::POLICY, "large", "MetricsAvailable=True.*Fresh")?;
-    let cpu_at_read = |count: usize| {
-        wait_up_to(seconds(300), "the next read begins", || (gateway.count(CPU) >= count).then_some(()).context("no"))?;
-        std::thread::sleep(seconds(5));
-        prometheus.own_metric(CPU)
-    };
-    let reads = gateway.count(CPU);
-    let before = cpu_at_read(reads)?;
-    let steady = (cpu_at_read(reads + STEADY_READS)? - before) / STEADY_READS as f64;
+    let mut reads = (0..STEADY_READS).map(|_| next_read(&prometheus, &gateway)).collect::<Result<Vec<_>>>()?;
+    reads.sort_by(f64::total_cmp);
+    let steady = reads[STEADY_READS / 2];
     let (query, longest) = gateway.queries().into_iter().max_by_key(|(_, took)| *took).context("nothing was asked")?;
 
     figures.heading(&format!("{topics} topics of {partitions_each} partitions"));
@@ -83,6 +78,22 @@ fn measure(lab: &Lab, figures: &mut Figures, topics: usize, partitions_each: usi
     }
     println!("      {query:.90}");
     Ok([first, steady])
+}
+
+/// The CPU seconds from just before the next read until it has surely ended. Over a longer time they would be mostly
+/// those of the garbage collection that Prometheus makes every two minutes, asked or not.
+fn next_read(prometheus: &Prometheus, gateway: &Gateway) -> Result<f64> {
+    let (reads, mut before) = (gateway.count(CPU), [prometheus.own_metric(CPU)?; 2]);
+    wait_up_to(seconds(300), "the next read begins", || {
+        std::thread::sleep(seconds(1));
+        if gateway.count(CPU) == reads {
+            before = [before[1], prometheus.own_metric(CPU)?];
+            bail!("it has not");
+        }
+        Ok(())
+    })?;
+    std::thread::sleep(seconds(5));
+    Ok(prometheus.own_metric(CPU)? - before[0])
 }
 
 fn check_rates(snapshot: &Value) -> Result<()> {
