@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     effect::Effect,
     records::{self, close_plan, update},
-    review, signals,
+    review, saves, signals,
     situation::{RunMode, Situation},
     state::State,
     verdict,
@@ -248,6 +248,9 @@ fn publish(
     situation: &Situation,
     effects: &mut Vec<Effect>,
 ) {
+    if phase == Phase::Running && saves::is_first_batch_due(run, &state.journal, situation.now) {
+        return;
+    }
     let signals = state.pass.signals.clone();
     let has_only_new_figures = state.record(&run.plan).map(|record| &record.status).is_some_and(|status| {
         (status.phase, &status.timeline, &status.dropped) == (phase, &run.timeline, &run.named_drops)

@@ -4,7 +4,12 @@ use std::{collections::VecDeque, time::Duration};
 
 use jiff::Timestamp;
 
-use crate::model::{copies::FETCH, journal::Journal, snapshot::Snapshot, units::elapsed};
+use crate::model::{
+    copies::FETCH,
+    journal::{Journal, Run, StepState},
+    snapshot::Snapshot,
+    units::elapsed,
+};
 
 /// With more moves in flight than this, something changes on every pass.
 const MANY_MOVES: usize = 50;
@@ -41,9 +46,19 @@ impl Saves {
     }
 }
 
-/// Moves that start together share their saves, so a batch is not topped up until most of it has ended.
+/// Moves that start together share their saves, so a batch is topped up only when most of it has ended, or on a pass
+/// that starts the next step of many.
 pub fn is_batch_in_flight(journal: &Journal, snapshot: &Snapshot) -> bool {
     let is_small = |id| snapshot.find(id).and_then(|(_, it)| it.size_bytes).is_some_and(|size| size < FETCH);
     let moving = journal.moves.iter().filter(|it| it.blocked.is_none() && it.waits_for(snapshot).next().is_none());
-    moving.filter(|it| is_small(&it.partition)).count() > MANY_MOVES
+    let (resting, busy): (Vec<_>, Vec<_>) =
+        moving.filter(|it| is_small(&it.partition)).partition(|it| it.state == StepState::Resting);
+    resting.len() <= MANY_MOVES && resting.len() + busy.len() > MANY_MOVES
+}
+
+/// A large plan's first status is slow to write, so its first batch goes first, if that takes only a moment.
+pub fn is_first_batch_due(run: &Run, journal: &Journal, now: Timestamp) -> bool {
+    elapsed(run.started_at, now) < Duration::from_secs(1)
+        && journal.moves.len() > MANY_MOVES
+        && journal.moves.iter().all(|active| active.plan == run.plan && active.state == StepState::Cleared)
 }
