@@ -105,8 +105,7 @@ impl History {
         self.uncounted = ranked[counted.len()..].iter().map(|topic| topic.name.clone()).collect();
         self.cost += counted.iter().map(|topic| cost(topic)).sum::<usize>();
         let scraped = scraped_steps(source, steps, at).await?;
-        // Each direction has its own query.
-        for slice in source.slices(&counted, topics.len(), |topic| cost(topic) / 2) {
+        for slice in source.slices(&counted, topics.len(), cost) {
             self.bytes_in.extend(means(&slice, &flows.bytes_in, scraped, steps, at).await?);
             self.bytes_out.extend(means(&slice, &flows.bytes_out, scraped, steps, at).await?);
         }
