@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    holds, leftovers, rollback,
+    holds, leftovers, rollback, saves,
     situation::{RunMode, Situation},
     state::State,
     warnings::warnings,
@@ -174,7 +174,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
     let is_pacing = pass.rates.as_ref().is_some_and(|rates| rates.is_about_to_change(journal, snapshot, now, shortest));
     let awaits_first_reading = pass.gates.is_just_asked && situation.run_mode == RunMode::RunApproved;
     if (pass.wrote || is_about_to_start || is_pacing || awaits_first_reading) && pass.report.refusal.is_none() {
-        return read_took.clamp(AFTER_A_WRITE, longest);
+        return read_took.max(saves::time_to_open_logs(journal, now)).clamp(AFTER_A_WRITE, longest);
     }
     if journal.has_work_in_kafka(snapshot) {
         return (read_took * 4).clamp(shortest, longest);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     copies::FETCH,
-    journal::{Journal, Run, StepState},
+    journal::{ActiveMove, Journal, Run, StepState},
     snapshot::Snapshot,
     units::elapsed,
 };
@@ -61,4 +61,10 @@ pub fn is_first_batch_due(run: &Run, journal: &Journal, now: Timestamp) -> bool 
     elapsed(run.started_at, now) < Duration::from_secs(1)
         && journal.moves.len() > MANY_MOVES
         && journal.moves.iter().all(|active| active.plan == run.plan && active.state == StepState::Cleared)
+}
+
+/// Brokers open about a thousand logs a second, and reading the cluster meanwhile only slows them down.
+pub fn time_to_open_logs(journal: &Journal, now: Timestamp) -> Duration {
+    let is_new = |active: &&ActiveMove| active.is_submitted() && active.receiver().is_some() && active.since >= now;
+    Duration::from_millis(journal.moves.iter().filter(is_new).count() as u64)
 }

@@ -42,14 +42,19 @@ pub async fn read(
     let mut times = BrokerTimes::default();
     let asked = busiest(snapshot, ignored).into_iter().map(|(id, logs)| of_leader(pool, &routes, snapshot, id, logs));
     let mut followed = BTreeMap::<BrokerId, Ends>::new();
-    for (id, end) in join_all(asked).await.into_iter().flatten().flatten() {
-        let in_sync = snapshot.find(&id).map_or(&[][..], |(_, partition)| partition.isr());
-        for &follower in in_sync.iter().filter(|&&broker| broker != end.0) {
-            followed.entry(follower).or_default().insert(id.clone(), end);
+    for (leader, took, logs) in join_all(asked).await.into_iter().flatten() {
+        for (id, end) in logs {
+            let in_sync = snapshot.find(&id).map_or(&[][..], |(_, partition)| partition.isr());
+            for &follower in in_sync.iter().filter(|&&broker| broker != leader) {
+                times.replication.insert((leader, follower), took);
+                followed.entry(follower).or_default().extend(end.map(|end| (id.clone(), (leader, end))));
+            }
         }
     }
     let asked = followed.into_iter().map(|(follower, ends)| of_follower(pool, &routes, follower, ends));
-    times.replication = join_all(asked).await.into_iter().flatten().flatten().collect();
+    for (pair, behind) in join_all(asked).await.into_iter().flatten().flatten() {
+        *times.replication.entry(pair).or_default() += behind;
+    }
 
     let peer =
         snapshot.live_brokers().map(|broker| broker.id).find(|id| !suspects.is_empty() && !suspects.contains(id));
@@ -60,18 +65,24 @@ pub async fn read(
     times
 }
 
-/// An idle log would show every follower fast.
+/// How long the leader took to answer, and the ends of its logs if that was in time. Its answer waits in the same queues
+/// as its followers' fetches, so they can have caught up by then, and that time must count too.
 async fn of_leader(
     pool: &Pool,
     routes: &Routes,
     snapshot: &Snapshot,
     leader: BrokerId,
     mut logs: BTreeSet<PartitionId>,
-) -> Option<Ends> {
+) -> Option<(BrokerId, Duration, Vec<(PartitionId, Option<i64>)>)> {
+    // An idle log would show every follower fast.
     logs.retain(|id| snapshot.find(id).is_some_and(|(_, it)| it.write_rate().is_none_or(|rate| rate.0 > 0.0)));
     let address = routes.brokers.get(&leader).filter(|_| !logs.is_empty())?;
-    let ends = timeout(LONGEST_DELAY, ends(pool, address, &logs, End::Log)).await.ok()?.ok()?;
-    Some(ends.into_iter().map(|(id, end)| (id, (leader, end))).collect())
+    pool.peer(address).await.ok()?;
+    let start = Instant::now();
+    let ends =
+        timeout(LONGEST_DELAY, ends(pool, address, &logs, End::Log)).await.unwrap_or(Ok(BTreeMap::new())).ok()?;
+    let logs = logs.into_iter().map(|id| (ends.get(&id).copied(), id)).map(|(end, id)| (id, end));
+    Some((leader, start.elapsed(), logs.collect()))
 }
 
 async fn of_follower(

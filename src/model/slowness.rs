@@ -10,7 +10,8 @@ use super::ids::BrokerId;
 
 #[derive(Clone, Debug, Default)]
 pub struct BrokerTimes {
-    /// For a leader and a follower: how long the follower took to reach the ends of the leader's busiest logs.
+    /// For a leader and a follower: how long the leader took to tell the ends of its busiest logs, and the follower to
+    /// reach them.
     pub replication: BTreeMap<(BrokerId, BrokerId), Duration>,
     /// How long a large reply took, the way there and back aside. A broker that leads nothing sends little else.
     pub large_reply: BTreeMap<BrokerId, Duration>,

@@ -42,7 +42,7 @@ pub fn demote(lab: &Lab) -> Result<()> {
     figures.heading(&format!("A slow broker, with after: {AFTER}s"));
     let mut time = |name, slow: &[BrokerId], leads| {
         let start = Instant::now();
-        wait_until(name, || check(slow, leads))?;
+        wait_until(&format!("{slow:?} are named"), || check(slow, leads))?;
         figures.row(Figure { name, unit: "s", evenkeel: start.elapsed().as_secs_f64(), plain: None, at_most: None });
         anyhow::Ok(())
     };
