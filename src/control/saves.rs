@@ -5,14 +5,12 @@ use std::{collections::VecDeque, time::Duration};
 use jiff::Timestamp;
 
 use crate::model::{
-    copies::FETCH,
+    copies::{FETCH, MANY_MOVES},
     journal::{ActiveMove, Journal, Run, StepState},
     snapshot::Snapshot,
     units::elapsed,
 };
 
-/// With more moves in flight than this, something changes on every pass.
-const MANY_MOVES: usize = 50;
 const SAVED_WITHIN: Duration = Duration::from_secs(5);
 /// No batch starts after this many saves in a minute. The rest of 100 writes is for its end, statuses and Leases.
 const SAVES_A_MINUTE: usize = 30;
@@ -59,12 +57,12 @@ pub fn is_batch_in_flight(journal: &Journal, snapshot: &Snapshot) -> bool {
 /// A large plan's first status is slow to write, so its first batch goes first, if that takes only a moment.
 pub fn is_first_batch_due(run: &Run, journal: &Journal, now: Timestamp) -> bool {
     elapsed(run.started_at, now) < Duration::from_secs(1)
-        && journal.moves.len() > MANY_MOVES
-        && journal.moves.iter().all(|active| active.plan == run.plan && active.state == StepState::Cleared)
+        && journal.moves_of(&run.plan).filter(|active| active.state == StepState::Cleared).count() > MANY_MOVES
 }
 
 /// Brokers open about a thousand logs a second, and reading the cluster meanwhile only slows them down.
 pub fn time_to_open_logs(journal: &Journal, now: Timestamp) -> Duration {
     let is_new = |active: &&ActiveMove| active.is_submitted() && active.receiver().is_some() && active.since >= now;
-    Duration::from_millis(journal.moves.iter().filter(is_new).count() as u64)
+    let has_more_to_start = journal.moves.iter().any(|active| active.state == StepState::Cleared);
+    Duration::from_millis(journal.moves.iter().filter(is_new).filter(|_| !has_more_to_start).count() as u64)
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::model::{
     admin::RateKey,
     coordinators::Coordinator,
-    copies::FETCH,
+    copies::{FETCH, MANY_MOVES},
     ids::BrokerId,
     journal::{ActiveMove, Direction},
     snapshot::{Partition, Storage},
@@ -23,6 +23,8 @@ pub struct Slots<'a> {
     is_rollback: bool,
     /// By their weight.
     copies: f64,
+    /// How many of them fit in one fetch.
+    small_copies: usize,
     /// Moves that copy nothing.
     others: u32,
     on_side: BTreeMap<Side, f64>,
@@ -65,6 +67,7 @@ impl<'a> Slots<'a> {
             context,
             is_rollback: direction == Direction::Back,
             copies: 0.0,
+            small_copies: 0,
             others: 0,
             on_side: BTreeMap::new(),
             on_link: BTreeMap::new(),
@@ -84,6 +87,7 @@ impl<'a> Slots<'a> {
         };
         let whole = partition.filter(|_| !self.is_rollback).map_or(1.0, weight);
         self.copies += whole;
+        self.small_copies += usize::from(whole < 1.0);
         let Some(partition) = partition else { return };
         let sides = sides(active, partition, receiver);
         let speed = sides.iter().map(|&side| rates.budget(side)).fold(f64::INFINITY, f64::min);
@@ -124,11 +128,15 @@ impl<'a> Slots<'a> {
         let on_pair =
             partition.leader().filter(|_| active.dirs.is_none()).map_or(0.0, |id| used(&self.on_pair, (id, receiver)));
         let is_fast = sides.iter().all(|&side| rates.link(side).is_some_and(|link| link.is_fast));
+        // A batch is fetched once and then leaves the link idle for seconds, so it may be one fetch larger.
+        let is_in_batch = self.small_copies > MANY_MOVES && weight(partition) * (MANY_MOVES as f64) < 1.0;
         self.has_one_for_a_copy()
             && on_pair < if is_fast { 2.0 } else { 1.0 }
             && sides.into_iter().all(|side| {
                 used(&self.on_side, side) < f64::from(per_broker)
-                    && rates.link(side).is_none_or(|link| used(&self.on_link, side) < f64::from(link.copies))
+                    && rates
+                        .link(side)
+                        .is_none_or(|link| used(&self.on_link, side) < f64::from(link.copies) + f64::from(is_in_batch))
             })
     }
 }

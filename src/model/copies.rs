@@ -33,3 +33,6 @@ pub struct CopyTrace {
     pub copies: Vec<Copy>,
     pub reads: Vec<CopySizes>,
 }
+
+/// More moves than this in flight are a batch: they go in step, and something changes on every pass.
+pub const MANY_MOVES: usize = 50;
