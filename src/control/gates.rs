@@ -59,8 +59,6 @@ pub struct ClientGates {
     pub awaited: Option<String>,
     /// Whether a reading is awaited, and has not been for long.
     pub is_worth_waiting: bool,
-    /// It has been asked for on this very pass, and most come at once.
-    pub is_just_asked: bool,
 }
 
 pub fn first_in(signals: &[Signal], state: SignalState) -> Option<&Signal> {
@@ -121,7 +119,6 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         judged.for_drains.push(signal(gate, reading, memory.breach.as_ref(), for_drains, true));
     }
     let awaits = judged.awaited.is_some() || situation.awaits_traffic();
-    judged.is_just_asked = awaits && levels.awaiting_since.is_none_or(|since| since == now);
     levels.awaiting_since = awaits.then(|| levels.awaiting_since.unwrap_or(now));
     judged.is_worth_waiting = levels.awaiting_since.is_some_and(|since| elapsed(since, now) < DRAIN_WAITS_FOR);
     judged

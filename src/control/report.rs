@@ -172,8 +172,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         is_next && elapsed(active.since, now) < WHILE_HELD
     });
     let is_pacing = pass.rates.as_ref().is_some_and(|rates| rates.is_about_to_change(journal, snapshot, now, shortest));
-    let awaits_first_reading = pass.gates.is_just_asked && situation.run_mode == RunMode::RunApproved;
-    if (pass.wrote || is_about_to_start || is_pacing || awaits_first_reading) && pass.report.refusal.is_none() {
+    if (pass.wrote || is_about_to_start || is_pacing) && pass.report.refusal.is_none() {
         return read_took.max(saves::time_to_open_logs(journal, now)).clamp(AFTER_A_WRITE, longest);
     }
     if journal.has_work_in_kafka(snapshot) {

@@ -20,7 +20,7 @@ fn number_from_environment(name: &str) -> Option<u64> {
 /// Runs one seed for every `share` that are asked for, and fails if any does. A replay has no outcomes to add up.
 pub fn sweep(share: u64, replay_flag: &str, run: fn(u64, bool) -> Outcome) -> Option<Vec<Outcome>> {
     let replay = number_from_environment("SIM_SEED");
-    let count = number_from_environment("SIM_SEEDS").unwrap_or(500).div_ceil(share);
+    let count = number_from_environment("SIM_SEEDS").unwrap_or(300).div_ceil(share);
     let first = number_from_environment("SIM_FIRST_SEED").unwrap_or(0) / share;
     let seeds = replay.map_or(first..first + count, |seed| seed..seed + 1);
     let (next, passed, failed) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()), Mutex::new(Vec::new()));

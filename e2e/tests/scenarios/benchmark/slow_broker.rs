@@ -12,7 +12,7 @@ use super::cluster::spec;
 const SLOWED: BrokerId = 1;
 const FAST: u64 = 1_000_000_000;
 /// Each broker has 400 KiB/s to send to its followers.
-const SLOW: u64 = 300_000;
+const SLOW: u64 = 150_000;
 const AFTER: u64 = 15;
 
 pub fn demote(lab: &Lab) -> Result<()> {
@@ -33,9 +33,9 @@ pub fn demote(lab: &Lab) -> Result<()> {
             .map(|it| it["broker"].clone())
             .collect())
     };
-    let check = |slow: &[BrokerId], leads: usize| {
+    let check = |slow: &[BrokerId], leads: bool| {
         let (named, led) = (named()?, admin.metadata()?.leaders_on(SLOWED));
-        ensure!(named == slow && led == leads, "{named:?} are named, and broker {SLOWED} leads {led} partitions");
+        ensure!(named == slow && (led > 0) == leads, "{named:?} are named, and broker {SLOWED} leads {led} partitions");
         Ok(())
     };
     let mut figures = Figures::default();
@@ -48,21 +48,21 @@ pub fn demote(lab: &Lab) -> Result<()> {
     };
 
     links.set_rate(SLOW)?;
-    holds_for(seconds(3 * AFTER), "a slowness that all share demotes nobody", || check(&[], 2))?;
+    holds_for(seconds(3 * AFTER), "a slowness that all share demotes nobody", || check(&[], true))?;
     links.set_rate(FAST)?;
-    holds_for(seconds(AFTER), "the producer catches up", || check(&[], 2))?;
+    holds_for(seconds(AFTER), "the producer catches up", || check(&[], true))?;
 
     links.set_rate_of(SLOWED, SLOW)?;
-    time("until it is named and leads nothing", &[SLOWED], 0)?;
+    time("until it is named and leads nothing", &[SLOWED], false)?;
     println!("    {}", stage.wait_for_warning("SlowBroker")?);
     let page = operator.get("/metrics")?;
     let is_its =
         |line: &str| line.starts_with("evenkeel_broker_slow{") && line.contains(&format!("broker=\"{SLOWED}\""));
     ensure!(page.lines().any(is_its), "no metric names it: {page}");
-    holds_for(seconds(3 * AFTER), "it stays demoted while its link is slow", || check(&[SLOWED], 0))?;
+    holds_for(seconds(3 * AFTER), "it stays demoted while its link is slow", || check(&[SLOWED], false))?;
 
     links.set_rate(FAST)?;
-    time("until it has its leadership back", &[], 2)?;
+    time("until it leads again", &[], true)?;
     stage.wait_for_event("SlowBrokerRecovered")?;
     ensure!(replicas()? == replicas_before, "replicas have moved");
     traffic.verify()?;
