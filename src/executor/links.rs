@@ -202,7 +202,13 @@ impl Links {
             let steps = (link.map_or(0.0, |link| link.wanted_bytes(now)) / step).floor() + 1.0;
             // A receiver's average begins with its first fetch, so at first it paces the copy by itself.
             let has_just_begun = self.used_since.is_none_or(|since| elapsed(since, now) < QUOTA_WINDOW);
-            rate.min(steps * step / QUOTA_WINDOW.as_secs_f64()).max(if has_just_begun { throttle.min.0 } else { 0.0 })
+            // A copy to a broker that we cannot reach may run on, and no step counts what it has sent.
+            let is_unseen = || journal.moves.iter().filter_map(ActiveMove::receiver).any(|id| !snapshot.is_up(id));
+            rate.min(steps * step / QUOTA_WINDOW.as_secs_f64()).max(if has_just_begun || is_unseen() {
+                throttle.min.0
+            } else {
+                0.0
+            })
         } else {
             rate
         };

@@ -137,3 +137,8 @@ fn every_seed_keeps_the_rules_and_converges() {
     );
     assert!(reassignments > outcomes.len() as u64, "the seeds make the engine do too little");
 }
+
+#[test]
+fn a_copy_to_a_broker_that_we_cannot_reach_keeps_the_minimum_rate() {
+    assert!(run(2911, Sabotage::None, None, false).violations.is_empty());
+}
