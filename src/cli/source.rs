@@ -44,9 +44,13 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    pub fn is_due(&self, snapshot: &Snapshot) -> bool {
+        !self.sample_for.is_zero() && snapshot.traffic_source.is_none()
+    }
+
     /// Does nothing where the snapshot has its traffic.
     pub async fn measure(&self, cluster: &KafkaCluster, snapshot: &mut Snapshot) {
-        if self.sample_for.is_zero() || snapshot.traffic_source.is_some() {
+        if !self.is_due(snapshot) {
             return;
         }
         terminal::say(format!(

@@ -193,11 +193,10 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
         return memory.halt.clone();
     }
     // Its share is small only until it recovers, which is no reason to copy.
-    if let Some(slow) = memory.slow.iter().find(|slow| slow.demoted && work.kind == Kind::Balance) {
-        return waiting(
-            Reason::ClusterUnhealthy,
-            format!("no data moves for balance while broker {} is slow", slow.broker),
-        );
+    if work.kind == Kind::Balance
+        && let Some(broker) = super::slow::demoted(memory)
+    {
+        return waiting(Reason::ClusterUnhealthy, format!("no data moves for balance while broker {broker} is slow"));
     }
     if filling && within(memory.live_changed_at, settings.steady_for) {
         let steady = span(settings.steady_for);

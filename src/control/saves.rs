@@ -63,6 +63,8 @@ pub fn is_first_batch_due(run: &Run, journal: &Journal, now: Timestamp) -> bool 
 /// Brokers open about a thousand logs a second, and reading the cluster meanwhile only slows them down.
 pub fn time_to_open_logs(journal: &Journal, now: Timestamp) -> Duration {
     let is_new = |active: &&ActiveMove| active.is_submitted() && active.receiver().is_some() && active.since >= now;
-    let has_more_to_start = journal.moves.iter().any(|active| active.state == StepState::Cleared);
-    Duration::from_millis(journal.moves.iter().filter(is_new).filter(|_| !has_more_to_start).count() as u64)
+    if journal.moves.iter().any(|active| active.state == StepState::Cleared) {
+        return Duration::ZERO;
+    }
+    Duration::from_millis(journal.moves.iter().filter(is_new).count() as u64)
 }

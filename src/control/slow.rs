@@ -47,7 +47,7 @@ pub fn demoting<'a>(settings: &'a Settings, memory: &Memory) -> Cow<'a, Settings
     settings
 }
 
-fn demoted(memory: &Memory) -> Option<BrokerId> {
+pub fn demoted(memory: &Memory) -> Option<BrokerId> {
     memory.slow.iter().find(|slow| slow.demoted).map(|slow| slow.broker)
 }
 

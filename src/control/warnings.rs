@@ -16,7 +16,8 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
     let unknown = |load: &Assessment| -> BTreeSet<_> {
         load.skipped.iter().filter(|(_, skip)| *skip == Skip::Unknown).map(|&(goal, _)| goal).collect()
     };
-    let (unknown_goals, only_recent) = (unknown(&facts.recent), &unknown(&facts.lasting) - &unknown(&facts.recent));
+    let unknown_goals = unknown(&facts.recent);
+    let only_recent = &unknown(&facts.lasting) - &unknown_goals;
     let unknown_why =
         facts.no_traffic.as_deref().filter(|_| settings.metrics.is_none()).unwrap_or("the load is unknown");
     let asked = rules.drain.iter().chain(&rules.demote).chain(rules.drain_log_dirs.iter().map(|dir| &dir.broker));

@@ -152,7 +152,7 @@ fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Or
 async fn plan(options: &Options, live: &Live, store: &StateFile, snapshot: &mut Snapshot) -> Result<Plan, Failure> {
     wanted::check_ids(snapshot, &live.settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
     let plan = all_that_is_due(snapshot, &live.settings)?;
-    if snapshot.traffic_source.is_some() || !only_evens_leaders(&plan) {
+    if !options.sampling.is_due(snapshot) || !only_evens_leaders(&plan) {
         return Ok(plan);
     }
     options.sampling.measure(&live.cluster, snapshot).await;
