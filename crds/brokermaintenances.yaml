@@ -63,7 +63,7 @@ spec:
               holdFor:
                 description: 'How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`.'
                 maxLength: 32
-                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
               logDirs:
                 description: With `Drain`, only these log dirs of each broker are emptied. They are kept empty while this request exists.
@@ -140,6 +140,9 @@ spec:
                 description: The generation that this status is about.
                 format: int64
                 type: integer
+              plan:
+                description: The `RebalancePlan` that runs or waits while the request is not complete.
+                type: string
               remaining:
                 description: The replicas, or for `Demote` the leaderships, that the brokers or their `logDirs` still have.
                 format: int64

@@ -157,3 +157,59 @@ tests:
             exp_annotations:
               summary: "kafka/prod has been out of balance for two days."
               description: Its Ready condition says what it is waiting for.
+  - name: EvenkeelUrgentWorkWaits fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_urgent_work_waits{policy_namespace="kafka",policy="prod"}
+        values: 0x5 1x10
+    alert_rule_test:
+      - {alertname: EvenkeelUrgentWorkWaits, eval_time: 7m, exp_alerts: []}
+      - alertname: EvenkeelUrgentWorkWaits
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, policy: prod, severity: critical}
+            exp_annotations:
+              summary: A repair, a demotion or an urgent drain of kafka/prod is not moving.
+              description: "`evenkeel status` says what it waits for, which may be an approval."
+  - name: EvenkeelDiskPastLimit fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_disk_past_limit{policy_namespace="kafka",policy="prod",broker="0",path="/data"}
+        values: 0x5 1x10
+    alert_rule_test:
+      - {alertname: EvenkeelDiskPastLimit, eval_time: 7m, exp_alerts: []}
+      - alertname: EvenkeelDiskPastLimit
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, policy: prod, broker: "0", severity: critical}
+            exp_annotations:
+              summary: A disk of broker 0 of kafka/prod is past its limit.
+              description: "`evenkeel status` gives its fill, and the Repair plan that frees it."
+  - name: EvenkeelBrokerDown fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_brokers_down{policy_namespace="kafka",policy="prod"}
+        values: 0x5 1x10
+    alert_rule_test:
+      - {alertname: EvenkeelBrokerDown, eval_time: 9m, exp_alerts: []}
+      - alertname: EvenkeelBrokerDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, policy: prod, severity: warning}
+            exp_annotations:
+              summary: A broker of kafka/prod that holds replicas is down.
+              description: Bring it back, or rebuild its replicas with `evenkeel drain`.
+  - name: EvenkeelReplicasOutOfSync fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_signal_value{policy_namespace="kafka",policy="prod",signal="faults"}
+        values: 0x5 3x20
+    alert_rule_test:
+      - {alertname: EvenkeelReplicasOutOfSync, eval_time: 19m, exp_alerts: []}
+      - alertname: EvenkeelReplicasOutOfSync
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, policy: prod, severity: warning}
+            exp_annotations:
+              summary: Replicas of kafka/prod are out of sync.
+              description: Balancing waits meanwhile. `evenkeel top` shows where they are.

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     invalid::{Checked, require},
-    policy::secrets::OBJECT_NAME,
     schema::check_spec,
+    shapes::OBJECT_NAME,
     values::{Id, Span},
 };
-use crate::model::ids::{BrokerDir, BrokerId};
+use crate::model::ids::{BrokerDir, BrokerId, PlanName};
 
 const ONLY_URGENT_CHANGES: &str = "self.policy == oldSelf.policy && self.action == oldSelf.action \
     && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) \
@@ -91,6 +91,8 @@ pub struct BrokerMaintenanceStatus {
     pub unknown_brokers: Vec<BrokerId>,
     /// The replicas, or for `Demote` the leaderships, that the brokers or their `logDirs` still have.
     pub remaining: Option<u64>,
+    /// The `RebalancePlan` that runs or waits while the request is not complete.
+    pub plan: Option<PlanName>,
 }
 
 impl BrokerMaintenance {

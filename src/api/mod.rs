@@ -13,6 +13,7 @@ pub mod plan;
 pub mod policy;
 pub mod scaler;
 mod schema;
+mod shapes;
 pub mod values;
 
 pub use invalid::InvalidPolicy;

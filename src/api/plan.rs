@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::names::{APPROVED_ANNOTATION, ROLLBACK_ANNOTATION};
+use super::names::{APPROVED_ANNOTATION, APPROVED_BY_ANNOTATION, CANCEL_ANNOTATION, ROLLBACK_ANNOTATION};
 use crate::model::{
+    disks::DiskFill,
     plan::{Cost, Failover, GoalOutcome, Kind, Move, Plan},
     progress::{Asked, Origin, PlanRecord, PlanStatus},
     snapshot::TrafficSource,
@@ -23,7 +24,9 @@ pub const PART_KEY: &str = "moves.jsonl";
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "evenkeel.dev", version = "v1alpha1", kind = "RebalancePlan", namespaced)]
 #[kube(status = "RebalancePlanStatus", shortname = "rp", category = "evenkeel")]
-#[kube(doc = "One job of moves, made by the operator for a BalancePolicy. Annotations approve it and roll it back.")]
+#[kube(
+    doc = "One job of moves, made by the operator for a BalancePolicy. Annotations approve it, cancel it and roll it back."
+)]
 #[kube(printcolumn(name = "Policy", type_ = "string", json_path = ".spec.policy"))]
 #[kube(printcolumn(name = "Kind", type_ = "string", json_path = ".spec.kind"))]
 #[kube(printcolumn(name = "Moves", type_ = "integer", json_path = ".spec.moveCount"))]
@@ -65,6 +68,12 @@ pub struct RebalancePlanSpec {
     /// Where the traffic that it goes by was measured: in Prometheus, or from Kafka's offsets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traffic_source: Option<TrafficSource>,
+    /// The same as `goals`, for those whose load is under `ignoreBelow` on every broker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_goals: Vec<GoalOutcome>,
+    /// How full the disks are, before and after. Past 300 disks, the fullest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disks: Vec<DiskFill>,
     /// How many moves it has, those in `overflow` included.
     pub move_count: u64,
     /// The moves, in the order in which they start, as far as they fit into 256 KiB.
@@ -110,6 +119,8 @@ impl RebalancePlanSpec {
             risks: plan.risks.clone(),
             failover: plan.failover.clone(),
             traffic_source: plan.traffic_source,
+            ignored_goals: plan.ignored_goals.clone(),
+            disks: plan.disks.clone(),
             move_count: plan.moves.len() as u64,
             moves: Vec::new(),
             overflow: Some(Overflow { parts: u32::MAX, digest: digest(&[]) }),
@@ -140,15 +151,15 @@ impl RebalancePlanSpec {
         }
         let Self { kind, cost, goals, advice, warnings, risks, failover, .. } = self;
         Some(Plan {
-            kind: *kind,
-            moves,
-            cost: cost.clone(),
             goals: goals.clone(),
             advice: advice.clone(),
             warnings: warnings.clone(),
             risks: risks.clone(),
             failover: failover.clone(),
             traffic_source: self.traffic_source,
+            ignored_goals: self.ignored_goals.clone(),
+            disks: self.disks.clone(),
+            ..Plan::new(*kind, moves, cost.clone())
         })
     }
 }
@@ -168,6 +179,8 @@ impl RebalancePlan {
             asked: Asked {
                 approve: is_set(APPROVED_ANNOTATION),
                 rollback: is_set(ROLLBACK_ANNOTATION),
+                cancel: is_set(CANCEL_ANNOTATION),
+                approved_by: self.annotations().get(APPROVED_BY_ANNOTATION).map(|who| who.chars().take(253).collect()),
                 delete: self.metadata.deletion_timestamp.is_some(),
             },
             status: self.status.as_ref().map(|status| status.plan.clone()).unwrap_or_default(),
@@ -188,6 +201,7 @@ mod tests {
 
     fn plan_of(moves: i32) -> Plan {
         let step = |partition| Move {
+            new_dirs: Vec::new(),
             topic: "orders".into(),
             topic_id: Some("q1Sh-9_ISia_zwGINzRvyQ".into()),
             partition,

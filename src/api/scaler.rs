@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     invalid::{Checked, require},
-    policy::secrets::OBJECT_NAME,
     schema::check_spec,
+    shapes::{OBJECT_NAME, WORKLOAD_VERSION},
     values::Id,
 };
 use crate::model::ids::BrokerId;
@@ -61,7 +61,7 @@ pub struct BrokerScalerSpec {
 ]))]
 pub struct Target {
     /// `apps/v1`, or Strimzi's, such as `kafka.strimzi.io/v1`.
-    #[schemars(length(max = 63), regex(pattern = r"^(apps/v1|kafka\.strimzi\.io/v[0-9a-z]+)$"))]
+    #[schemars(length(max = 63), regex(pattern = WORKLOAD_VERSION))]
     pub api_version: String,
     /// Its kind.
     pub kind: TargetKind,

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{
     BalancePolicy, BrokerMaintenance, BrokerScaler, RebalancePlan,
     invalid::{Checked, InvalidPolicy, require},
+    shapes::in_words,
 };
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -113,7 +114,7 @@ fn check(value: &Value, schema: &JSONSchemaProps, path: &str) -> Checked<()> {
             within(length, count(schema.min_length), count(schema.max_length), path, "its length must be")?;
             let Some(pattern) = &schema.pattern else { return Ok(()) };
             let matches = Regex::new(pattern).is_ok_and(|regex| regex.is_match(text));
-            require(matches, path, format_args!("must match {pattern}"))
+            require(matches, path, format_args!("must be {}", in_words(pattern).unwrap_or(pattern)))
         }
         Value::Array(items) => {
             let (least, most) = (count(schema.min_items), count(schema.max_items));

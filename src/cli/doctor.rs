@@ -3,44 +3,40 @@
 use jiff::Timestamp;
 
 use super::{
-    Failure,
+    Failure, Output,
     source::{Live, Source},
     terminal,
 };
 use crate::{
     engine::ports::{Cluster, Metrics},
+    load::{problems, unmatched::unmatched_rules},
     model::{
         checkup::{Finding, Verdict},
+        health::Health,
         ids::counted,
+        rules::Rules,
         signals::Reading,
+        snapshot::Snapshot,
     },
-    report::{json, text},
+    report::text,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// How to show it
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
-    output: Format,
+    output: Output,
     #[command(flatten)]
     source: Source,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 pub async fn run(options: &Options) -> Result<(), Failure> {
     let live = options.source.live().await?;
     // Side by side, so that a broker that never answers is waited for once.
     let (mut findings, on_policy) = tokio::join!(live.cluster.checkup(), check_policy(&live));
-    findings.extend(on_policy);
-    terminal::print(|out| match options.output {
-        Format::Table => text::findings(out, &findings),
-        Format::Json => json::pretty(out, &findings),
-    })?;
+    findings.splice(..0, on_policy);
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
+    terminal::show(options.output, &findings, |out| text::findings(out, &findings))?;
     match findings.iter().filter(|finding| finding.verdict == Verdict::Fail).count() {
         0 => Ok(()),
         failed => Err(Failure::Failed(format!("{} failed", counted(failed, "check")))),
@@ -49,13 +45,14 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
 
 /// What depends on the policy: its Prometheus and the gates that it names.
 async fn check_policy(live: &Live) -> Vec<Finding> {
-    let Ok(snapshot) = live.cluster.observe().await else {
+    let Ok(mut snapshot) = live.cluster.observe().await else {
         return vec![Finding::warn(
             "Metrics and gates",
             "not checked without a list of brokers",
             "fix what the checks of Kafka report first",
         )];
     };
+    live.settings.rules.overlay(&mut snapshot);
     let metrics = live.metrics.as_ref().zip(live.settings.metrics.as_ref());
     let mut findings = match metrics {
         Some((prometheus, settings)) => prometheus.checkup(&snapshot, settings, Timestamp::now()).await,
@@ -93,5 +90,19 @@ async fn check_policy(live: &Live) -> Vec<Finding> {
             }
         });
     }
-    findings
+    check_health(&snapshot, &live.settings.rules).into_iter().chain(findings).collect()
+}
+
+fn check_health(snapshot: &Snapshot, rules: &Rules) -> Vec<Finding> {
+    let faults = problems::faults(snapshot, &Health::of(snapshot, rules, &[], &Default::default()));
+    let cure = "bring the brokers back in sync, or drain one that is gone for good; balancing waits until then";
+    let health = match faults.is_empty() {
+        true => Finding::pass("Health", "every replica is on a live broker, and in sync"),
+        false => Finding::warn("Health", faults.join("; "), cure),
+    };
+    let full = problems::full_disks(snapshot, rules)
+        .map(|full| Finding::warn("Disk fill", full, "run `evenkeel apply`, approve the Repair plan, or add space"));
+    let unmatched = unmatched_rules(snapshot, rules).into_iter();
+    let unmatched = unmatched.map(|rule| Finding::warn("Policy", rule, "correct the name, or take the rule out"));
+    [health].into_iter().chain(full).chain(unmatched).collect()
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Failure, terminal};
+use super::{Failure, Output, terminal};
 use crate::{
     api::{BalancePolicy, BrokerMaintenance, BrokerScaler, InvalidPolicy, RebalancePlan},
     import::{
@@ -28,6 +28,9 @@ pub struct ValidateOptions {
     /// YAML or JSON files, or - for standard input. Resources that are not Evenkeel's are skipped
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// How to show it
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
 }
 
 /// Goes on after a mistake, so that one run shows the first mistake of every resource.
@@ -35,27 +38,31 @@ pub fn validate(options: &ValidateOptions) -> Result<(), Failure> {
     let verdicts = options.files.iter().flat_map(|path| {
         text::read(path, text::SMALL).and_then(|text| verdicts_on(&text)).unwrap_or_else(|error| vec![Err(error)])
     });
-    let (mut valid, mut mistakes) = (0, 0);
-    for verdict in verdicts {
-        match verdict {
-            Ok(line) => valid += terminal::print(|out| writeln!(out, "{line}")).map(|()| 1)?,
-            Err(error) => {
-                terminal::error(error);
-                mistakes += 1;
-            }
-        }
-    }
-    match (valid, mistakes) {
+    let verdicts: Vec<_> = verdicts.collect();
+    let valid: Vec<_> = verdicts.iter().flatten().collect();
+    let mistakes: Vec<_> = verdicts.iter().filter_map(|verdict| verdict.as_ref().err()).collect();
+    terminal::show(options.output, &json!({"valid": valid, "mistakes": mistakes}), |out| {
+        valid.iter().try_for_each(|Valid { file, kind, name }| writeln!(out, "{file}: {kind} {name} is valid"))
+    })?;
+    mistakes.iter().for_each(terminal::error);
+    match (valid.len(), mistakes.len()) {
         (0, 0) => Err(Failure::Input(format!("these files hold no resource of {API_VERSION}"))),
         (_, 0) => Ok(()),
-        _ => Err(Failure::Input(format!("found {}", counted(mistakes, "mistake")))),
+        _ => Err(Failure::Input(format!("found {}", counted(mistakes.len(), "mistake")))),
     }
 }
 
-fn verdicts_on(text: &Text) -> Result<Vec<Result<String, InputError>>, InputError> {
+#[derive(Debug, serde::Serialize)]
+struct Valid {
+    file: String,
+    kind: String,
+    name: String,
+}
+
+fn verdicts_on(text: &Text) -> Result<Vec<Result<Valid, InputError>>, InputError> {
     let verdict = |document: &Document| {
         check(document)?;
-        Ok(format!("{}: {} {} is valid", text.name, document.text_at("/kind"), name_of(document)))
+        Ok(Valid { file: text.name.clone(), kind: document.text_at("/kind").into(), name: name_of(document).into() })
     };
     Ok(yaml::documents(text)?.iter().filter(|document| is_ours(document)).map(verdict).collect())
 }

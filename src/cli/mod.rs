@@ -2,29 +2,48 @@
 
 mod apply;
 mod doctor;
+mod inspect;
+mod job;
 mod manifests;
 mod plan;
 mod resources;
 mod snapshot;
 mod source;
 mod terminal;
+mod throttles;
 mod wanted;
+mod what_if;
 
 use std::{path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
-use crate::{api, import::InputError, model::admin::ClusterError, operator};
+use crate::{
+    api::{self, values::Span},
+    import::InputError,
+    model::{admin::ClusterError, ids::BrokerId},
+    operator,
+};
+
+const GROUPS: [(&str, &[&str]); 4] = [
+    ("Start here", &["doctor", "top", "plan", "apply", "status"]),
+    ("On a Kafka cluster", &["explain", "safe-to-stop", "throttles", "snapshot"]),
+    (
+        "With the operator",
+        &["approve", "cancel", "rollback", "report", "drain", "release", "rebalance", "pause", "resume"],
+    ),
+    ("Setting up", &["validate", "crds", "operator", "completions"]),
+];
 
 const FIRST_STEPS: &str = "\
-First steps:
-  evenkeel plan --bootstrap-server HOST:PORT    see what would move; nothing changes
-  evenkeel doctor --policy policy.yaml          check the connection, the ACLs and the metrics
+First steps, which change nothing:
+  evenkeel top --bootstrap-server HOST:PORT
+  evenkeel plan --bootstrap-server HOST:PORT
 
-Exit codes: 0 success, 1 failure, 2 bad usage or bad input.";
+Exit codes: 0 success, 1 failure, 2 bad usage or input, 3 work to do (--check).";
 
-/// Keeps existing Kafka clusters balanced, as a Kubernetes operator or from a terminal
+/// Keeps Kafka clusters balanced, as a Kubernetes operator or from a terminal
 #[derive(Parser)]
 #[command(version, after_help = FIRST_STEPS)]
 struct Cli {
@@ -34,32 +53,71 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the moves that would balance a cluster, changing nothing
-    Plan(plan::Options),
-    /// Plan, ask, and run the moves with no Kubernetes; run it again to resume
-    Apply(apply::Options),
-    /// Print a live cluster, or the output of Kafka's own tools, as a snapshot
-    Snapshot(snapshot::Options),
-    /// Check the connection, the ACLs and the metrics, and say how to fix each problem
+    /// Check the cluster, the ACLs and the metrics, and name each cure
     Doctor(doctor::Options),
+    /// Show what is wrong, and where the load is now
+    Top(inspect::TopOptions),
+    /// Show the moves that balance a cluster or do one job
+    Plan(plan::Options),
+    /// Plan, ask, and run the moves; run it again to resume
+    Apply(apply::Options),
     /// Show what the operator is doing or waiting for
     Status(resources::status::Options),
+    /// Say why a broker, topic or partition will or will not move
+    Explain(inspect::ExplainOptions),
+    /// Say whether a broker can stop now with no partition at risk
+    SafeToStop(inspect::StopOptions),
+    /// List every throttle, and remove those that no move uses
+    Throttles(throttles::Options),
+    /// Print a cluster, or the output of Kafka's tools, as a snapshot
+    Snapshot(snapshot::Options),
     /// Let a waiting RebalancePlan start
     Approve(resources::plans::ApproveOptions),
-    /// Undo a running or finished RebalancePlan
-    Rollback(resources::plans::Named),
-    /// Ask the operator to empty brokers or log dirs, or to move leadership off brokers
-    Drain(resources::drain::Options),
+    /// End a plan within seconds, and keep what has landed
+    Cancel(resources::plans::CancelOptions),
+    /// Show what undoes a plan, ask, and undo it
+    Rollback(resources::plans::RollbackOptions),
     /// Write a page about a plan: its loads, its cost and how it went
-    Report(resources::plans::ReportOptions),
-    /// Check resources in files, as the API server would, with no cluster
+    Report(resources::report::Options),
+    /// Empty brokers or log dirs, or move leadership off brokers
+    Drain(resources::drain::Options),
+    /// End a drain or a demotion, and give the leadership back
+    Release(resources::release::Options),
+    /// Plan now, with no wait for triggerFor or coolDown
+    Rebalance(resources::policies::Options),
+    /// Start nothing new; running copies go on
+    Pause(resources::policies::Options),
+    /// End a pause, or a halt that waits for a person
+    Resume(resources::policies::Options),
+    /// Check resources in files, as the API server would
     Validate(manifests::ValidateOptions),
-    /// Run the controllers
-    Operator(operator::Options),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Run the controllers
+    Operator(operator::Options),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+/// clap has one heading for all subcommands, so the list is laid out here.
+fn with_groups(command: clap::Command) -> clap::Command {
+    let header = command.get_styles().get_header();
+    let groups = GROUPS.map(|(heading, names)| {
+        let commands = names.iter().filter_map(|name| command.find_subcommand(name));
+        let lines =
+            commands.map(|it| format!("  {:14}{}\n", it.get_name(), it.get_about().cloned().unwrap_or_default()));
+        format!("{header}{heading}:{header:#}\n{}\n", lines.collect::<String>())
+    });
+    let options = format!("{header}Options:{header:#}\n{{options}}{{after-help}}");
+    command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}{options}", groups.concat()))
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// For a terminal
+    Table,
+    /// For programs
+    Json,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +127,9 @@ enum Failure {
     Input(String),
     #[error("{0}")]
     Failed(String),
+    /// Only its exit code tells of it.
+    #[error("there is work to do")]
+    WorkToDo,
 }
 
 impl Failure {
@@ -92,14 +153,16 @@ impl From<ClusterError> for Failure {
 pub fn run() -> ExitCode {
     #[expect(deprecated, reason = "it lacks post-quantum keys, but is the one provider that kube brings")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    let matches = with_groups(Cli::command()).bin_name(invoked_as()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let Err(failure) = dispatch(cli.command) else { return ExitCode::SUCCESS };
-    terminal::error(&failure);
-    ExitCode::from(match failure {
+    let code = match failure {
         Failure::Failed(_) => 1,
         Failure::Input(_) => 2,
-    })
+        Failure::WorkToDo => return ExitCode::from(3),
+    };
+    terminal::error(&failure);
+    ExitCode::from(code)
 }
 
 /// kubectl runs a plugin under the name `kubectl-evenkeel`.
@@ -124,7 +187,16 @@ fn dispatch(command: Command) -> Result<(), Failure> {
         Command::Approve(options) => block_on(resources::plans::approve(&options)),
         Command::Rollback(options) => block_on(resources::plans::roll_back(&options)),
         Command::Drain(options) => block_on(resources::drain::run(&options)),
-        Command::Report(options) => resources::plans::report(&options),
+        Command::Cancel(options) => block_on(resources::plans::cancel(&options)),
+        Command::Release(options) => block_on(resources::release::run(&options)),
+        Command::Rebalance(options) => block_on(resources::policies::rebalance(&options)),
+        Command::Pause(options) => block_on(resources::policies::pause(&options)),
+        Command::Resume(options) => block_on(resources::policies::resume(&options)),
+        Command::Report(options) => resources::report::run(&options),
+        Command::Top(options) => inspect::top(&options),
+        Command::Explain(options) => inspect::explain(&options),
+        Command::SafeToStop(options) => inspect::safe_to_stop(&options),
+        Command::Throttles(options) => block_on(throttles::run(&options)),
         Command::Validate(options) => manifests::validate(&options),
         Command::Operator(options) => block_on(async { operator::run(options).await.map_err(Failure::because) }),
         Command::Crds => terminal::print(|out| out.write_all(api::crds_yaml().as_bytes())),
@@ -146,11 +218,14 @@ fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Fail
     result
 }
 
-/// For flags: `90s`, `5m`, `1h30m`.
+/// For flags: `90s`, `1h30m`, `7d`.
 fn duration(text: &str) -> Result<std::time::Duration, String> {
-    let text = if text == "0" { "0s" } else { text };
-    let span = text.parse::<jiff::SignedDuration>().ok().and_then(|span| span.try_into().ok());
-    span.ok_or_else(|| "give a time such as 90s, 5m or 1h30m".to_owned())
+    let in_words = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    Span::parse(text).map(|span| span.0).or_else(in_words).ok_or_else(|| "give a time such as 90s, 1h30m or 7d".into())
+}
+
+fn broker_id(text: &str) -> Result<BrokerId, String> {
+    text.trim().parse().ok().filter(|&id| id >= 0).map(BrokerId).ok_or_else(|| "give a broker's id, such as 3".into())
 }
 
 #[cfg(test)]
@@ -160,5 +235,14 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_help_has_every_command_in_80_columns() {
+        let help = with_groups(Cli::command()).render_help().to_string();
+        for command in Cli::command().get_subcommands() {
+            assert!(help.contains(&format!("\n  {} ", command.get_name())), "{help}");
+        }
+        assert!(help.lines().all(|line| line.len() <= 80), "{help}");
     }
 }

@@ -4,14 +4,17 @@ use std::{path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Failure, duration, manifests::PolicyFile, resources::Kube, terminal};
+use super::{Failure, block_on, duration, manifests::PolicyFile, resources::Kube, terminal};
 use crate::{
     api::Secrets,
     engine::{self, Observation, ports::SystemClock},
-    import::{properties, text},
+    import::{self, properties, text},
     kafka::KafkaCluster,
     model::{
-        connection::KafkaConnection, prometheus::PrometheusConnection, settings::Settings, snapshot::Snapshot,
+        connection::KafkaConnection,
+        prometheus::PrometheusConnection,
+        settings::Settings,
+        snapshot::{Snapshot, TrafficSource},
         units::span,
     },
     telemetry::Prometheus,
@@ -33,7 +36,37 @@ pub struct Source {
     #[arg(long, value_name = "FILE")]
     command_config: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Kubernetes, for Secrets that the policy's file does not hold")]
-    kube: Kube,
+    pub kube: Kube,
+}
+
+/// A live cluster or a snapshot file, for the commands that only read.
+#[derive(clap::Args)]
+pub struct Input {
+    /// Read this snapshot, or - for standard input, and open no connection
+    #[arg(long, value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+impl Input {
+    /// Also says what time the recent traffic covers, where that is known.
+    pub fn read(&self, sampling: &Sampling) -> Result<(Settings, Snapshot, Option<Duration>), Failure> {
+        let Some(path) = &self.snapshot else {
+            return block_on(async {
+                let live = self.source.live().await?;
+                let snapshot = live.snapshot(sampling).await?;
+                let span = snapshot.traffic_source.and_then(|source| match source {
+                    TrafficSource::Prometheus => live.settings.metrics.map(|metrics| metrics.window),
+                    TrafficSource::Kafka => Some(sampling.sample_for),
+                });
+                Ok((live.settings, snapshot, span))
+            });
+        };
+        let (settings, mut snapshot) = (self.source.settings()?, import::snapshot::read(path)?);
+        settings.rules.overlay(&mut snapshot);
+        Ok((settings, snapshot, None))
+    }
 }
 
 #[derive(clap::Args)]
@@ -44,6 +77,8 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    pub const NONE: Self = Self { sample_for: Duration::ZERO };
+
     pub fn is_due(&self, snapshot: &Snapshot) -> bool {
         !self.sample_for.is_zero() && snapshot.traffic_source.is_none()
     }

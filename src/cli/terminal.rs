@@ -7,12 +7,37 @@ use std::{
 
 use console::style;
 
-use super::Failure;
-use crate::report::text::printable;
+use super::{Failure, Output};
+use crate::report::{json, printable};
 
 /// A reader that has seen enough, such as `head`, is no failure. A full disk is one.
 pub fn print(view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     print_if_heard(view).map(drop)
+}
+
+pub fn show(
+    output: Output,
+    value: &impl serde::Serialize,
+    view: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
+    print(|out| if output == Output::Json { json::pretty(out, value) } else { view(out) })
+}
+
+/// What a person should see before a question. It leaves standard output to the JSON, where that is asked for.
+pub fn preview(output: Output, view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    match output {
+        Output::Table => print(view),
+        Output::Json => view(&mut io::stderr().lock()).or(Ok(())),
+    }
+}
+
+/// Fails unless `--yes` was given, or a person says yes.
+pub fn agree(yes: bool, question: &str) -> Result<(), Failure> {
+    match if yes { Some(true) } else { confirm(question) } {
+        Some(true) => Ok(()),
+        Some(false) => Err(Failure::because("not agreed, so nothing was changed")),
+        None => Err(Failure::Input("nobody answered, so nothing was changed; --yes skips the question".to_owned())),
+    }
 }
 
 /// Tells whether anyone still reads the output.
@@ -43,7 +68,7 @@ fn labelled(label: impl Display, message: impl Display) {
 }
 
 /// Absent when there is nobody to answer.
-pub fn confirm(question: &str) -> Option<bool> {
+fn confirm(question: &str) -> Option<bool> {
     const LONGEST_ANSWER: u64 = 100;
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let mut answer = String::new();

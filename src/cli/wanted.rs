@@ -12,15 +12,20 @@ use crate::{
     model::{
         ids::{BrokerId, PartitionId, counted, named, some_of},
         plan::Plan,
+        progress::{Phase, PlanRecord},
         rules::{Rules, first_match},
         snapshot::{Partition, Snapshot, Storage, Topic},
     },
 };
 
-/// The ids among `named` that Kafka neither lists nor has in any replica list. A dead broker is still in those lists.
-pub fn unknown(snapshot: &Snapshot, named: &BTreeSet<BrokerId>) -> BTreeSet<BrokerId> {
-    let holds_replicas = |id| snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&id));
-    named.iter().copied().filter(|&id| snapshot.broker(id).is_none() && !holds_replicas(id)).collect()
+/// `place` is the flag or the field that names them.
+pub fn check_known(place: &str, ids: &BTreeSet<BrokerId>, snapshot: &Snapshot) -> Result<(), Failure> {
+    let unknown: Vec<_> = ids.iter().filter(|&&id| !snapshot.knows(id)).collect();
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    let known = named(snapshot.brokers.iter().map(|broker| &broker.id));
+    Err(Failure::Input(format!("{place} names {}, which this cluster does not have; it has {known}", named(unknown))))
 }
 
 /// A mistyped id would pass for a broker that is already empty. `once_seen` are brokers that may have been removed since.
@@ -33,15 +38,11 @@ pub fn check_ids(snapshot: &Snapshot, rules: &Rules, once_seen: &BTreeSet<Broker
     let brokers = [("drain", &rules.drain), ("demote", &rules.demote), ("drainLogDirs", &with_dirs)]
         .map(|(field, ids)| (format!("brokers.{field}"), ids));
     for (field, ids) in brokers.into_iter().chain(placements) {
-        let unknown = &unknown(snapshot, ids) - once_seen;
-        if !unknown.is_empty() {
-            return Err(Failure::Input(format!(
-                "spec.{field} names {}, which this cluster does not have; it has {}. Correct the id, or take it out of \
-                 the policy if the broker has been removed",
-                named(&unknown),
-                named(snapshot.brokers.iter().map(|broker| &broker.id)),
-            )));
-        }
+        check_known(&format!("spec.{field}"), &(ids - once_seen), snapshot).map_err(|unknown| {
+            Failure::Input(format!(
+                "{unknown}. Correct the id, or take it out of the policy if the broker has been removed"
+            ))
+        })?;
     }
     match rules.drain_log_dirs.iter().find_map(|dir| unknown_dir(snapshot, dir)) {
         Some(why) => Err(Failure::Input(format!("spec.brokers.drainLogDirs: {why}"))),
@@ -101,7 +102,7 @@ pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
     });
     let misplaced = partitions("topics.placement is not met for", &|topic, partition| {
         let mut holders = partition.replicas.iter().filter_map(|&id| snapshot.broker(id));
-        holders.any(|broker| !rules.allows(&topic.name, broker))
+        holders.any(|broker| !rules.allows(&topic.name, partition.partition, broker))
     });
     let miscounted = partitions("topics.replicationFactor is not met for", &|topic, partition| {
         // Shared storage has no replication factor to change.
@@ -128,6 +129,17 @@ fn left_on(snapshot: &Snapshot, id: BrokerId) -> Option<&'static str> {
     let mut witnesses = snapshot.live_brokers().filter(|broker| broker.id == id || !snapshot.is_up(id));
     let may_hold_hidden = witnesses.any(|broker| broker.hidden_replicas > 0);
     may_hold_hidden.then_some("it may hold replicas of topics that Evenkeel may not describe")
+}
+
+/// Why a plan that has ended has not done all that it was to do.
+pub fn shortfall(record: &PlanRecord, wanted: Phase) -> Option<String> {
+    let PlanRecord { name, status, .. } = record;
+    match status.progress.moves_dropped {
+        _ if status.phase != wanted => Some(format!("{name} is {:?}: {}", status.phase, status.message)),
+        0 => None,
+        dropped if wanted == Phase::RolledBack => Some(format!("{} could not be undone", counted(dropped, "move"))),
+        dropped => Some(format!("{} did not run, and must be planned anew", counted(dropped, "move"))),
+    }
 }
 
 pub fn fail_on(problems: &[impl ToString]) -> Result<(), Failure> {
@@ -206,7 +218,7 @@ mod tests {
         let rules = rules(json!({"brokers": {"drain": [7]}}));
         let settings = crate::model::settings::Settings { rules: rules.clone(), ..Default::default() };
         let left = |snapshot| {
-            undrained_by(&crate::cli::plan::all_that_is_due(&snapshot, &settings).unwrap(), &snapshot, &rules)
+            undrained_by(&crate::cli::job::Job::default().plan(&snapshot, &settings).unwrap(), &snapshot, &rules)
         };
         assert_eq!(left(cluster()), [""; 0]);
         let mut offline = cluster();

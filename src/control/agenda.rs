@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{demotion, remember::track, situation::Situation};
+use super::{demotion, release, remember::track, situation::Situation};
 use crate::{
     load::{Assessment, GoalLoad, log_dirs::undrained},
     model::{
@@ -47,10 +47,12 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal
     let mut due: Vec<Work> = [
         repair(situation, being_drained, &journal.moves),
         demote(situation),
+        release(situation, memory),
         drain(situation),
+        facts.lasting.describe_misplaced().map(|why| work(Kind::Conform, why, BTreeSet::new())),
         fill(situation, &facts.lasting, is_balancing, memory),
         leadership(situation, &facts.recent),
-        balance(&facts.lasting),
+        balance(situation, &facts.lasting),
     ]
     .into_iter()
     .flatten()
@@ -67,10 +69,14 @@ pub fn agenda(situation: &Situation, being_drained: &BTreeSet<BrokerId>, journal
             .map(|work| work.kind)
             .filter(|&kind| rules_of(kind).waits_for_trigger && !facts.health.has_fault());
         track(&mut memory.due_since, &timed.collect(), now);
+        memory.to_plan_now.retain(|&kind| due.iter().any(|work| work.kind == kind));
     }
     let filling = due.iter().any(|work| work.kind == Kind::Fill);
+    let releasing = due.iter().any(|work| work.kind == Kind::Release);
     for work in due.iter_mut().filter(|work| work.kind.is_routine()) {
-        work.wait = wait(situation, work, filling, memory);
+        let message = || format!("{}; a broker first gets back the leadership that it had", work.trigger);
+        let behind_release = (releasing && work.kind.balances()).then(|| Activity::new(Reason::Settling, message()));
+        work.wait = wait(situation, work, filling, memory).or(behind_release);
     }
     due
 }
@@ -122,6 +128,16 @@ fn demote(situation: &Situation) -> Option<Work> {
         .then(|| work(Kind::Demote, format!("{} demoted", brokers_are(&leading)), rules.demote.clone()))
 }
 
+/// A broker that is still catching up is left until it has, so that one plan does it all.
+fn release(situation: &Situation, memory: &Memory) -> Option<Work> {
+    let Situation { snapshot, settings, facts, .. } = *situation;
+    let is_ready =
+        |id| !settings.rules.demote.contains(&id) && snapshot.is_up(id) && !facts.health.lagging.contains(&id);
+    let moves = release::moves(memory, snapshot, is_ready);
+    let brokers: BTreeSet<_> = moves.iter().filter_map(|step| step.to.first().copied()).collect();
+    (!brokers.is_empty()).then(|| work(Kind::Release, format!("{} no longer demoted", brokers_are(&brokers)), brokers))
+}
+
 /// An urgent drain ignores `maxBytesPerPlan` and the others do not, so they cannot share a plan.
 pub fn drains_urgently_alone(settings: &Settings, holders: &BTreeSet<BrokerId>) -> bool {
     settings.rules.max_bytes_per_plan.is_some() && !settings.urgent_drain.is_disjoint(holders)
@@ -152,12 +168,12 @@ fn fill(situation: &Situation, lasting: &Assessment, is_balancing: bool, memory:
     (!new.is_empty()).then(|| work(Kind::Fill, format!("{} new", brokers_are(&new)), new))
 }
 
-fn skewed(load: &GoalLoad) -> String {
+fn skewed(load: &GoalLoad, span: &str) -> String {
     if matches!(load.goal, Goal::LogDirs | Goal::Failover) {
         return load.describe_skew();
     }
     let broker = load.worst.map_or(String::new(), |broker| format!(" on broker {broker}"));
-    format!("{} is {:.0}% from its fair share{broker}", load.goal, load.skew_percent)
+    format!("{} is {:.0}% from its fair share{broker}{}", load.goal, load.skew_percent, load.over(span))
 }
 
 fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
@@ -165,24 +181,23 @@ fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
     let is_free = |goal: Goal| goal.follows_leaders() || moves_freely && goal != Goal::LogDirs;
     let triggered = recent.goals.iter().filter(|load| load.triggered && is_free(load.goal));
-    let causes: Vec<_> = triggered.map(skewed).chain(recent.describe_displaced()).collect();
+    let span = situation.span_of(Horizon::Recent);
+    let causes: Vec<_> = triggered.map(|load| skewed(load, &span)).chain(recent.describe_displaced()).collect();
     (!causes.is_empty()).then(|| work(Kind::Leadership, causes.join("; "), BTreeSet::new()))
 }
 
-fn balance(lasting: &Assessment) -> Option<Work> {
+fn balance(situation: &Situation, lasting: &Assessment) -> Option<Work> {
     let over = lasting.over_limit.iter().filter(|(_, goal)| *goal != Goal::Disk);
     let over = Some(some_of(over.map(|(broker, goal)| format!("broker {broker} is past its {goal} limit"))));
-    let misplaced = lasting.describe_misplaced();
-    let triggered = lasting.goals.iter().filter(|load| load.triggered).map(skewed);
-    let causes: Vec<_> = over.filter(|text| !text.is_empty()).into_iter().chain(misplaced).chain(triggered).collect();
+    let span = situation.span_of(Horizon::Lasting);
+    let triggered = lasting.goals.iter().filter(|load| load.triggered).map(|load| skewed(load, &span));
+    let causes: Vec<_> = over.filter(|text| !text.is_empty()).into_iter().chain(triggered).collect();
     (!causes.is_empty()).then(|| work(Kind::Balance, causes.join("; "), BTreeSet::new()))
 }
 
 /// Whether all that calls for balance might be fixed by changing leaders.
 pub fn is_leader_borne(lasting: &Assessment) -> bool {
-    lasting.misplaced == 0
-        && lasting.over_limit.is_empty()
-        && lasting.goals.iter().all(|load| !load.triggered || load.goal.follows_leaders())
+    lasting.over_limit.is_empty() && lasting.goals.iter().all(|load| !load.triggered || load.goal.follows_leaders())
 }
 
 fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> Option<Activity> {
@@ -215,7 +230,8 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
     if !rules_of(work.kind).waits_for_trigger || work.kind == Kind::Leadership && !memory.reinstated.is_empty() {
         return None;
     }
-    if within(memory.last_plan_ended_at, settings.cool_down) {
+    let is_asked_for = memory.to_plan_now.contains(&work.kind);
+    if !is_asked_for && within(memory.last_plan_ended_at, settings.cool_down) {
         return waiting(
             Reason::CoolingDown,
             format!("a plan ended less than {} ago (coolDown)", span(settings.cool_down)),
@@ -224,7 +240,7 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
     if memory.last_moved_at.is_some_and(|at| !situation.has_traffic_since(at)) {
         return waiting(Reason::WaitingForMetrics, "waiting until the metrics window has passed the last move".into());
     }
-    if within(memory.due_since.get(&work.kind).copied().or(Some(now)), settings.trigger_for) {
+    if !is_asked_for && within(memory.due_since.get(&work.kind).copied().or(Some(now)), settings.trigger_for) {
         let lasting = span(settings.trigger_for);
         return waiting(
             Reason::WaitingForTrigger,

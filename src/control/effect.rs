@@ -10,7 +10,7 @@ use crate::model::{
     ids::PlanName,
     journal::Journal,
     plan::Plan,
-    progress::{Origin, PlanRecord, PlanStatus},
+    progress::{Origin, PlanAction, PlanRecord, PlanStatus},
     status::Status,
 };
 
@@ -20,6 +20,8 @@ pub enum Effect {
     /// One call to Kafka.
     Write(Vec<Write>),
     ReadThrottles(ThrottleQuery),
+    /// Only for a warning, so it cannot fail.
+    SurveyThrottles(ThrottleQuery),
     ReadLogEnds(LogEndQuery),
     AskCoordinators(CoordinatorQuery),
     /// Beside the loop. A later pass finds the result among its samples.
@@ -28,7 +30,7 @@ pub enum Effect {
     LoadPlan(PlanName),
     CreatePlan(Arc<Plan>, Origin),
     SetPlanStatus(PlanName, Box<PlanStatus>),
-    WithdrawRollback(PlanName),
+    Withdraw(PlanName, PlanAction),
     DeletePlan(PlanName),
     /// The last of a pass.
     Report(Box<Status>),
@@ -37,6 +39,7 @@ pub enum Effect {
 pub enum Reply {
     Written(Write, Result<(), ClusterError>),
     Throttles(ThrottleViews),
+    Surveyed(ThrottleViews),
     LogEnds(LogEnds),
     Coordinators(CoordinatorAnswers),
     Planned(Box<Found>),
@@ -47,6 +50,6 @@ pub enum Reply {
 
 impl Effect {
     pub fn writes_a_plan(&self) -> bool {
-        matches!(self, Self::CreatePlan(..) | Self::SetPlanStatus(..) | Self::WithdrawRollback(_) | Self::DeletePlan(_))
+        matches!(self, Self::CreatePlan(..) | Self::SetPlanStatus(..) | Self::Withdraw(..) | Self::DeletePlan(_))
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    healing, remember,
+    healing, release, remember,
     samples::Samples,
     situation::Facts,
     state::{PassState, State},
@@ -13,7 +13,7 @@ use crate::{
     model::{
         health::Health,
         journal::{Freeing, Journal},
-        plan::Horizon,
+        plan::{Horizon, Kind},
         settings::Settings,
         snapshot::Snapshot,
     },
@@ -38,14 +38,23 @@ pub fn begin_pass(
 
     let Journal { memory, moves, .. } = &mut state.journal;
     let holders = remember::holders(snapshot);
+    release::remember(memory, snapshot, &settings.rules);
     remember::brokers(memory, snapshot, &holders, settings, now);
     let health = Health::of(snapshot, &settings.rules, moves, &remember::long_down(memory, settings, now));
     remember::faults(memory, &health, settings, now);
     state.notices.extend(remember::halts(memory, snapshot, settings, now));
+    if remember::plan_now(memory, settings) {
+        state.caches.empty_searches.clear();
+    }
+    let load = |horizon, kind| {
+        let mut load = assess(snapshot, &settings.rules, horizon);
+        load.goals.iter_mut().for_each(|goal| goal.triggered |= !goal.in_band && memory.to_plan_now.contains(&kind));
+        load
+    };
     Facts {
         losses: healing::losses(snapshot, &health, memory, settings, now),
-        lasting: assess(snapshot, &settings.rules, Horizon::Lasting),
-        recent: assess(snapshot, &settings.rules, Horizon::Recent),
+        lasting: load(Horizon::Lasting, Kind::Balance),
+        recent: load(Horizon::Recent, Kind::Leadership),
         no_traffic,
         holders,
         health,

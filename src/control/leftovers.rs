@@ -1,21 +1,25 @@
 //! Configs that we cannot restore now, and the commands with which a person can.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use jiff::Timestamp;
 
 use super::{
+    effect::Effect,
     situation::{RunMode, Situation},
     state::State,
 };
 use crate::model::{
-    admin::{MIN_ISR, ThrottleQuery, ThrottleViews},
+    admin::{MIN_ISR, ThrottleViews},
     ids::some_of,
     journal::{ChangeState, Journal},
     snapshot::Snapshot,
     status::Notice,
+    throttles,
     units::elapsed,
 };
+
+const SURVEY_EVERY: Duration = Duration::from_secs(300);
 
 fn command(entity_type: &str, name: impl Display, key: &str, value: Option<&str>) -> String {
     let edit = match value {
@@ -89,38 +93,25 @@ pub fn needs_finalizer(state: &mut State, situation: &Situation) -> bool {
     is_needed
 }
 
-/// Every broker's rates, and every topic's lists.
-pub fn query_all(snapshot: &Snapshot) -> ThrottleQuery {
-    let mut query: ThrottleQuery = snapshot.live_brokers().map(|broker| (broker.id, Default::default())).collect();
-    query.values_mut().take(1).for_each(|topics| topics.extend(snapshot.topics.iter().map(|topic| topic.name.clone())));
-    query
+/// Asks for every throttle now and then while nothing moves, and on every pass while some are found.
+pub fn survey(state: &mut State, situation: &Situation) -> Option<Effect> {
+    let is_at_rest = state.journal.is_empty() && situation.facts.health.others_moves.is_empty();
+    let last = &mut state.caches.unused_throttles;
+    last.take_if(|_| !is_at_rest);
+    let is_due = last.as_ref().is_none_or(|(at, found)| found.is_some() || elapsed(*at, situation.now) >= SURVEY_EVERY);
+    let is_wanted = is_at_rest && is_due && situation.run_mode == RunMode::Operate;
+    is_wanted.then(|| Effect::SurveyThrottles(throttles::query_all(situation.snapshot)))
 }
 
 /// With the journal gone, a throttle of ours cannot be told from anyone else's.
-pub fn after_losing_the_journal(views: &ThrottleViews) -> String {
-    let brokers: Vec<_> = views.iter().filter(|(_, view)| !view.rates.is_empty()).collect();
-    let topics: Vec<_> = views.values().flat_map(|view| &view.lists).filter(|(_, lists)| !lists.is_empty()).collect();
-    let unique = |keys: std::collections::BTreeSet<&str>| Vec::from_iter(keys).join(",");
-    let rates = unique(brokers.iter().flat_map(|(_, view)| view.rates.keys().map(|key| key.config_name())).collect());
-    let lists = unique(topics.iter().flat_map(|(_, lists)| lists.keys().map(|key| key.config_name())).collect());
-    let on_brokers = (!rates.is_empty()).then(|| {
-        format!(
-            "; throttle rates are set on brokers {}: {}",
-            some_of(brokers.iter().map(|(id, _)| id)),
-            command("brokers", "ID", &rates, None)
-        )
-    });
-    let on_topics = (!lists.is_empty()).then(|| {
-        format!(
-            "; throttle lists are set on topics {}: {}",
-            some_of(topics.iter().map(|(name, _)| name)),
-            command("topics", "TOPIC", &lists, None)
-        )
-    });
+pub fn after_losing_the_journal(views: &ThrottleViews, snapshot: &Snapshot) -> String {
+    let found = throttles::found(views, snapshot);
+    let mut resources: Vec<_> = found.iter().map(|throttle| throttle.config.resource()).collect();
+    resources.dedup();
+    let set =
+        if resources.is_empty() { String::new() } else { format!("; throttles are set on {}", some_of(resources)) };
     format!(
         "the journal was lost while a plan ran, so the configs that it had changed are not restored; once its copies \
-         have ended, remove the throttles that are not yours, and check {MIN_ISR} and the replicas of its topics{}{}",
-        on_brokers.unwrap_or_default(),
-        on_topics.unwrap_or_default()
+         have ended, run `evenkeel throttles --remove`, and check {MIN_ISR} and the replicas of its topics{set}"
     )
 }

@@ -2,6 +2,8 @@
 
 pub mod actor;
 mod agenda;
+mod alarms;
+mod cancel;
 mod demotion;
 pub mod effect;
 mod estimate;
@@ -14,6 +16,7 @@ mod log_rates;
 pub mod offset_rates;
 mod planning;
 mod records;
+pub mod release;
 mod remember;
 mod report;
 pub mod review;

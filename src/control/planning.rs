@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::{
     agenda::{self, Work},
+    cancel,
     effect::Effect,
-    holds,
+    holds, release,
     review::{self, is_approved_by_person, is_unattended, needs_no_approval, rules_digest_for},
     samples::evidence,
     search::{Blockers, EmptySearch, Found, Question, Search, leaving_alone},
@@ -21,10 +22,10 @@ use crate::model::{
     ids::{BrokerId, PlanName, counted},
     journal::RunState,
     kinds::rules_of,
-    plan::{Kind, Plan, PlanRequest},
+    plan::{Kind, Plan, PlanRequest, Purpose},
     progress::{Origin, PlanRecord},
     status::{Activity, Notice, Reason},
-    units::elapsed,
+    units::{elapsed, span},
 };
 
 /// Goes on through the agenda. It is called again with the answer to each effect, until it asks for none.
@@ -54,6 +55,9 @@ pub fn plan_next(state: &mut State, situation: &Situation, effects: &mut Vec<Eff
                 None => return effects.push(Effect::Plan(Box::new(search(work, state, situation)))),
             },
         };
+        if is_covered(work, state, situation) {
+            state.journal.memory.to_plan_now.remove(&work.kind);
+        }
         state.pass.blockers.merge(blockers);
         state.pass.planned += 1;
     }
@@ -78,6 +82,14 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
         && state.journal.moves.iter().any(|it| it.shows_a_removed_replica(situation.snapshot));
     if is_misled || is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
         return Some(behind_a_plan(work));
+    }
+    if let Some(kind) = cancel::cooling_down(&state.journal.memory, work.kind) {
+        let lately = span(situation.settings.cool_down);
+        let message = format!(
+            "{}; a {kind} plan was cancelled less than {lately} ago (coolDown), and `evenkeel rebalance` ends that wait",
+            work.trigger
+        );
+        return Some(Activity::new(Reason::CoolingDown, message));
     }
     // A `Fill` or `Balance` plan would hold the very moves of the drain.
     let covers =
@@ -164,6 +176,7 @@ fn standing(work: &Work, state: &State, situation: &Situation) -> Option<Blocker
 fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     let Situation { settings, facts, .. } = *situation;
     let mut request = PlanRequest {
+        conforms: if work.kind == Kind::Conform { &Purpose::RULES } else { &[] },
         horizon: rules_of(work.kind).horizon,
         lost: facts.losses.brokers.clone(),
         lost_dirs: facts.losses.dirs.clone(),
@@ -188,7 +201,7 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
             _ if work.kind == Kind::Leadership => {}
             Kind::Drain => left_out.extend(&settings.rules.drain),
             Kind::Fill => left_out.extend(&record.origin.brokers),
-            Kind::Demote | Kind::Leadership | Kind::Balance => {}
+            Kind::Demote | Kind::Release | Kind::Conform | Kind::Leadership | Kind::Balance => {}
         }
         if work.kind != Kind::Leadership {
             left_out.extend(&facts.losses.drained);
@@ -208,8 +221,15 @@ fn search(work: &Work, state: &State, situation: &Situation) -> Search {
     rules.max_bytes_per_plan.take_if(|_| is_urgent);
     // For all other work they only take no new log.
     rules.drain_log_dirs.retain(|dir| work.log_dirs.contains(dir));
-    let tries_leaders_first = work.kind == Kind::Balance && agenda::is_leader_borne(&facts.lasting);
-    Search { rules, request, tries_leaders_first }
+    let memory = &state.journal.memory;
+    let tries_leaders_first = work.kind == Kind::Balance
+        && agenda::is_leader_borne(&facts.lasting)
+        && !memory.to_plan_now.contains(&Kind::Balance);
+    let given = (work.kind == Kind::Release).then(|| {
+        let moves = release::moves(memory, situation.snapshot, |id| work.brokers.contains(&id));
+        moves.into_iter().filter(|step| !request.left_alone.contains(&step.id())).collect()
+    });
+    Search { rules, request, tries_leaders_first, given }
 }
 
 fn keep_if_wanted(
@@ -271,6 +291,7 @@ fn adopt(
     let search = EmptySearch { question: question(work, state, situation), at, blockers: blockers.clone() };
     state.caches.empty_searches.insert(work.kind, search);
     let memory = &mut state.journal.memory;
+    memory.to_plan_now.remove(&work.kind);
     match work.kind {
         Kind::Fill if plan.is_none() => memory.newcomers.clear(),
         Kind::Leadership => memory.reinstated.clear(),
@@ -304,7 +325,7 @@ pub fn take_created(state: &mut State, record: PlanRecord, plan: Arc<Plan>) {
     let (moves, bytes) = (counted(plan.moves.len(), "move"), plan.cost.bytes_to_copy);
     let message =
         format!("{} plan {} has {moves} and copies {bytes}: {}", plan.kind, record.name, record.origin.trigger);
-    state.notices.push(Notice::normal("Planned", message));
+    state.notices.push(Notice::normal("Planned", message).of_plan(&record.name));
     state.caches.plans.insert(record.name.clone(), Some(plan));
     state.records.push(record);
 }

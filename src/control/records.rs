@@ -10,7 +10,8 @@ use super::{
 };
 use crate::model::{
     ids::PlanName,
-    progress::{Phase, PlanStatus, Stage, TimelineEntry},
+    notification::Occasion,
+    progress::{Phase, PlanAction, PlanStatus, Stage, TimelineEntry},
     status::Notice,
 };
 
@@ -46,11 +47,11 @@ pub fn close_plan(
     });
 }
 
-/// After a rollback that has failed, so that it can be asked for again.
-pub fn withdraw_rollback(state: &mut State, name: &PlanName, effects: &mut Vec<Effect>) {
-    if let Some(record) = state.records.iter_mut().find(|record| record.name == *name && record.asked.rollback) {
-        record.asked.rollback = false;
-        effects.push(Effect::WithdrawRollback(name.clone()));
+/// Takes a request off its plan, so that it can be made again.
+pub fn withdraw(state: &mut State, name: &PlanName, action: PlanAction, effects: &mut Vec<Effect>) {
+    let record = state.records.iter_mut().find(|record| record.name == *name);
+    if record.is_some_and(|record| std::mem::take(record.asked.flag(action))) {
+        effects.push(Effect::Withdraw(name.clone(), action));
     }
 }
 
@@ -58,7 +59,8 @@ pub fn withdraw_rollback(state: &mut State, name: &PlanName, effects: &mut Vec<E
 pub fn prune(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) {
     let journal = &state.journal;
     let deleted = state.records.iter().filter(|record| record.asked.delete).map(|record| record.name.clone());
-    let old = if situation.run_mode == RunMode::Operate { review::prunable(&state.records) } else { Vec::new() };
+    let old = review::prunable(&state.records, situation.settings.plan_retention, situation.now);
+    let old = old.into_iter().filter(|_| situation.run_mode == RunMode::Operate);
     let is_restoring = journal.run.current().is_none() && journal.changes.is_restoring(situation.snapshot);
     let is_in_use =
         |name: &PlanName| is_restoring || journal.run_of(name).is_some() || journal.moves_of(name).next().is_some();
@@ -69,11 +71,13 @@ pub fn prune(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>
 
 pub fn ending(name: &PlanName, phase: Phase, message: &str) -> Notice {
     let message = format!("plan {name}: {message}");
-    match phase {
+    let notice = match phase {
         Phase::Failed => Notice::warning("PlanFailed", message),
         Phase::RolledBack => Notice::normal("PlanRolledBack", message),
         Phase::Stopped => Notice::normal("PlanStopped", message),
         Phase::Replaced => Notice::normal("PlanReplaced", message),
+        Phase::Rejected => Notice::normal("PlanCancelled", message),
         _ => Notice::normal("PlanCompleted", message),
-    }
+    };
+    if phase.never_started() { notice.of_plan(name) } else { notice.of_plan(name).on(Occasion::Ended) }
 }

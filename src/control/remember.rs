@@ -11,6 +11,7 @@ use crate::model::{
     health::{Health, kept_in_sync},
     ids::BrokerId,
     journal::{Memory, Stability},
+    plan::Kind,
     settings::Settings,
     snapshot::{Broker, Snapshot},
     status::Notice,
@@ -75,7 +76,8 @@ pub fn brokers(
     }
 
     let demoted = &settings.rules.demote;
-    memory.reinstated.extend(memory.demoted.difference(demoted));
+    let owed = super::release::owed(memory, &settings.rules);
+    memory.reinstated.extend(memory.demoted.difference(demoted).filter(|id| !owed.contains_key(id)));
     memory.reinstated.retain(|broker| !demoted.contains(broker));
     memory.demoted.clone_from(demoted);
 }
@@ -101,6 +103,7 @@ pub fn faults(memory: &mut Memory, health: &Health, settings: &Settings, now: Ti
 /// Lifts what a person, a higher throttle or time has lifted.
 pub fn halts(memory: &mut Memory, snapshot: &Snapshot, settings: &Settings, now: Timestamp) -> Option<Notice> {
     memory.fruitless_at.retain(|_, &mut at| elapsed(at, now) < settings.interval);
+    memory.cancelled_at.retain(|_, &mut at| elapsed(at, now) < settings.cool_down);
     let fastest = settings.execution.fastest_throttle();
     memory.set_aside.retain(|aside| {
         let still_too_busy = |throttle| fastest <= throttle && elapsed(aside.since, now) < TOO_BUSY_RETRY;
@@ -114,4 +117,15 @@ pub fn halts(memory: &mut Memory, snapshot: &Snapshot, settings: &Settings, now:
     memory.failed_once.clear();
     memory.unhelpful_plans = 0;
     was_waiting.then(|| Notice::normal("Resumed", "balancing goes on, and no partition is set aside".into()))
+}
+
+/// Takes in a new value of the plan-now annotation, and says whether there was one.
+pub fn plan_now(memory: &mut Memory, settings: &Settings) -> bool {
+    let is_new = settings.plan_now.is_some() && settings.plan_now != memory.planned_now;
+    if is_new {
+        memory.planned_now.clone_from(&settings.plan_now);
+        memory.to_plan_now = [Kind::Leadership, Kind::Balance].into();
+        memory.cancelled_at.clear();
+    }
+    is_new
 }

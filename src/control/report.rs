@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    holds, leftovers, rollback, saves,
+    alarms, holds, leftovers, release, rollback, saves,
     situation::{RunMode, Situation},
     state::State,
     warnings::warnings,
@@ -43,6 +43,8 @@ pub fn status(state: &mut State, situation: &Situation, running: Option<Activity
     let refusal = state.pass.report.refusal.as_ref().map(|why| Activity::new(Reason::WriteRefused, why));
     let urgent = refusal.or_else(|| blocked(&state.journal)).or_else(|| situation.facts.losses.too_many.clone());
     let activity = urgent.or(of_plan).unwrap_or_else(|| at_rest(state, situation));
+    let (urgent_work_waits, of_waiting) = alarms::urgent_work_waits(state, situation, &activity).unzip();
+    let problems = alarms::problems(state, situation).into_iter().chain(of_waiting).collect();
     let status = describe(state, situation, activity, plan.as_ref());
     let repairs = state.journal.moves.iter().any(|it| it.intent == MoveIntent::Repair || it.is_short_of_replicas());
     let due = state.pass.agenda.iter().map(|work| work.kind).chain(repairs.then_some(Kind::Repair));
@@ -52,6 +54,8 @@ pub fn status(state: &mut State, situation: &Situation, running: Option<Activity
     Status {
         work,
         empties_brokers,
+        problems,
+        urgent_work_waits,
         blocked_drains: state.pass.blockers.blocked_drains.clone(),
         needs_finalizer,
         ..status
@@ -102,7 +106,8 @@ fn at_rest(state: &State, situation: &Situation) -> Activity {
             0 => "a paused plan goes on next".into(),
             moves => {
                 let named = some_of(journal.moves.iter().map(|active| &active.partition));
-                format!("waiting for {} of an earlier plan to end: {named}", counted(moves, "move"))
+                let left = progress::describe_remainder(journal, snapshot);
+                format!("waiting for {} of an earlier plan to end: {named}{left}", counted(moves, "move"))
             }
         }),
         when(situation.run_mode == RunMode::WindDown, Reason::Suspended, &|| "the policy is being deleted".into()),
@@ -153,6 +158,12 @@ fn describe(state: &State, situation: &Situation, activity: Activity, plan: Opti
         known_brokers: journal.memory.known.keys().copied().collect(),
         bytes_moved: journal.memory.bytes_moved,
         slow_brokers: journal.memory.slow.clone(),
+        problems: Vec::new(),
+        down: situation.facts.health.down.clone(),
+        urgent_work_waits: None,
+        demoted: situation.settings.rules.demote.clone(),
+        releasing: release::owed(&journal.memory, &situation.settings.rules),
+        plans_now: !journal.memory.to_plan_now.is_empty(),
         warnings: warnings(state, situation),
         notices: Vec::new(),
         settled: journal.is_settled(snapshot),
@@ -187,6 +198,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         }
         _ if pass.gates.is_worth_waiting || pass.changes_demotion => shortest,
         Reason::Executing | Reason::RollingBack | Reason::Settling => shortest,
+        _ if state.records.iter().any(|record| record.asked.cancel) => shortest,
         _ if facts.health.has_fault() || pass.gates.awaited.is_some() || situation.awaits_traffic() => WHILE_HELD,
         _ if !journal.changes.rates.is_empty() && situation.run_mode == RunMode::WindDown => WHILE_HELD,
         Reason::Verifying
@@ -204,6 +216,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         | Reason::OutsideWindow
         | Reason::BudgetSpent => WHILE_TIMING,
         _ if journal.run.current().is_some() => WHILE_HELD,
+        _ if journal.memory.urgent_wait.is_some_and(|wait| !wait.is_told) => WHILE_TIMING,
         _ => settings.interval,
     };
     // A large cluster is never read for more than a fifth of the time while nothing moves.

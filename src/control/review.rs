@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{agenda::Work, situation::Situation};
 use crate::{
     model::{
-        ids::{PlanName, digest, named},
+        ids::{PlanName, brokers_are, digest, named},
         plan::{Kind, Move, Plan},
         progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},
         rules::Rules,
@@ -18,9 +18,15 @@ use crate::{
     planner::risks::risks,
 };
 
-/// How many plans are kept for each way of ending.
-const KEPT: [(&[Phase], usize); 3] =
-    [(&[Phase::Replaced], 2), (&[Phase::Completed, Phase::Stopped], 5), (&[Phase::Failed, Phase::RolledBack], 10)];
+/// How many plans that copied nothing are kept, for each way of ending.
+const KEPT: [(&[Phase], usize); 3] = [
+    (&[Phase::Replaced, Phase::Rejected], 2),
+    (&[Phase::Completed, Phase::Stopped], 5),
+    (&[Phase::Failed, Phase::RolledBack], 10),
+];
+
+/// Bounds what a policy keeps in etcd, where a plan takes up to 256 KiB.
+const MOST_THAT_COPIED: usize = 200;
 
 pub fn rules_digest(rules: &Rules) -> String {
     digest(rules)
@@ -35,7 +41,9 @@ pub fn rules_digest_for(kind: Kind, settings: &Settings) -> String {
 }
 
 pub fn needs_no_approval(kind: Kind, settings: &Settings) -> bool {
-    settings.mode == Mode::Auto || settings.mode == Mode::Manual && settings.auto_approve.contains(&kind)
+    // A release only undoes the demotion that was approved.
+    let is_approved = kind == Kind::Release || settings.auto_approve.contains(&kind);
+    settings.mode == Mode::Auto || settings.mode == Mode::Manual && is_approved
 }
 
 /// A repair that only empties drained brokers is still the drain that the policy lets run unasked. No plan with
@@ -80,11 +88,11 @@ pub fn overtaken(record: &PlanRecord, records: &[PlanRecord]) -> Option<String> 
         let last_move_at = timeline.iter().rfind(is_after_moves).map(|entry| entry.at);
         let has_ended_its_moves = *phase == Phase::Verifying || ended_at.is_some();
         progress.moves_done > 0
-            && other.kind != Kind::Demote
+            && !matches!(other.kind, Kind::Demote | Kind::Release)
             && has_ended_its_moves
             && last_move_at > Some(record.created_at)
     };
-    let other = records.iter().find(has_moved_since).filter(|_| record.kind.is_routine())?;
+    let other = records.iter().find(has_moved_since).filter(|_| record.kind.balances())?;
     Some(format!("plan {} has moved load since it was made", other.name))
 }
 
@@ -110,7 +118,11 @@ pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Wor
         Kind::Repair => &(&(&losses.brokers | &losses.dirs) | &losses.drained),
         Kind::Demote => &rules.demote,
         Kind::Drain => &rules.drain,
-        Kind::Fill | Kind::Leadership | Kind::Balance => return None,
+        Kind::Release => {
+            let demoted = &record.origin.brokers & &rules.demote;
+            return (!demoted.is_empty()).then(|| format!("{} demoted again", brokers_are(&demoted)));
+        }
+        Kind::Conform | Kind::Fill | Kind::Leadership | Kind::Balance => return None,
     };
     let withdrawn = &(&record.origin.brokers - requested) & &situation.facts.holders;
     if !withdrawn.is_empty() {
@@ -129,12 +141,23 @@ pub fn request_changed(record: &PlanRecord, situation: &Situation, agenda: &[Wor
     (!added.is_empty()).then(|| format!("{} is now called for on {} too", record.kind, named(&added)))
 }
 
-pub fn prunable(records: &[PlanRecord]) -> Vec<PlanName> {
-    let surplus = |(phases, kept): (&'static [Phase], usize)| {
-        let newest_first = records.iter().rev().filter(move |record| phases.contains(&record.status.phase));
-        newest_first.skip(kept).map(|record| record.name.clone())
+/// Plans that copied data go by their age, so that no number of demotions takes their place.
+pub fn prunable(records: &[PlanRecord], retention: Duration, now: Timestamp) -> Vec<PlanName> {
+    let has_copied = |record: &&PlanRecord| {
+        let PlanStatus { phase, progress, started_at, .. } = &record.status;
+        let has_moved = progress.moves_done > 0 || progress.bytes_done.0 > 0 || *phase == Phase::RolledBack;
+        !matches!(record.kind, Kind::Demote | Kind::Release | Kind::Leadership) && started_at.is_some() && has_moved
     };
-    KEPT.into_iter().flat_map(surplus).collect()
+    let (copied, others): (Vec<_>, Vec<_>) =
+        records.iter().rev().filter(|record| record.status.phase.has_ended()).partition(has_copied);
+    let is_old = |&(newer, record): &(usize, &&PlanRecord)| {
+        newer >= MOST_THAT_COPIED || elapsed(record.status.ended_at.unwrap_or(record.created_at), now) >= retention
+    };
+    let old = copied.iter().enumerate().filter(is_old).map(|(_, record)| record);
+    let surplus = KEPT
+        .into_iter()
+        .flat_map(|(phases, kept)| others.iter().filter(|record| phases.contains(&record.status.phase)).skip(kept));
+    old.chain(surplus).map(|record| record.name.clone()).collect()
 }
 
 /// The last two plans of this kind, oldest first, if both ran so lately that undoing them would be churn. Leadership

@@ -3,7 +3,7 @@
 use super::{
     effect::Effect,
     gates::first_in,
-    records::{close_plan, withdraw_rollback},
+    records::{close_plan, withdraw},
     running::{give_way, new_run, stop},
     situation::Situation,
     state::State,
@@ -13,7 +13,7 @@ use crate::{
     executor::rollback,
     model::{
         journal::{Direction, RunState},
-        progress::{Phase, PlanRecord, Stage},
+        progress::{Phase, PlanAction, PlanRecord, Stage},
         signals::SignalState,
         status::Notice,
         units::{elapsed, span},
@@ -24,8 +24,8 @@ use crate::{
 pub fn asked(state: &State) -> Option<&PlanRecord> {
     state.records.iter().rfind(|record| {
         let has_begun = state.journal.run_of(&record.name).is_some_and(|run| run.direction == Direction::Back);
-        let is_open = !matches!(record.status.phase, Phase::RolledBack | Phase::Replaced);
-        record.asked.rollback && !record.asked.delete && is_open && !has_begun
+        let is_open = record.status.phase != Phase::RolledBack && !record.status.phase.never_started();
+        record.asked.rollback && !record.asked.delete && !record.asked.cancel && is_open && !has_begun
     })
 }
 
@@ -75,7 +75,7 @@ pub fn begin_if_due(state: &mut State, situation: &Situation, effects: &mut Vec<
             effects,
         );
     }
-    let Some(reversed) = state.moves_of(name, Direction::Back) else {
+    let Some(reversed) = state.moves_of(name, Direction::Back, situation.snapshot) else {
         state.save(effects);
         close_plan(
             state,
@@ -85,7 +85,7 @@ pub fn begin_if_due(state: &mut State, situation: &Situation, effects: &mut Vec<
             now,
             effects,
         );
-        return withdraw_rollback(state, name, effects);
+        return withdraw(state, name, PlanAction::Rollback, effects);
     };
     let is_routine = state.journal.run.current().is_some_and(|run| run.kind.is_routine());
     give_way(state, is_routine, format!("plan {name} is rolled back"), situation);
@@ -102,6 +102,6 @@ pub fn begin_if_due(state: &mut State, situation: &Situation, effects: &mut Vec<
     }
     run.note(now, Stage::Decision, format!("rolling back: {why}"));
     rollback::begin(&mut state.journal, run, &reversed, situation.snapshot);
-    state.notices.push(Notice::warning("RollbackStarted", format!("plan {name} is rolled back: {why}")));
+    state.notices.push(Notice::warning("RollbackStarted", format!("plan {name} is rolled back: {why}")).of_plan(name));
     state.save(effects);
 }

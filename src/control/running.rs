@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, time::Duration};
 use super::{
     effect::Effect,
     records::{self, close_plan, update},
-    review, saves, signals,
+    release, review, saves, signals,
     situation::{RunMode, Situation},
     state::State,
     verdict,
@@ -19,7 +19,7 @@ use crate::{
         ids::{BrokerId, PlanName, counted, named},
         journal::{Direction, Run, RunState, Stopping},
         plan::{Kind, Plan},
-        progress::{PROGRESS_EVERY, Phase, Progress, Stage},
+        progress::{PROGRESS_EVERY, Phase, PlanAction, Progress, Stage},
         status::{Activity, Reason},
         units::{elapsed, span},
     },
@@ -110,7 +110,8 @@ pub fn follow_runs(state: &mut State, situation: &Situation, effects: &mut Vec<E
                 close(state, &run, phase, situation, effects);
             }
             moves => {
-                let message = format!("stopping, since {why}; waiting for {} to end", counted(moves, "move"));
+                let left = progress::describe_remainder(&state.journal, situation.snapshot);
+                let message = format!("stopping, since {why}; waiting for {} to end{left}", counted(moves, "move"));
                 publish(state, &run, running_phase(&run), message, progress, situation, effects);
             }
         }
@@ -185,6 +186,10 @@ fn moving(state: &mut State, run: &mut Run, plan: &Plan, progress: &mut Progress
     let measured = state.caches.speedometer.seconds_left(progress, now);
     progress.seconds_left = (progress.moves_in_flight > 0 && down.is_empty()).then(|| measured.unwrap_or(expected));
     let mut activity = hold.clone().unwrap_or_else(|| executing(run, progress));
+    if activity.reason == Reason::Suspended && is_copying {
+        activity.message += "; the copies that have started go on";
+        activity.message += &progress::describe_remainder(&state.journal, snapshot);
+    }
     if let Some(waiting_copies) = waiting_copies {
         activity.message = format!("{}; {}", waiting_copies.message, activity.message);
         if hold.is_none() && !is_copying {
@@ -225,7 +230,7 @@ fn outcome(run: &Run) -> Phase {
 }
 
 fn measure(state: &mut State, run: &Run, situation: &Situation) -> Progress {
-    match state.moves_of(&run.plan, run.direction) {
+    match state.moves_of(&run.plan, run.direction, situation.snapshot) {
         Some(moves) => progress::progress(run, &moves, &state.journal, situation.snapshot),
         None => {
             let last = state.record(&run.plan).map(|record| record.status.progress.clone()).unwrap_or_default();
@@ -272,7 +277,7 @@ fn publish(
         effects
     };
     let is_current = state.journal.run.current().is_some_and(|current| current.plan == run.plan);
-    let changes = phase.has_ended().then(|| rollback::changes_so_far(run, &state.journal));
+    let changes = if phase.has_ended() { rollback::changes_so_far(run, &state.journal) } else { run.changes.clone() };
     let plan = state.plan(&run.plan).filter(|_| phase.has_ended() && run.direction == Direction::Forward);
     update(state, &run.plan, effects, |status| {
         status.started_at = status.started_at.or(Some(run.started_at));
@@ -282,7 +287,7 @@ fn publish(
         if is_current {
             status.signals = signals;
         }
-        status.changes = changes.or(status.changes.take());
+        status.changes = Some(changes);
         if let Some(plan) = plan {
             status.results = verdict::results(&plan, situation.load_for(run.kind));
         }
@@ -302,7 +307,7 @@ fn conclude(
     let mut message =
         format!("{moves_done} of {} done, {moves_dropped} dropped, {bytes_done} copied", counted(moves_total, "move"));
     let forward = state.plan(&run.plan).filter(|_| run.direction == Direction::Forward && stopped.is_none());
-    let results = forward.map(|plan| verdict::results(&plan, situation.load_for(run.kind))).unwrap_or_default();
+    let results = forward.as_ref().map(|plan| verdict::results(plan, situation.load_for(run.kind))).unwrap_or_default();
     let filled = state.record(&run.plan).map(|record| record.origin.brokers.clone()).unwrap_or_default();
     let memory = &mut state.journal.memory;
     match (stopped, run.direction) {
@@ -316,9 +321,12 @@ fn conclude(
     }
     if !results.is_empty() {
         message = format!("{message}; skew: {}", verdict::describe(&results));
-        if run.kind.is_routine() && is_verified && moves_dropped == 0 {
+        if run.kind.balances() && is_verified && moves_dropped == 0 {
             verdict::count(memory, &results);
         }
+    }
+    if let Some(plan) = forward.filter(|_| run.kind == Kind::Release) {
+        release::forget(memory, &plan.moves, &situation.settings.rules);
     }
     if run.kind == Kind::Fill && phase == Phase::Completed {
         memory.newcomers.retain(|broker| !filled.contains(broker));
@@ -333,7 +341,7 @@ fn close(state: &mut State, run: &Run, phase: Phase, situation: &Situation, effe
     let message = run.timeline.last().map(|entry| entry.message.clone()).unwrap_or_default();
     publish(state, run, phase, message, progress, situation, effects);
     if phase == Phase::Failed && run.direction == Direction::Back {
-        records::withdraw_rollback(state, &run.plan, effects);
+        records::withdraw(state, &run.plan, PlanAction::Rollback, effects);
     }
     state.journal.remove_run(&run.plan);
     state.journal.memory.last_plan_ended_at = Some(situation.now);

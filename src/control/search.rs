@@ -8,7 +8,7 @@ use super::verdict;
 use crate::{
     model::{
         ids::{BrokerId, named},
-        plan::{Kind, Plan, PlanRequest},
+        plan::{Kind, Move, Plan, PlanRequest},
         rules::Rules,
         snapshot::Snapshot,
         status::{Activity, Reason},
@@ -27,7 +27,7 @@ pub enum PlanError {
     Rejected(#[from] Violation),
 }
 
-/// No plan reaches a user or a cluster without passing the checker.
+/// No plan of the search reaches a user or a cluster without passing the checker.
 pub fn checked_plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result<Plan, PlanError> {
     let plan = planner::plan(snapshot, rules, request)?;
     check(snapshot, rules, request, &plan)?;
@@ -39,6 +39,8 @@ pub struct Search {
     pub request: PlanRequest,
     /// No copy is planned if changes of leader alone would do.
     pub tries_leaders_first: bool,
+    /// The moves of a release, which only need their price.
+    pub given: Option<Vec<Move>>,
 }
 
 #[derive(Default)]
@@ -90,6 +92,10 @@ impl Blockers {
 impl Search {
     /// It can take seconds.
     pub fn run(&self, snapshot: &Snapshot) -> Found {
+        if let Some(moves) = self.given.clone() {
+            let plan = planner::given::priced(snapshot, &self.rules, &self.request, moves);
+            return Found { plan: Some(plan), ..Found::default() };
+        }
         if self.tries_leaders_first {
             let leaders_only = PlanRequest { kind: Kind::Leadership, ..self.request.clone() };
             let plan = checked_plan(snapshot, &self.rules, &leaders_only);

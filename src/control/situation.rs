@@ -15,8 +15,8 @@ use crate::{
         kinds::rules_of,
         plan::{Horizon, Kind},
         settings::Settings,
-        snapshot::Snapshot,
-        units::elapsed,
+        snapshot::{Snapshot, TrafficSource},
+        units::{elapsed, span},
     },
 };
 
@@ -70,6 +70,18 @@ impl<'a> Situation<'a> {
     pub fn has_traffic_since(&self, moment: Timestamp) -> bool {
         let read_at = self.samples.traffic.as_ref().map_or(self.now, |sample| sample.at);
         self.settings.metrics.is_none_or(|metrics| elapsed(moment, read_at) >= metrics.window)
+    }
+
+    /// The span of time that traffic figures cover, as in "the last 5m".
+    pub fn span_of(&self, horizon: Horizon) -> String {
+        let ranges = self.settings.metrics.unwrap_or_default();
+        let quality =
+            self.samples.quality().filter(|_| self.snapshot.traffic_source == Some(TrafficSource::Prometheus));
+        match (horizon, quality) {
+            (Horizon::Recent, _) => format!("the last {}", span(ranges.window)),
+            (Horizon::Lasting, Some(quality)) => format!("the last {}", span(quality.history.max(ranges.window))),
+            (Horizon::Lasting, None) => format!("at most the last {}", span(ranges.history)),
+        }
     }
 
     /// The load by which this kind of work goes.

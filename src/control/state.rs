@@ -31,12 +31,13 @@ use crate::{
     model::{
         admin::{LogEnds, ThrottleViews},
         coordinators::CoordinatorAnswers,
-        ids::PlanName,
+        ids::{BrokerId, PlanName},
         journal::{Direction, Journal, Run},
         plan::{Kind, Move, Plan},
         progress::{Phase, PlanRecord},
         settings::{Mode, Throttle},
         signals::Signal,
+        snapshot::Snapshot,
         status::{Activity, Notice},
     },
 };
@@ -84,6 +85,11 @@ pub struct Caches {
     pub shared_since: Option<Timestamp>,
     /// The configs of which we have said that they are not restored.
     pub told_of: BTreeSet<String>,
+    /// The brokers of which we have said that they are down, or that a disk is past its limit.
+    pub told_down: BTreeSet<BrokerId>,
+    pub told_full: BTreeSet<BrokerId>,
+    /// When the throttles of a cluster at rest were last read, and the warning of those that were found.
+    pub unused_throttles: Option<(Timestamp, Option<String>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -197,14 +203,14 @@ impl State {
         self.caches.plans.get(name)?.clone()
     }
 
-    pub fn moves_of(&mut self, name: &PlanName, direction: Direction) -> Option<RunMoves> {
+    pub fn moves_of(&mut self, name: &PlanName, direction: Direction, snapshot: &Snapshot) -> Option<RunMoves> {
         let plan = self.plan(name)?;
         if direction == Direction::Forward {
             return Some(RunMoves::Forward(plan));
         }
         self.caches.reversed.take_if(|(kept, _)| kept != name);
         let (_, moves) =
-            self.caches.reversed.get_or_insert_with(|| (name.clone(), rollback::reverse(&plan.moves).into()));
+            self.caches.reversed.get_or_insert_with(|| (name.clone(), rollback::reverse(&plan.moves, snapshot).into()));
         Some(RunMoves::Back(moves.clone()))
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    agenda,
+    agenda, cancel,
     effect::{Effect, Reply},
     gates, holds, leftovers, planning, records, report, rollback, running, saves, signals,
     situation::{RunMode, Situation},
@@ -32,6 +32,7 @@ use crate::{
         signals::SignalState,
         snapshot::Storage,
         status::Notice,
+        throttles,
         units::elapsed,
     },
 };
@@ -48,7 +49,7 @@ pub struct Observed<'a> {
 
 /// The pass is over once it has returned [`Effect::Report`].
 pub fn step(state: &mut State, Observed { now, situation, replies }: Observed) -> Vec<Effect> {
-    replies.into_iter().for_each(|reply| take_reply(state, reply, now));
+    replies.into_iter().for_each(|reply| take_reply(state, reply, situation, now));
     let is_current = elapsed(situation.read_at, now) < READ_KEEPS_FOR + situation.read_took;
     let mut effects = Vec::new();
     while effects.is_empty() {
@@ -76,13 +77,17 @@ pub fn step(state: &mut State, Observed { now, situation, replies }: Observed) -
     effects
 }
 
-fn take_reply(state: &mut State, reply: Reply, now: Timestamp) {
+fn take_reply(state: &mut State, reply: Reply, situation: &Situation, now: Timestamp) {
     let pass = &mut state.pass;
     match reply {
         Reply::Written(write, answer) => {
             pass.outbox.take_answer(&write, answer, &mut state.journal, now, &mut pass.report)
         }
         Reply::Throttles(views) => pass.views = Some(views),
+        Reply::Surveyed(views) => {
+            let warning = throttles::describe_unused(&throttles::found(&views, situation.snapshot));
+            state.caches.unused_throttles = Some((now, warning));
+        }
         Reply::LogEnds(ends) => pass.log_ends = ends,
         Reply::Coordinators(answers) => pass.coordinators = answers,
         Reply::Planned(found) => pass.found = Some(*found),
@@ -99,7 +104,7 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
         return Stage::Load;
     }
     let runs =
-        state.records.iter().filter(|it| it.status.phase.is_active() || state.journal.run_of(&it.name).is_some());
+        state.records.iter().filter(|it| it.status.phase.is_active() || it.asked.cancel || state.journal.run_of(&it.name).is_some());
     let wanted: BTreeSet<PlanName> =
         runs.chain(state.waiting()).chain(rollback::asked(state)).map(|it| it.name.clone()).collect();
     state.caches.plans.retain(|name, plan| wanted.contains(name) && plan.is_some());
@@ -107,7 +112,7 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
     effects.extend(wanted.into_iter().filter(|name| !state.caches.plans.contains_key(name)).map(Effect::LoadPlan));
     let is_lost = matches!(state.access, Access::Held(None)) && state.journal.is_empty();
     if is_lost && state.records.iter().any(|record| record.status.phase.is_active()) {
-        effects.push(Effect::ReadThrottles(leftovers::query_all(situation.snapshot)));
+        effects.push(Effect::ReadThrottles(throttles::query_all(situation.snapshot)));
     }
     Stage::Review
 }
@@ -118,7 +123,7 @@ fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     let being_drained = waiting::being_drained(state, situation);
     state.pass.agenda = agenda::agenda(situation, &being_drained, &mut state.journal);
 
-    let lost = state.pass.views.take().map(|views| leftovers::after_losing_the_journal(&views));
+    let lost = state.pass.views.take().map(|views| leftovers::after_losing_the_journal(&views, situation.snapshot));
     for record in state.records.iter().filter(|record| lost.is_some() && record.status.phase.is_active()) {
         let half_done = state
             .plan(&record.name)
@@ -130,6 +135,7 @@ fn review(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -
     }
     state.notices.extend(lost.clone().map(|message| Notice::warning("JournalLost", message)));
     let lost = lost.as_deref().unwrap_or("another actor took over the cluster while it ran");
+    cancel::carry_out(state, situation, effects);
     running::review_runs(state, situation, lost, effects);
     judge_signals(state, situation);
     back_off(state, situation);
@@ -171,6 +177,7 @@ fn back_off(state: &mut State, situation: &Situation) {
 fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
     let before = state.journal.run.current().map(|run| run.plan.clone());
     waiting::choose(state, situation, effects);
+    effects.extend(leftovers::survey(state, situation));
     if !state.is_held() {
         return Stage::Conclude;
     }
@@ -207,7 +214,7 @@ fn advance(
         return Stage::ReadThrottles;
     }
     let plan = run.as_ref().and_then(|(name, _)| state.plan(name));
-    let moves = run.as_ref().and_then(|(name, direction)| state.moves_of(name, *direction));
+    let moves = run.as_ref().and_then(|(name, direction)| state.moves_of(name, *direction, situation.snapshot));
     let decision =
         holds::decide(situation, &state.journal, &state.pass.gates, plan.as_deref(), !state.journal.moves.is_empty());
     // Whoever rolls a drain back from the command line passes the policy that asked for it.

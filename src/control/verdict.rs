@@ -46,15 +46,15 @@ pub fn unsettled(situation: &Situation, plan: &Plan, since: Timestamp, signals: 
 
 pub fn results(plan: &Plan, measured: &Assessment) -> Vec<GoalResult> {
     let tenths = |percent: f64| (percent * 10.0).round() / 10.0;
-    let results = plan.goals.iter().map(|outcome| GoalResult {
-        goal: outcome.goal,
-        before_percent: tenths(outcome.skew_before_percent),
-        predicted_percent: tenths(outcome.skew_after_percent),
-        measured_percent: measured
-            .goals
-            .iter()
-            .find(|load| load.goal == outcome.goal)
-            .map(|load| tenths(load.skew_percent)),
+    let results = plan.goals.iter().map(|outcome| {
+        let load = measured.goals.iter().chain(&measured.ignored).find(|load| load.goal == outcome.goal);
+        GoalResult {
+            goal: outcome.goal,
+            before_percent: tenths(outcome.skew_before_percent),
+            predicted_percent: tenths(outcome.skew_after_percent),
+            measured_percent: load.map(|load| tenths(load.skew_percent)),
+            met: load.map(|load| load.in_band),
+        }
     });
     results.collect()
 }

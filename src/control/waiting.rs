@@ -18,6 +18,7 @@ use crate::{
         ids::{BrokerId, counted},
         journal::{Direction, Run, RunState},
         kinds::rules_of,
+        notification::Occasion,
         plan::{Kind, Plan},
         progress::{Phase, PlanRecord, Progress, Stage},
         status::{Activity, Notice, Reason},
@@ -86,11 +87,19 @@ pub fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect
         state.journal.paused.iter().filter_map(|run| {
             Some(Candidate { run: run.clone(), plan: state.plan(&run.plan)?, record: None, wait: None })
         });
-    let waiting = state.waiting().filter(|it| !it.asked.delete && !it.asked.rollback).filter_map(|record| {
-        let (run, plan) =
-            (Run::new(record.name.clone(), record.kind, Direction::Forward, situation.now), state.plan(&record.name)?);
-        Some(Candidate { wait: wait(record, &run, &plan, state, situation), run, plan, record: Some(record.clone()) })
-    });
+    let waiting =
+        state.waiting().filter(|it| !it.asked.delete && !it.asked.rollback && !it.asked.cancel).filter_map(|record| {
+            let (run, plan) = (
+                Run::new(record.name.clone(), record.kind, Direction::Forward, situation.now),
+                state.plan(&record.name)?,
+            );
+            Some(Candidate {
+                wait: wait(record, &run, &plan, state, situation),
+                run,
+                plan,
+                record: Some(record.clone()),
+            })
+        });
     let mut candidates: Vec<_> = paused.chain(waiting).collect();
     candidates.sort_by_key(|candidate| candidate.run.kind);
     let free: Vec<_> =
@@ -118,6 +127,11 @@ pub fn choose(state: &mut State, situation: &Situation, effects: &mut Vec<Effect
         });
         let (wait, by_person) =
             (wait.or(behind), state.may_start(situation) && is_approved_by_person(&record, situation.settings));
+        // The plan's status remembers that, so a restart does not ask again.
+        let asks =
+            wait.as_ref().filter(|it| it.reason == Reason::AwaitingApproval && it.message != record.status.message);
+        let asks = asks.map(|wait| Notice::normal("AwaitingApproval", wait.message.clone()).of_plan(&record.name));
+        state.notices.extend(asks.map(|notice| notice.on(Occasion::AwaitingApproval)));
         update(state, &record.name, effects, |status| {
             status.approved_at = status.approved_at.or((by_person || starts).then_some(situation.now));
             status.message = wait.as_ref().map_or("starting".to_owned(), |wait| wait.message.clone());
@@ -181,7 +195,9 @@ fn may_take_over(kind: Kind, state: &State, situation: &Situation) -> bool {
 }
 
 fn could_start(candidate: &Candidate, state: &mut State, situation: &Situation) -> bool {
-    let Some(moves) = state.moves_of(&candidate.run.plan, candidate.run.direction) else { return false };
+    let Some(moves) = state.moves_of(&candidate.run.plan, candidate.run.direction, situation.snapshot) else {
+        return false;
+    };
     let decision = holds::decide(situation, &state.journal, &state.pass.gates, Some(&candidate.plan), false);
     can_start(
         &candidate.run,
@@ -200,12 +216,20 @@ fn resume(mut run: Run, state: &mut State, situation: &Situation) {
 }
 
 fn start(record: &PlanRecord, plan: &Plan, by_person: bool, is_able: bool, state: &mut State, situation: &Situation) {
-    let stops = is_able && state.journal.run.current().is_some_and(|current| stops(record.kind, current));
+    // A release is over in moments, so the plan that it interrupts only pauses, and keeps its approval.
+    let stops = is_able
+        && record.kind != Kind::Release
+        && state.journal.run.current().is_some_and(|current| stops(record.kind, current));
     let what = if stops { "more urgent work takes over" } else { "other work can go on meanwhile" };
     give_way(state, stops, format!("{what}: {}", record.origin.trigger), situation);
-    let decision = if by_person { "approved" } else { "the policy needs no approval for this work" };
+    let decision = match (by_person, &record.asked.approved_by) {
+        (true, Some(person)) => format!("approved by {person}"),
+        (true, None) => "approved".to_owned(),
+        (false, _) => "the policy needs no approval for this work".to_owned(),
+    };
     let mut run = new_run(state, &record.name, record.kind, Direction::Forward, situation);
     run.note(situation.now, Stage::Decision, format!("started: {decision}"));
     state.journal.run = RunState::Moving(run);
-    state.notices.push(Notice::normal("PlanStarted", format!("{} has started", summary(record, plan))));
+    let notice = Notice::normal("PlanStarted", format!("{} has started: {decision}", summary(record, plan)));
+    state.notices.push(notice.of_plan(&record.name).on(Occasion::Started));
 }

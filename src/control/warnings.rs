@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{demotion, situation::Situation, slow, state::State};
 use crate::{
-    load::{Assessment, Skip, log_dirs::unknown_dir},
+    load::{Assessment, Skip, log_dirs::unknown_dir, unmatched::unmatched_rules},
     model::{admin::MIN_ISR, ids::some_of, snapshot::Storage},
 };
 
@@ -58,5 +58,7 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
         ("a throttle rate will be restored on the return of brokers".into(), some_of(absent)),
     ];
     let own = lists.into_iter().filter(|(_, items)| !items.is_empty()).map(|(what, items)| format!("{what}: {items}"));
-    journal.memory.slow.iter().map(slow::describe).chain(snapshot.warnings.iter().cloned()).chain(own).collect()
+    let unused = state.caches.unused_throttles.clone().and_then(|(_, warning)| warning);
+    let first = journal.memory.slow.iter().map(slow::describe).chain(snapshot.warnings.iter().cloned());
+    first.chain(own).chain(unused).chain(unmatched_rules(snapshot, rules)).collect()
 }

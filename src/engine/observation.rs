@@ -8,7 +8,6 @@ use super::ports::{Clock, Cluster, Metrics};
 use crate::{
     control::{
         offset_rates::{Enough, LASTING_AFTER, OffsetRates},
-        review::rules_digest,
         samples::{enough, evidence},
     },
     model::{
@@ -97,9 +96,9 @@ pub async fn sample_offsets(
     )
 }
 
-pub fn origin(settings: &Settings, trigger: String, observation: &Observation) -> Origin {
+pub fn origin(rules_digest: String, trigger: String, observation: &Observation) -> Origin {
     let Observation { snapshot, quality, metrics_error } = observation;
     let unknown = metrics_error.as_ref().map(ToString::to_string).or_else(|| quality.as_ref()?.unknown.clone());
     let evidence = evidence(snapshot, quality.as_ref(), unknown.as_deref());
-    Origin { trigger, evidence, rules_digest: rules_digest(&settings.rules), ..Origin::default() }
+    Origin { trigger, evidence, rules_digest, ..Origin::default() }
 }

@@ -21,10 +21,11 @@ use crate::{
         state::{Access, State},
         step::{Observed, step},
     },
-    load::{Assessment, assess_now},
+    load::{Assessment, assess_now, fill::fills},
     model::{
         admin::ClusterError,
         copies::Copy,
+        disks::DiskFill,
         plan::Horizon,
         settings::{Mode, Settings},
         signals::{MetricsError, NoHistory},
@@ -41,6 +42,9 @@ pub struct Pass {
     pub assessment: Assessment,
     /// The load once the moves in flight have ended.
     pub target: Assessment,
+    pub disks: Vec<DiskFill>,
+    /// The time that the traffic in the loads covers.
+    pub traffic_span: String,
     pub metrics_error: Option<MetricsError>,
     pub no_history: Option<NoHistory>,
     /// Prometheus has yet to answer for the first time.
@@ -197,6 +201,8 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         let horizon = if snapshot.has_only_recent_traffic() { Horizon::Recent } else { Horizon::Lasting };
         let pass = Pass {
             assessment: assess_now(&snapshot, &settings.rules, horizon),
+            disks: fills(&snapshot, &settings.rules),
+            traffic_span: situation.span_of(horizon),
             metrics_error: samples.error().cloned(),
             no_history: samples.quality().and_then(|quality| quality.no_history.clone()),
             awaits_metrics: samples.traffic.is_none() && situation.awaits_traffic(),
@@ -229,6 +235,9 @@ async fn carry_out(
             replies.extend(answers.into_iter().map(|(write, answer)| Reply::Written(write, answer)));
         }
         Effect::ReadThrottles(query) => replies.push(Reply::Throttles(cluster.throttles(&query).await?)),
+        Effect::SurveyThrottles(query) => {
+            replies.push(Reply::Surveyed(cluster.throttles(&query).await.unwrap_or_default()));
+        }
         Effect::ReadLogEnds(query) => replies.push(Reply::LogEnds(cluster.log_ends(&query).await)),
         Effect::AskCoordinators(query) => replies.push(Reply::Coordinators(cluster.coordinators(&query).await)),
         Effect::WatchCopies(copies) => watch(copies),
@@ -248,7 +257,7 @@ async fn carry_out(
             replies.push(Reply::Created(store.create_plan(&plan, &origin).await?.into(), plan))
         }
         Effect::SetPlanStatus(name, status) => store.save_status(&name, &status).await?,
-        Effect::WithdrawRollback(name) => store.withdraw_rollback(&name).await?,
+        Effect::Withdraw(name, action) => store.withdraw(&name, action).await?,
         Effect::DeletePlan(name) => store.remove_plan(&name).await?,
         Effect::Report(status) => return Ok(Some(*status)),
     }

@@ -13,7 +13,7 @@ use crate::model::{
     journal::Journal,
     offsets::OffsetReading,
     plan::Plan,
-    progress::{Origin, PlanRecord, PlanStatus},
+    progress::{Origin, PlanAction, PlanRecord, PlanStatus},
     rules::Patterns,
     settings::{GateSource, MetricsSettings},
     signals::{MetricsQuality, Reading},
@@ -135,8 +135,8 @@ pub trait Store: Send + Sync {
     /// Called only when the status has changed. A plan that is gone is no error.
     fn save_status(&self, name: &PlanName, status: &PlanStatus) -> impl Future<Output = Result<(), StoreError>> + Send;
 
-    /// Takes back the request to roll a plan back, so that it can be made again.
-    fn withdraw_rollback(&self, name: &PlanName) -> impl Future<Output = Result<(), StoreError>> + Send;
+    /// Takes a request off a plan, so that it can be made again.
+    fn withdraw(&self, name: &PlanName, action: PlanAction) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// Prunes a plan, or lets go of one that is being deleted. Nothing of it is in flight.
     fn remove_plan(&self, name: &PlanName) -> impl Future<Output = Result<(), StoreError>> + Send;

@@ -248,10 +248,13 @@ impl<'a> Admission<'a> {
         }
         let broker = context.snapshot.broker(receiver).ok_or(Stop::Queued)?;
         let room = self.room.get_or_insert_with(|| Room::new(journal, context));
-        match &active.dirs {
-            Some(dirs) if room.fits_dir(broker, &dirs.to, size) => {}
-            Some(dirs) => return Err(no_room(format!("{} on broker {receiver} cannot take {size}", dirs.to))),
-            None => active.dir = room.place(broker, size).map_err(no_room)?,
+        let named = active.new_dirs.iter().find(|dir| dir.broker == receiver).map(|dir| dir.path.clone());
+        let mut chosen = active.dirs.iter().map(|dirs| &dirs.to).chain(&named);
+        if let Some(path) = chosen.find(|path| !room.fits_dir(broker, path, size)) {
+            return Err(no_room(format!("{path} on broker {receiver} cannot take {size}")));
+        }
+        if active.dirs.is_none() {
+            active.dir = named.or(room.place(broker, size).map_err(no_room)?);
         }
         room.promise(active, context.snapshot);
         self.spent += size;

@@ -29,7 +29,8 @@ fn of_move(topic: &TopicName, replicas: usize) -> usize {
 impl JournalSize {
     pub fn of(journal: &Journal) -> Self {
         let moves = journal.moves.iter().map(|it| of_move(&it.partition.topic, it.most_replicas));
-        let bytes = moves.sum::<usize>() + SET_ASIDE * journal.memory.set_aside.len();
+        let bytes =
+            moves.sum::<usize>() + SET_ASIDE * journal.memory.set_aside.len() + journal.memory.bytes_of_orders();
         let mut size = Self { bytes, entries: BTreeMap::new() };
         for list in &journal.changes.lists {
             size.bytes += LIST + list.topic.len() + ENTRY * list.entries.len();

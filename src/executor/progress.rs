@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use crate::model::{
     copies::FETCH,
     ids::BrokerId,
-    journal::{ActiveMove, Direction, Journal, Run},
+    journal::{ActiveMove, Direction, Journal, MoveIntent, Run},
     plan::Move,
     progress::Progress,
     snapshot::{Partition, Snapshot},
     status::MoveInFlight,
-    units::{Bytes, Rate, elapsed},
+    units::{Bytes, Rate, elapsed, span},
 };
 
 /// Throttled copies move in bursts, so speed is judged over this long.
@@ -76,6 +76,24 @@ pub fn in_flight(journal: &Journal, snapshot: &Snapshot) -> Vec<MoveInFlight> {
         }
     };
     journal.moves.iter().filter(|active| active.is_submitted()).map(describe).collect()
+}
+
+/// What the moves in flight have yet to copy, and how long that takes at their throttles, to follow a sentence.
+pub fn describe_remainder(journal: &Journal, snapshot: &Snapshot) -> String {
+    let mut left = BTreeMap::<BrokerId, Bytes>::new();
+    for active in journal.moves.iter().filter(|active| active.is_submitted() && active.intent != MoveIntent::Abort) {
+        let Some((receiver, (_, partition))) = active.receiver().zip(snapshot.find(&active.partition)) else {
+            continue;
+        };
+        *left.entry(receiver).or_default() += partition.size_bytes.unwrap_or_default() - copied(active, partition);
+    }
+    let rates = throttles(journal);
+    let seconds = left.iter().filter_map(|(broker, bytes)| Some(bytes.0 as f64 / rates.get(broker)?.0.max(1.0)));
+    let time = span(Duration::from_secs(seconds.fold(1.0, f64::max) as u64));
+    match left.into_values().sum() {
+        Bytes(0) => String::new(),
+        bytes => format!("; {bytes} is left to copy, which takes about {time}, unless the plan is cancelled"),
+    }
 }
 
 /// The lowest rate that we hold on each broker.

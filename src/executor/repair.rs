@@ -48,7 +48,7 @@ pub fn destination(
         let is_barred = rules.drain.contains(id) || rules.exclude.contains(id) || health.lagging.contains(id);
         !has_one
             && !is_barred
-            && rules.allows(&topic.name, broker)
+            && rules.allows(&topic.name, active.partition.partition, broker)
             && room.place(broker, partition.size_bytes.unwrap_or_default()).is_ok()
     };
     let in_its_rack = |broker: &Broker| {

@@ -3,22 +3,15 @@
 use super::room::dir_of;
 use crate::model::{
     journal::{Direction, Journal, MoveIntent, Run, RunState},
-    plan::{DirMove, Move},
+    plan::Move,
     progress::Changes,
     snapshot::Snapshot,
 };
 
 /// The moves that undo a plan, last first.
-pub fn reverse(moves: &[Move]) -> Vec<Move> {
-    let undo = |planned: &Move| Move {
-        from: planned.to.clone(),
-        to: planned.from.clone(),
-        dirs: planned.dirs.as_deref().map(|DirMove { broker, from, to }| {
-            Box::new(DirMove { broker: *broker, from: to.clone(), to: from.clone() })
-        }),
-        ..planned.clone()
-    };
-    moves.iter().rev().map(undo).collect()
+pub fn reverse(moves: &[Move], snapshot: &Snapshot) -> Vec<Move> {
+    let size = |planned: &Move| snapshot.find(&planned.id())?.1.size_bytes;
+    moves.iter().rev().map(|planned| planned.reversed(size(planned))).collect()
 }
 
 /// What a run that ends has changed. A move that is blocked may still get to where it was meant to.

@@ -70,6 +70,7 @@ pub fn as_active(run: &Run, position: usize, planned: &Move, context: &Context) 
         storage: planned.storage,
         goal: planned.to.clone(),
         dirs: planned.dirs.as_deref().cloned(),
+        new_dirs: planned.new_dirs.clone(),
         ..ActiveMove::new(run.plan.clone(), kind_of(run, planned), planned.id(), planned.from.clone(), context.now)
     }
 }
@@ -169,16 +170,18 @@ fn broken_rule(run: &Run, topic: &Topic, planned: &Move, present: &[BrokerId], c
     }
     let for_balance = matches!(planned.serves, Purpose::Goal(_));
     if rules.pinned_topics.matches(&topic.name) && planned.from != planned.to
-        || for_balance && (rules.excluded_topics.matches(&topic.name) || rules.ignored_topics.matches(&topic.name))
+        || for_balance && !rules.balances(&topic.name)
     {
         return Some("the policy now keeps its topic in place".into());
     }
     let is_barred = |&id: &BrokerId| {
-        rules.exclude.contains(&id) || context.snapshot.broker(id).is_some_and(|b| !rules.allows(&topic.name, b))
+        rules.exclude.contains(&id)
+            || context.snapshot.broker(id).is_some_and(|b| !rules.allows(&topic.name, planned.partition, b))
     };
     if let Some(broker) = gained().find(is_barred) {
         return Some(format!("the policy now keeps it off broker {broker}"));
     }
-    let leader = planned.to.first().filter(|leader| for_balance && rules.demote.contains(leader));
+    let gives_leadership = for_balance || planned.serves == Purpose::Release;
+    let leader = planned.to.first().filter(|leader| gives_leadership && rules.demote.contains(leader));
     leader.filter(|&leader| planned.from.first() != Some(leader)).map(|leader| format!("broker {leader} is demoted"))
 }

@@ -13,6 +13,23 @@ pub struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
+    /// The one object of a file, after any banner. `absent` is the error where there is none.
+    pub fn only(text: &'a Text, absent: &str) -> Result<Self, InputError> {
+        let start = text.body.split_inclusive('\n').take_while(|line| !starts_object(line)).map(str::len).sum();
+        if start == text.body.len() { Err(text.error_at(1, absent)) } else { Ok(Self { text, start }) }
+    }
+
+    /// A line such as kubectl's `pod "x" deleted` may follow, but more JSON means that some of it would go unread.
+    pub fn check_ends_at(self, end: usize, what: &str) -> Result<(), InputError> {
+        let more = self.text.body[end..].find(['{', '}', ']']).map(|at| self.text.line_at(end + at));
+        more.map_or(Ok(()), |line| Err(self.text.error_at(line, format!("more JSON follows the end of the {what}"))))
+    }
+
+    pub fn parse_last<T: Deserialize<'a>>(self, what: &str) -> Result<T, InputError> {
+        let (value, end) = self.parse()?;
+        self.check_ends_at(end, what).map(|()| value)
+    }
+
     /// Gives the value and the offset just after it.
     pub fn parse<T: Deserialize<'a>>(self) -> Result<(T, usize), InputError> {
         let mut values = serde_json::Deserializer::from_str(self.source()).into_iter();
@@ -57,6 +74,10 @@ impl<'a> Json<'a> {
             },
         }
     }
+}
+
+pub fn starts_object(line: &str) -> bool {
+    line.trim_start().starts_with('{')
 }
 
 /// Replaces the Rust type that ends one of serde's messages.

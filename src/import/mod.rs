@@ -1,6 +1,7 @@
 //! Users' files in: snapshots, the stock tools' output, YAML resources and `client.properties`.
 
 mod json;
+pub mod plan;
 pub mod properties;
 pub mod snapshot;
 mod soundness;
@@ -11,7 +12,7 @@ pub mod yaml;
 use std::fmt;
 
 /// A file that cannot be used, with the place in it.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, thiserror::Error)]
 pub struct InputError {
     pub file: String,
     pub line: Option<usize>,

@@ -21,21 +21,9 @@ pub fn read(path: &Path) -> Result<Snapshot, InputError> {
 }
 
 fn parse(text: &Text) -> Result<Snapshot, InputError> {
-    let banner = text.body.split_inclusive('\n').take_while(|line| !starts_object(line));
-    let start = banner.map(str::len).sum();
-    if start == text.body.len() {
-        return Err(text.error_at(1, NOT_A_SNAPSHOT));
-    }
-    let (snapshot, end) = parse_json(Json { text, start })?;
-    // A line such as kubectl's `pod "x" deleted` may follow, but more JSON means that some of it would go unread.
-    match text.body[end..].find(['{', '}', ']']) {
-        Some(at) => Err(text.error_at(text.line_at(end + at), "more JSON follows the end of the snapshot")),
-        None => Ok(snapshot),
-    }
-}
-
-pub(super) fn starts_object(line: &str) -> bool {
-    line.trim_start().starts_with('{')
+    let json = Json::only(text, NOT_A_SNAPSHOT)?;
+    let (snapshot, end) = parse_json(json)?;
+    json.check_ends_at(end, "snapshot").map(|()| snapshot)
 }
 
 /// Which keys a JSON object has, which tells the formats apart.

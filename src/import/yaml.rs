@@ -79,8 +79,14 @@ impl Document<'_> {
         self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// Refuses a field that `T` does not have.
+    /// Refuses a field that `T` does not have, and one of the spec that has no value.
     pub fn strictly<T: DeserializeOwned>(&self) -> Result<T, InputError> {
+        if let Some(path) = self.tree.value.step("spec").and_then(|(_, spec)| spec.first_empty("spec")) {
+            return Err(self.error(
+                &path,
+                "it is empty, which would leave it unset; give it a value, or {} for its defaults, or take it out",
+            ));
+        }
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| unknown.push(spelled(&path));
         let typed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&self.value, &mut note));
@@ -132,6 +138,19 @@ impl Node {
             }
             Self::Map(entries) => {
                 entries.iter().find(|(key, _)| key.value == step).map(|(key, value)| (key.referenced.line(), value))
+            }
+        }
+    }
+
+    /// The path of the first key below this one that has nothing after it.
+    fn first_empty(&self, path: &str) -> Option<String> {
+        match self {
+            Self::Scalar(value) => value.is_null().then(|| path.to_owned()),
+            Self::List(items) => {
+                items.iter().zip(0..).find_map(|(item, at)| item.value.first_empty(&format!("{path}[{at}]")))
+            }
+            Self::Map(entries) => {
+                entries.iter().find_map(|(key, value)| value.first_empty(&format!("{path}.{}", key.value)))
             }
         }
     }

@@ -13,10 +13,11 @@ use super::{
 use crate::{
     engine::ports::Cluster,
     model::{
-        admin::{ClusterError, ThrottleQuery, ThrottleViews},
+        admin::{ClusterError, ThrottleViews},
         checkup::Finding,
         ids::{BrokerId, some_of},
         snapshot::{Snapshot, Storage, Topic},
+        throttles,
     },
 };
 
@@ -62,28 +63,15 @@ impl KafkaCluster {
     }
 
     async fn leftovers(&self, snapshot: &Snapshot) -> Result<Vec<Finding>, ClusterError> {
-        let mut query: ThrottleQuery = snapshot.live_brokers().map(|broker| (broker.id, [].into())).collect();
-        if let Some(mut first) = query.first_entry() {
-            first.insert(snapshot.topics.iter().map(|topic| topic.name.clone()).collect());
-        }
-        let (views, mut found) = (self.throttles(&query).await?, Vec::new());
-        for (broker, view) in &views {
-            found.extend(
-                view.rates.iter().map(|(key, rate)| format!("{}={rate} on broker {broker}", key.config_name())),
-            );
-            for (topic, lists) in &view.lists {
-                let filled = lists.iter().filter(|(_, list)| !list.is_empty());
-                found.extend(filled.map(|(key, _)| format!("{} on topic {topic}", key.config_name())));
-            }
-        }
-        let moving = snapshot.partitions().filter(|(_, partition)| partition.moving.is_some()).count();
-        let any = match (found.is_empty(), moving) {
-            (true, _) => Finding::pass("Throttles", "none is set"),
-            (false, 1..) => Finding::pass("Throttles", format!("set while {moving} partitions are moving")),
-            (false, 0) => Finding::warn(
+        let views = self.throttles(&throttles::query_all(snapshot)).await?;
+        let found = throttles::found(&views, snapshot);
+        let any = match some_of(found.iter().filter(|it| !it.is_used).map(|it| &it.config)) {
+            _ if found.is_empty() => Finding::pass("Throttles", "none is set"),
+            unused if unused.is_empty() => Finding::pass("Throttles", "set only where partitions are moving"),
+            unused => Finding::warn(
                 "Throttles",
-                format!("set though nothing is moving, which can slow a replica's recovery: {}", some_of(found)),
-                "if nobody set them on purpose, remove each with kafka-configs.sh --alter --delete-config",
+                format!("set though no move uses them, which can slow a replica's recovery: {unused}"),
+                "if nobody set them on purpose, run `evenkeel throttles --remove`",
             ),
         };
         Ok([any].into_iter().chain(idle_lists(snapshot, &views)).collect())
@@ -109,8 +97,8 @@ fn idle_lists(snapshot: &Snapshot, views: &ThrottleViews) -> Option<Finding> {
                 "these topics list `*` or replicas that are not moving, so their ordinary replication counts against \
                  any throttle rate that is set: {names}"
             ),
-            "Evenkeel clears only the entries that it added. Unless they are meant, delete each topic's \
-             leader.replication.throttled.replicas and follower.replication.throttled.replicas with kafka-configs.sh",
+            "Evenkeel clears only the entries that it added. Unless they are meant, run `evenkeel throttles --remove` \
+             while nothing moves",
         )
     })
 }

@@ -55,7 +55,7 @@ impl Volume {
     }
 }
 
-fn limit(capacity: Bytes, limits: &Limits) -> f64 {
+pub(super) fn limit(capacity: Bytes, limits: &Limits) -> f64 {
     capacity.0 as f64 * f64::from(limits.disk_percent) / 100.0
 }
 

@@ -6,15 +6,20 @@ pub mod copy;
 pub mod demand;
 pub mod disk;
 pub mod failover;
+pub mod fill;
 pub mod finder;
 mod followers;
 pub mod log_dirs;
 pub mod member;
 mod pool;
+pub mod problems;
 pub mod shares;
 pub mod spread;
+pub mod stopping;
 pub mod topics;
+pub mod unmatched;
 pub mod unmet;
+pub mod usage;
 pub mod volumes;
 
 use self::{
@@ -38,6 +43,8 @@ use crate::model::{
 pub struct Assessment {
     pub goals: Vec<GoalLoad>,
     pub skipped: Vec<(Goal, Skip)>,
+    /// The loads of the goals that are skipped as noise.
+    pub ignored: Vec<GoalLoad>,
     /// Movable partitions that break a rack, placement or replication-factor rule.
     pub misplaced: usize,
     /// Movable partitions whose preferred leader is up, in sync, not demoted, and not leading.
@@ -91,6 +98,11 @@ impl GoalLoad {
             worst: worst.map(|worst| worst.broker),
             brokers,
         }
+    }
+
+    /// The span of time that the load covers, to follow a sentence about it. Only traffic has one.
+    pub fn over(&self, span: &str) -> String {
+        if self.goal.needs_metrics() { format!(" over {span}") } else { String::new() }
     }
 
     /// What is wrong with the worst broker.
@@ -150,6 +162,8 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
             None => assessment.goals.push(goal_load(snapshot, rules, &cluster, &[], goal)),
         }
     }
+    assessment.ignored =
+        ignored_goals(rules, &cluster).map(|goal| goal_load(snapshot, rules, &cluster, &[], goal)).collect();
     assessment.goals.extend(volumes::log_dirs_load(snapshot, rules, moment));
     if rules.failover {
         assessment.goals.push(Succession::new(snapshot, rules, &cluster, horizon, &[]).order_load());
@@ -157,7 +171,7 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
     for (topic, topic_rules) in snapshot.topics.iter().zip(cluster.topics.iter()) {
         let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
         for partition in topic.partitions.iter().filter(movable) {
-            assessment.misplaced += usize::from(is_misplaced(partition, topic_rules, &cluster));
+            assessment.misplaced += usize::from(is_misplaced(partition, topic_rules.of(partition), &cluster));
             assessment.displaced += usize::from(is_displaced(partition, &cluster));
         }
     }
@@ -173,6 +187,10 @@ pub fn skip(cluster: &BrokerLoads, goal: Goal, band: &Band) -> Option<Skip> {
         Goal::TopicSpread => cluster.loads.iter().all(|load| is_noise(load[REPLICAS])).then_some(Skip::Noise),
         _ => cluster.loads.iter().all(|load| is_noise(load[goal as usize])).then_some(Skip::Noise),
     }
+}
+
+pub fn ignored_goals(rules: &Rules, cluster: &BrokerLoads) -> impl Iterator<Item = Goal> {
+    rules.goals.iter().filter(|&(&goal, band)| skip(cluster, goal, band) == Some(Skip::Noise)).map(|(&goal, _)| goal)
 }
 
 /// How one goal stands. `cluster` holds the loads after `moves`.

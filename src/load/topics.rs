@@ -1,5 +1,7 @@
 //! What the rules ask of each topic.
 
+use std::collections::BTreeMap;
+
 use super::{brokers::BrokerLoads, unmet::Feasible};
 use crate::model::{
     rules::{Rules, first_match},
@@ -30,29 +32,39 @@ pub struct TopicRules {
     pub asked_replicas: Option<usize>,
     pub feasible: Feasible,
     highest_min_isr: usize,
+    /// For the partitions that have a placement rule of their own.
+    of_partitions: BTreeMap<i32, Self>,
 }
 
 impl TopicRules {
     pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads) -> Self {
-        let pinned = rules.pinned_topics.matches(&topic.name);
-        let left_alone = rules.excluded_topics.matches(&topic.name) || rules.ignored_topics.matches(&topic.name);
-        let mut barred = Vec::new();
-        for rule in rules.placement.iter().filter(|rule| rule.topics.matches(&topic.name)) {
-            barred.resize(cluster.members.len(), false);
-            for broker in &snapshot.brokers {
-                let outside = rule.only.as_ref().is_some_and(|only| !only.contains(broker));
-                barred[cluster.index(broker.id)] |= outside || rule.avoid.contains(broker);
+        let barred = |partition| {
+            let mut barred = Vec::new();
+            for rule in rules.placements(&topic.name, partition) {
+                barred.resize(cluster.members.len(), false);
+                snapshot.brokers.iter().for_each(|broker| barred[cluster.index(broker.id)] |= !rule.allows(broker));
             }
-        }
+            barred
+        };
         let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
-        Self {
-            pinned,
-            balanced: !pinned && !left_alone,
-            barred,
+        let whole = Self {
+            pinned: rules.pinned_topics.matches(&topic.name),
+            balanced: rules.balances(&topic.name),
+            barred: barred(None),
             asked_replicas: factor.map(|&factor| factor as usize),
             feasible: Feasible::of(topic, snapshot, rules),
             highest_min_isr: highest_min_isr(topic),
-        }
+            of_partitions: BTreeMap::new(),
+        };
+        let placed = rules.placed_partitions(&topic.name).into_iter();
+        let of_partitions = placed.map(|number| (number, Self { barred: barred(Some(number)), ..whole.clone() }));
+        Self { of_partitions: of_partitions.collect(), ..whole }
+    }
+
+    /// With the placement rules that name this partition. Fair shares go by those of the whole topic.
+    #[inline]
+    pub fn of(&self, partition: &Partition) -> &Self {
+        if self.of_partitions.is_empty() { self } else { self.of_partitions.get(&partition.partition).unwrap_or(self) }
     }
 
     #[inline]
@@ -66,7 +78,7 @@ impl TopicRules {
     }
 
     pub fn is_placed(&self) -> bool {
-        !self.barred.is_empty()
+        !self.barred.is_empty() || !self.of_partitions.is_empty()
     }
 
     /// Whether a replica on this member is to be moved for the placement rules.

@@ -58,10 +58,16 @@ impl Feasible {
         if factor.is_none() && !rules.placement.iter().any(|rule| rule.topics.matches(&topic.name)) {
             return Self::default();
         }
-        let holders = Holders::new(topic, snapshot, rules);
-        let unmet_factor = factor.and_then(|factor| holders.unmet_factor(factor));
+        let placed = rules.placed_partitions(&topic.name);
+        let others = topic.partitions.iter().filter(|partition| !placed.contains(&partition.partition)).collect();
+        let own = placed.iter().filter_map(|&number| Some((Some(number), vec![topic.partition(number)?])));
+        let groups = [(None, others)].into_iter().chain(own);
+        let holders: Vec<_> =
+            groups.map(|(number, group)| Holders::new(topic, number, group, snapshot, rules)).collect();
+        let unmet_factor = factor.and_then(|factor| holders.iter().find_map(|it| it.unmet_factor(factor)));
         let factor = factor.filter(|_| unmet_factor.is_none());
-        Self { factor, unmet: unmet_factor.into_iter().chain(holders.unmet_placement(factor)).collect() }
+        let unmet_placement = holders.iter().find_map(|it| it.unmet_placement(factor));
+        Self { factor, unmet: unmet_factor.into_iter().chain(unmet_placement).collect() }
     }
 
     /// Whether replicas are moved off the brokers that placement rules bar. Such brokers gain none either way.
@@ -70,9 +76,10 @@ impl Feasible {
     }
 }
 
-/// The brokers that may hold a topic. One that is down counts, since it may come back.
+/// The brokers that may hold some partitions of a topic. One that is down counts, since it may come back.
 struct Holders<'a> {
     topic: &'a Topic,
+    partitions: Vec<&'a Partition>,
     snapshot: &'a Snapshot,
     rules: &'a Rules,
     barred: BTreeSet<BrokerId>,
@@ -81,20 +88,26 @@ struct Holders<'a> {
 }
 
 impl<'a> Holders<'a> {
-    fn new(topic: &'a Topic, snapshot: &'a Snapshot, rules: &'a Rules) -> Self {
+    fn new(
+        topic: &'a Topic,
+        number: Option<i32>,
+        partitions: Vec<&'a Partition>,
+        snapshot: &'a Snapshot,
+        rules: &'a Rules,
+    ) -> Self {
         let (mut barred, mut open) = (BTreeSet::new(), BTreeSet::new());
         for broker in &snapshot.brokers {
-            if !rules.allows(&topic.name, broker) {
+            if !rules.placements(&topic.name, number).all(|rule| rule.allows(broker)) {
                 barred.extend((!broker.down).then_some(broker.id));
             } else if !rules.drain.contains(&broker.id) && !rules.exclude.contains(&broker.id) {
                 open.insert(broker.id);
             }
         }
-        Self { topic, snapshot, rules, barred, open }
+        Self { topic, partitions, snapshot, rules, barred, open }
     }
 
     fn unmet_factor(&self, factor: usize) -> Option<Cause> {
-        let (partitions, min_isr) = (&self.topic.partitions, self.topic.min_isr.unwrap_or(1) as usize);
+        let (partitions, min_isr) = (&self.partitions, self.topic.min_isr.unwrap_or(1) as usize);
         if factor < min_isr && partitions.iter().any(|partition| partition.target().count() > factor) {
             return Some(Cause::FactorUnderMinIsr { factor, min_isr });
         }
@@ -103,7 +116,7 @@ impl<'a> Holders<'a> {
     }
 
     fn unmet_placement(&self, factor: Option<usize>) -> Option<Cause> {
-        let mut misplaced = self.topic.partitions.iter().filter(|p| p.target().any(|id| self.barred.contains(&id)));
+        let mut misplaced = self.partitions.iter().filter(|p| p.target().any(|id| self.barred.contains(&id)));
         misplaced.find_map(|p| self.shortage(p, factor.unwrap_or(p.target().count()))).map(Cause::Placement)
     }
 
@@ -111,7 +124,7 @@ impl<'a> Holders<'a> {
         let may_only_stay =
             |id: &BrokerId| !self.open.contains(id) && !self.barred.contains(id) && !self.rules.drain.contains(id);
         let brokers = self.open.len() + partition.target().filter(may_only_stay).count();
-        let placements = self.rules.placement.iter().filter(|rule| rule.topics.matches(&self.topic.name));
+        let placements = self.rules.placements(&self.topic.name, Some(partition.partition));
         let named = placements.filter_map(|rule| rule.only.as_ref()).flat_map(|only| only.ids.iter().copied());
         let unknown = named.filter(|&id| self.snapshot.broker(id).is_none());
         (brokers < replicas).then(|| Shortage { replicas, brokers, unknown: unknown.collect() })

@@ -20,7 +20,16 @@ pub struct KindRules {
     pub horizon: Horizon,
 }
 
-pub const KINDS: [Kind; 6] = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership, Kind::Balance];
+pub const KINDS: [Kind; 8] = [
+    Kind::Repair,
+    Kind::Demote,
+    Kind::Release,
+    Kind::Drain,
+    Kind::Conform,
+    Kind::Fill,
+    Kind::Leadership,
+    Kind::Balance,
+];
 
 pub const fn rules_of(kind: Kind) -> KindRules {
     const URGENT: KindRules = KindRules {
@@ -44,8 +53,9 @@ pub const fn rules_of(kind: Kind) -> KindRules {
     match kind {
         Kind::Repair => URGENT,
         Kind::Demote => KindRules { retries_set_aside: false, ..URGENT },
+        Kind::Release => KindRules { retries_set_aside: false, held_by_breach: true, ..URGENT },
         Kind::Drain => KindRules { held_by_breach: true, obeys_windows: true, ..URGENT },
-        Kind::Fill => KindRules { waits_for_trigger: false, takes_over: true, ..BALANCING },
+        Kind::Conform | Kind::Fill => KindRules { waits_for_trigger: false, takes_over: true, ..BALANCING },
         Kind::Leadership => KindRules { obeys_windows: false, horizon: Horizon::Recent, ..BALANCING },
         Kind::Balance => BALANCING,
     }
@@ -54,6 +64,11 @@ pub const fn rules_of(kind: Kind) -> KindRules {
 impl Kind {
     pub const fn is_routine(self) -> bool {
         rules_of(self).routine
+    }
+
+    /// Whether it moves partitions for the goals, and not only for a rule.
+    pub const fn balances(self) -> bool {
+        matches!(self, Self::Fill | Self::Leadership | Self::Balance)
     }
 }
 

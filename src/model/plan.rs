@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{BrokerId, DirPath, PartitionId, Rack, TopicId, TopicName},
+    disks::DiskFill,
+    ids::{BrokerDir, BrokerId, DirPath, PartitionId, Rack, TopicId, TopicName},
     rules::Goal,
     snapshot::{Storage, TrafficSource},
     units::{Bytes, Rate},
@@ -20,7 +21,9 @@ use super::{
 pub enum Kind {
     Repair,
     Demote,
+    Release,
     Drain,
+    Conform,
     Fill,
     Leadership,
     Balance,
@@ -42,9 +45,11 @@ pub enum Horizon {
 
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
-    /// `Repair`, `Demote` and `Drain` hold only the moves that they need. `Leadership` copies nothing. `Fill` and
-    /// `Balance` hold all that is due, but only `Balance` lowers a replication factor.
+    /// `Fill` and `Balance` also hold the repairs, demotions and drains that are due. `Leadership` copies nothing. The
+    /// others hold only the moves that they need.
     pub kind: Kind,
+    /// The rules of topics that it makes moves for.
+    pub conforms: &'static [Purpose],
     pub horizon: Horizon,
     /// Down brokers whose replicas are to be rebuilt. Those of other down brokers stay, unless they are drained.
     pub lost: BTreeSet<BrokerId>,
@@ -68,6 +73,7 @@ impl PlanRequest {
     pub fn new(kind: Kind, execution: &super::settings::Execution) -> Self {
         Self {
             kind,
+            conforms: if matches!(kind, Kind::Conform | Kind::Balance) { &Purpose::RULES } else { &[] },
             horizon: Horizon::Lasting,
             lost: BTreeSet::new(),
             lost_dirs: BTreeSet::new(),
@@ -102,13 +108,38 @@ pub struct Plan {
     /// Absent when no goal of it goes by traffic, or a snapshot file does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traffic_source: Option<TrafficSource>,
+    /// The goals whose load is under `ignoreBelow` on every broker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored_goals: Vec<GoalOutcome>,
+    /// The fullest disks whose sizes are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disks: Vec<DiskFill>,
+    /// What is wrong with the cluster now. Each is among the warnings too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
+    /// What was supposed of the cluster. Such a plan can never be applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub what_if: Option<String>,
 }
 
 impl Plan {
     /// With nothing yet said about the moves.
     pub fn new(kind: Kind, moves: Vec<Move>, cost: Cost) -> Self {
-        let (goals, advice, warnings, risks, failover, traffic_source) = Default::default();
-        Self { kind, moves, cost, goals, advice, warnings, risks, failover, traffic_source }
+        Self {
+            kind,
+            moves,
+            cost,
+            goals: Vec::new(),
+            advice: Vec::new(),
+            warnings: Vec::new(),
+            risks: Vec::new(),
+            failover: None,
+            traffic_source: None,
+            ignored_goals: Vec::new(),
+            disks: Vec::new(),
+            problems: Vec::new(),
+            what_if: None,
+        }
     }
 
     pub fn needs_prometheus(&self) -> bool {
@@ -138,6 +169,9 @@ pub struct Move {
     pub storage: Storage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dirs: Option<Box<DirMove>>,
+    /// The log dirs that a reassignment file names for the replicas that it gains. Others are chosen as a copy starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_dirs: Vec<BrokerDir>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -159,6 +193,26 @@ impl Move {
         self.to.iter().copied().filter(|broker| !self.from.contains(broker))
     }
 
+    /// The move that undoes it. `size` is that of one replica, for a move that copies none to tell it by.
+    pub fn reversed(&self, size: Option<Bytes>) -> Self {
+        let dirs = self.dirs.as_deref().map(|DirMove { broker, from, to }| {
+            Box::new(DirMove { broker: *broker, from: to.clone(), to: from.clone() })
+        });
+        let undo = Self { from: self.to.clone(), to: self.from.clone(), dirs, new_dirs: Vec::new(), ..self.clone() };
+        let each = self.bytes.0.checked_div(self.gained().count() as u64).or(size.map(|size| size.0));
+        let bytes = match undo.copies() {
+            _ if undo.dirs.is_some() => self.bytes,
+            true => Bytes(each.unwrap_or_default().saturating_mul(undo.gained().count() as u64)),
+            false => Bytes(0),
+        };
+        Self { bytes, ..undo }
+    }
+
+    /// An election counts.
+    pub fn changes_leader(&self) -> bool {
+        self.dirs.is_none() && (self.from.first() != self.to.first() || self.from == self.to)
+    }
+
     /// Whether data is copied, however little.
     pub fn copies(&self) -> bool {
         self.storage != Storage::Shared && (self.dirs.is_some() || self.gained().next().is_some())
@@ -172,13 +226,37 @@ pub enum Purpose {
     Repair,
     Limit,
     Demote,
+    Release,
     Drain,
     Rack,
     Placement,
     ReplicationFactor,
     PreferredLeader,
+    /// It is in the user's own file.
+    Reassignment,
     #[serde(untagged)]
     Goal(Goal),
+}
+
+impl Purpose {
+    /// What a `Conform` plan is for.
+    pub const RULES: [Self; 3] = [Self::Rack, Self::Placement, Self::ReplicationFactor];
+}
+
+/// Spelled as in the JSON.
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One entry of a file for `kafka-reassign-partitions`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Assignment {
+    pub partition: PartitionId,
+    pub replicas: Vec<BrokerId>,
+    /// Those that are not `any`.
+    pub log_dirs: Vec<BrokerDir>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

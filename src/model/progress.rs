@@ -51,12 +51,33 @@ pub struct PlanRecord {
 }
 
 /// What people have asked of a plan, by annotation or by deleting it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Asked {
     pub approve: bool,
     pub rollback: bool,
     pub delete: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancel: bool,
+    /// As whoever approved it has written it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<String>,
+}
+
+/// A request that is taken off its plan once it has been dealt with, so that another can follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlanAction {
+    Rollback,
+    Cancel,
+}
+
+impl Asked {
+    pub fn flag(&mut self, action: PlanAction) -> &mut bool {
+        match action {
+            PlanAction::Rollback => &mut self.rollback,
+            PlanAction::Cancel => &mut self.cancel,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -74,15 +95,25 @@ pub enum Phase {
     Failed,
     /// All that it changed is undone, but for the partitions that are named as left alone.
     RolledBack,
-    /// Stopped early: for more urgent work, a change of request, or deletion.
+    /// Stopped early: for more urgent work, a change of request, a cancel, or deletion.
     Stopped,
     /// Never started: it expired, or the cluster or the rules changed.
     Replaced,
+    /// Never started: it was cancelled.
+    Rejected,
 }
 
 impl Phase {
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Verifying | Self::RollingBack)
+    }
+
+    pub fn is_rollback(self) -> bool {
+        matches!(self, Self::RollingBack | Self::RolledBack)
+    }
+
+    pub fn never_started(self) -> bool {
+        matches!(self, Self::Replaced | Self::Rejected)
     }
 
     pub fn has_ended(self) -> bool {
@@ -108,7 +139,7 @@ pub struct PlanStatus {
     pub results: Vec<GoalResult>,
     /// Bounded: past its limit, the oldest `Impact` entries go.
     pub timeline: Vec<TimelineEntry>,
-    /// What it had changed when it ended, which is what a rollback undoes.
+    /// What it has changed, which is what a rollback undoes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
 }
@@ -196,6 +227,9 @@ pub struct GoalResult {
     pub predicted_percent: f64,
     /// Absent when the load was unknown at the close.
     pub measured_percent: Option<f64>,
+    /// Whether every broker was then in its band.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub met: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

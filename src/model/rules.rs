@@ -10,7 +10,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::patterns::{PatternCompiler, PatternError, Patterns};
+pub use self::patterns::{PatternCompiler, PatternError, Patterns, exactly};
 use super::{
     ids::{BrokerDir, BrokerId, Rack},
     snapshot::{Broker, Capacity, Snapshot, Storage},
@@ -114,6 +114,15 @@ pub struct Placement {
     /// Absent means any broker.
     pub only: Option<BrokerSet>,
     pub avoid: BrokerSet,
+    /// Empty means all.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub partitions: BTreeSet<i32>,
+}
+
+impl Placement {
+    pub fn allows(&self, broker: &Broker) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(broker)) && !self.avoid.contains(broker)
+    }
 }
 
 /// A value for the topics that match. In a list of these, the first match wins.
@@ -160,6 +169,9 @@ pub struct Rules {
     /// To be emptied, and kept empty.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub drain_log_dirs: BTreeSet<BrokerDir>,
+    /// If there are any, all other topics are as if excluded.
+    #[serde(skip_serializing_if = "Patterns::is_empty")]
+    pub included_topics: Patterns,
 }
 
 fn is_default_for_log_dirs(band: &Option<Band>) -> bool {
@@ -185,6 +197,7 @@ impl Default for Rules {
             log_dirs: Some(Band::default_for(Goal::LogDirs)),
             failover: false,
             drain_log_dirs: BTreeSet::new(),
+            included_topics: Patterns::default(),
         }
     }
 }
@@ -218,12 +231,36 @@ impl Rules {
 
     /// Whether the topic may be moved for a goal.
     pub fn balances(&self, topic: &str) -> bool {
-        [&self.pinned_topics, &self.excluded_topics, &self.ignored_topics].iter().all(|topics| !topics.matches(topic))
+        self.kept_from_balance_by(topic).is_none()
     }
 
-    /// Whether the placement rules let this broker hold the topic.
-    pub fn allows(&self, topic: &str, broker: &Broker) -> bool {
-        let mut matching = self.placement.iter().filter(|rule| rule.topics.matches(topic));
-        matching.all(|rule| rule.only.as_ref().is_none_or(|only| only.contains(broker)) && !rule.avoid.contains(broker))
+    /// The field of the policy that keeps the topic from being moved for a goal.
+    pub fn kept_from_balance_by(&self, topic: &str) -> Option<&'static str> {
+        match () {
+            () if self.pinned_topics.matches(topic) => Some("topics.pinned"),
+            () if self.excluded_topics.matches(topic) => Some("topics.exclude"),
+            () if self.ignored_topics.matches(topic) => Some("gates.ignoreTopics"),
+            () if !self.included_topics.is_empty() && !self.included_topics.matches(topic) => Some("topics.include"),
+            () => None,
+        }
+    }
+
+    /// The placement rules of one partition, or with no number those of the whole topic.
+    pub fn placements(&self, topic: &str, partition: Option<i32>) -> impl Iterator<Item = &Placement> {
+        let covers = move |rule: &&Placement| {
+            rule.partitions.is_empty() || partition.is_some_and(|number| rule.partitions.contains(&number))
+        };
+        self.placement.iter().filter(covers).filter(move |rule| rule.topics.matches(topic))
+    }
+
+    /// The partitions of the topic that have a placement rule of their own.
+    pub fn placed_partitions(&self, topic: &str) -> BTreeSet<i32> {
+        let naming = self.placement.iter().filter(|rule| !rule.partitions.is_empty() && rule.topics.matches(topic));
+        naming.flat_map(|rule| &rule.partitions).copied().collect()
+    }
+
+    /// Whether the placement rules let this broker hold the partition.
+    pub fn allows(&self, topic: &str, partition: i32, broker: &Broker) -> bool {
+        self.placements(topic, Some(partition)).all(|rule| rule.allows(broker))
     }
 }

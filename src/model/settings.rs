@@ -30,6 +30,8 @@ pub struct Settings {
     pub auto_approve: BTreeSet<Kind>,
     pub approved_plan: Option<PlanName>,
     pub plan_ttl: Duration,
+    /// How long a plan that copied data is kept once it has ended.
+    pub plan_retention: Duration,
     pub suspend: bool,
     pub interval: Duration,
     pub trigger_for: Duration,
@@ -38,6 +40,8 @@ pub struct Settings {
     pub steady_for: Duration,
     /// The value of the resume annotation. A new value lifts a halt.
     pub resume: Option<String>,
+    /// The value of the plan-now annotation. A new value plans what is outside its tolerance.
+    pub plan_now: Option<String>,
     /// The draining brokers whose drain ignores windows and budgets.
     pub urgent_drain: BTreeSet<BrokerId>,
     /// Absent when the policy has no Prometheus.
@@ -57,12 +61,14 @@ impl Default for Settings {
             auto_approve: BTreeSet::new(),
             approved_plan: None,
             plan_ttl: 72 * 60 * MINUTE,
+            plan_retention: 30 * 24 * 60 * MINUTE,
             suspend: false,
             interval: MINUTE,
             trigger_for: 5 * MINUTE,
             cool_down: 10 * MINUTE,
             steady_for: MINUTE / 2,
             resume: None,
+            plan_now: None,
             urgent_drain: BTreeSet::new(),
             metrics: None,
             rules: Rules::default(),

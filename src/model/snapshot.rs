@@ -273,6 +273,11 @@ impl Snapshot {
         self.broker(id).is_some_and(|broker| !broker.down)
     }
 
+    /// Whether Kafka lists the broker, or has it in a replica list, as it does a dead one.
+    pub fn knows(&self, id: BrokerId) -> bool {
+        self.broker(id).is_some() || self.partitions().any(|(_, partition)| partition.replicas.contains(&id))
+    }
+
     pub fn live_brokers(&self) -> impl Iterator<Item = &Broker> {
         self.brokers.iter().filter(|broker| !broker.down)
     }

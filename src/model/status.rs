@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ids::{BrokerId, PartitionId, PlanName},
+    notification::Occasion,
     plan::Kind,
     progress::{Phase, Progress},
     signals::Signal,
@@ -93,15 +94,27 @@ pub struct Notice {
     pub reason: &'static str,
     pub warning: bool,
     pub message: String,
+    /// The plan that it is about.
+    pub plan: Option<PlanName>,
+    /// Set where it is worth a notification.
+    pub occasion: Option<Occasion>,
 }
 
 impl Notice {
     pub fn normal(reason: &'static str, message: String) -> Self {
-        Self { reason, warning: false, message }
+        Self { reason, warning: false, message, plan: None, occasion: None }
     }
 
     pub fn warning(reason: &'static str, message: String) -> Self {
-        Self { reason, warning: true, message }
+        Self { warning: true, ..Self::normal(reason, message) }
+    }
+
+    pub fn of_plan(self, plan: &PlanName) -> Self {
+        Self { plan: Some(plan.clone()), ..self }
+    }
+
+    pub fn on(self, occasion: Occasion) -> Self {
+        Self { occasion: Some(occasion), ..self }
     }
 }
 
@@ -144,6 +157,17 @@ pub struct Status {
     /// Bytes of all the moves that have ended well on this cluster. It only grows.
     pub bytes_moved: Bytes,
     pub slow_brokers: Vec<SlowBroker>,
+    /// What is wrong with the cluster, worst first.
+    pub problems: Vec<String>,
+    /// Brokers that hold replicas and are down.
+    pub down: BTreeSet<BrokerId>,
+    /// The most urgent work that has been due for a while, and is not moving.
+    pub urgent_work_waits: Option<Kind>,
+    pub demoted: BTreeSet<BrokerId>,
+    /// The partitions that each broker has yet to get back after its demotion.
+    pub releasing: BTreeMap<BrokerId, u64>,
+    /// A request to plan now has yet to be dealt with.
+    pub plans_now: bool,
     pub warnings: Vec<String>,
     pub notices: Vec<Notice>,
     /// This actor has no plan running, no move in flight, and nothing to restore on a broker that is up. It may stop.

@@ -58,6 +58,18 @@ impl Events {
             true => warn!(%kind, name, reason, "{message}"),
             false => info!(%kind, name, reason, "{message}"),
         }
+        self.record::<K>(object, is_warning, reason, message);
+    }
+
+    /// With no line in the log.
+    pub fn record<K: Resource<DynamicType = ()>>(
+        &mut self,
+        object: &ObjectMeta,
+        is_warning: bool,
+        reason: &str,
+        message: &str,
+    ) {
+        let (kind, name) = (K::kind(&()), object.name.as_deref().unwrap_or_default());
         let key = format!("{kind} {name} {reason} {message}");
         self.recent.retain(|(at, _)| at.elapsed() < PERIOD);
         if self.recent.len() >= MOST_EVENTS || self.recent.iter().any(|(_, sent)| *sent == key) {

@@ -37,6 +37,10 @@ const LAST_LOOK: Metric = ("last_look_timestamp_seconds", "When Kafka's metadata
 const LOOK_DURATION: Metric = ("look_duration_seconds", "How long the last reconcile pass took");
 const ERRORS: Metric = ("errors_total", "Reconcile passes that met an error, by its source");
 const BROKERS: Metric = ("brokers", "Brokers that are up");
+const BROKERS_DOWN: Metric = ("brokers_down", "Brokers that hold replicas and are down");
+const URGENT: Metric = ("urgent_work_waits", "1 while a repair, a demotion or an urgent drain is due and not moving");
+const FILL: Metric = ("disk_fill_ratio", "How full a volume is, or a broker's diskBytes");
+const PAST_LIMIT: Metric = ("disk_past_limit", "1 when that is past brokers.limits.diskPercent");
 const BROKERS_WANTED: Metric = ("brokers_wanted", "Brokers that the peak load needs, with room to lose one");
 const SKEW: Metric = ("goal_skew_ratio", "How far the worst broker is from its fair share");
 const IN_BAND: Metric = ("goal_in_band", "1 when every broker is within the tolerance");
@@ -139,8 +143,18 @@ fn of_status(status: &BalancePolicyStatus) -> Vec<Sample> {
     samples
 }
 
-fn of_pass(Pass { status, assessment, target, .. }: &Pass) -> Vec<Sample> {
+fn of_pass(Pass { status, assessment, target, disks, .. }: &Pass) -> Vec<Sample> {
     let mut samples = vec![plain(IN_FLIGHT, status.in_flight.len() as f64), plain(MOVED, status.bytes_moved.0 as f64)];
+    samples.extend([
+        plain(BROKERS_DOWN, status.down.len() as f64),
+        plain(URGENT, status.urgent_work_waits.is_some().into()),
+    ]);
+    for disk in disks {
+        let path = disk.path.as_deref().unwrap_or_default().escape_debug().to_string().replace(['\\', '"'], "_");
+        let labels = vec![("broker", disk.broker.to_string()), ("path", path)];
+        samples.push(Sample(FILL, labels.clone(), f64::from(disk.percent) / 100.0));
+        samples.push(Sample(PAST_LIMIT, labels, disk.past_limit.into()));
+    }
     for load in &assessment.goals {
         let goal = ("goal", load.goal.to_string());
         samples.push(Sample(SKEW, vec![goal.clone()], load.skew_percent / 100.0));

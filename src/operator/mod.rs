@@ -11,6 +11,7 @@ mod hooks;
 mod http;
 mod lease;
 mod metrics;
+mod notify;
 mod policy;
 pub mod store;
 mod supervisor;

@@ -34,7 +34,9 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
         Purpose::Rack => "be spread over more racks",
         Purpose::Placement => "be moved as the placement rules ask",
         Purpose::ReplicationFactor => "get the wanted replication factor",
-        Purpose::Limit | Purpose::PreferredLeader | Purpose::Goal(_) => "be moved",
+        Purpose::Limit | Purpose::Release | Purpose::PreferredLeader | Purpose::Reassignment | Purpose::Goal(_) => {
+            "be moved"
+        }
     };
     let why = match cause {
         Blocked::Pinned => "the topic is pinned. Take it out of topics.pinned".to_owned(),
@@ -175,7 +177,7 @@ pub fn limits(after: &BrokerLoads, kind: Kind) -> Vec<String> {
         let rows = || after.members.iter().zip(&after.loads).filter(|(member, _)| member.up);
         let over: Vec<_> =
             rows().filter(|(member, load)| load[measure] > member.limit[measure]).map(|row| row.0.id).collect();
-        if over.is_empty() || !(kind.is_routine() || (kind == Kind::Repair && measure == DISK)) {
+        if over.is_empty() || !(kind.balances() || (kind == Kind::Repair && measure == DISK)) {
             continue;
         }
         let (mut load, mut limit, mut brokers) = (0.0, 0.0, 0.0);

@@ -104,7 +104,7 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
     let (layout, seems_met) = search(&problem, layout, goals);
     let moves = moves(&problem, &layout, &forced);
     let after = cluster.after(snapshot, &moves);
-    let met = seems_met && (!request.kind.is_routine() || goals.iter().all(|&goal| is_in_band(&after, rules, goal)));
+    let met = seems_met && (!request.kind.balances() || goals.iter().all(|&goal| is_in_band(&after, rules, goal)));
     let loads = || (0..after.loads.len()).flat_map(|at| (0..MEASURES.len()).map(move |measure| (at, measure)));
     let limit = |at: usize, measure: usize| cluster.members[at].limit[measure];
     let within_limits = loads().all(|(at, measure)| after.loads[at][measure] <= limit(at, measure));
@@ -120,8 +120,7 @@ fn solve(mut problem: Problem, goals: &[Goal], is_first: bool) -> Result<(Attemp
     };
     // A load that was noise on every broker may no longer be.
     let goals_after = pursued(snapshot, rules, request.kind, &after);
-    let is_upset =
-        |goal: &Goal| request.kind.is_routine() && !goals.contains(goal) && !is_in_band(&after, rules, *goal);
+    let is_upset = |goal: &Goal| request.kind.balances() && !goals.contains(goal) && !is_in_band(&after, rules, *goal);
     problem.members = &after.members;
     let attempt = Attempt {
         is_final: met
@@ -167,6 +166,10 @@ fn moves(problem: &Problem, layout: &Layout, forced: &Forced) -> Vec<Move> {
             layout.replicas(problem, index).iter().map(|&replica| problem.member(replica).id).collect();
         let serves = forced.purposes.get(&index).copied().unwrap_or(Purpose::Goal(Goal::Replicas));
         let mut step = new_move(problem.topic_of(part), part.source, &replicas, serves);
+        // A demotion needs no copy, and one that passed for it would pass every gate.
+        if serves == Purpose::Demote && step.copies() {
+            step.serves = Purpose::Goal(Goal::Replicas);
+        }
         if let Some(dirs) = forced.dir_moves.get(&index) {
             step.bytes = part.source.log_on(dirs.broker).map(|log| log.size_bytes).unwrap_or_default();
             step.dirs = Some(Box::new(dirs.clone()));
@@ -198,5 +201,6 @@ pub fn new_move(topic: &Topic, partition: &Partition, replicas: &[BrokerId], ser
         serves,
         storage: topic.storage,
         dirs: None,
+        new_dirs: Vec::new(),
     }
 }

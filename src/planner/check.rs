@@ -17,7 +17,7 @@ use crate::{
         ids::{BrokerId, PartitionId, Rack},
         plan::{DirMove, Kind, Move, Plan, PlanRequest},
         rules::{Goal, Rules},
-        snapshot::{Partition, Snapshot, Storage, Topic},
+        snapshot::{Broker, Partition, Snapshot, Storage, Topic},
         units::Bytes,
     },
 };
@@ -77,6 +77,19 @@ pub enum Flaw {
 pub fn check(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, plan: &Plan) -> Result<(), Violation> {
     check_moves(snapshot, rules, request, plan)?;
     if plan.risks == risks(snapshot, &plan.moves) { Ok(()) } else { Err(Violation::Risks) }
+}
+
+/// For moves that the search has not made: they take no broker and no volume past a limit.
+pub fn check_limits(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    request: &PlanRequest,
+    moves: &[Move],
+) -> Result<(), Violation> {
+    let before = BrokerLoads::new(snapshot, rules, request.horizon);
+    let checker = Checker { snapshot, rules, request, before: &before, crowded: BTreeSet::new() };
+    checker.volumes(moves)?;
+    checker.limits(&before.after(snapshot, moves))
 }
 
 /// All but what the plan says of its risks.
@@ -199,7 +212,7 @@ impl Checker<'_> {
         }
         self.replica_count(case)?;
         for id in step.gained() {
-            require(self.may_take(topic, id), Flaw::Destination(id))?;
+            require(self.may_take(case, id), Flaw::Destination(id))?;
         }
         self.leader(case)?;
         self.racks(case)?;
@@ -229,11 +242,15 @@ impl Checker<'_> {
         require(!weakens || step.from.len() != step.to.len() || case.leaving().all(is_urgent), Flaw::MinIsr)
     }
 
-    fn may_take(&self, topic: &Topic, id: BrokerId) -> bool {
+    fn allows(&self, case: &Case, broker: &Broker) -> bool {
+        self.rules.allows(&case.topic.name, case.step.partition, broker)
+    }
+
+    fn may_take(&self, case: &Case, id: BrokerId) -> bool {
         self.snapshot.broker(id).is_some_and(|broker| {
             let has_a_dir = broker.log_dirs.is_empty() || broker.log_dirs.iter().any(|dir| dir.is_open());
             let shunned = broker.down || self.rules.drain.contains(&id) || self.rules.exclude.contains(&id);
-            has_a_dir && !shunned && self.rules.allows(&topic.name, broker)
+            has_a_dir && !shunned && self.allows(case, broker)
         })
     }
 
@@ -274,7 +291,7 @@ impl Checker<'_> {
     }
 
     fn must_leave(&self, case: &Case, id: BrokerId) -> bool {
-        let is_barred = self.snapshot.broker(id).is_some_and(|broker| !self.rules.allows(&case.topic.name, broker));
+        let is_barred = self.snapshot.broker(id).is_some_and(|broker| !self.allows(case, broker));
         self.is_lost(case.partition, id)
             || self.is_drained(case, id)
             || (is_barred && case.feasible.enforces_placement())
@@ -292,7 +309,7 @@ impl Checker<'_> {
     }
 
     fn racks(&self, case: &Case) -> Result<(), Flaw> {
-        let Case { topic, partition, step, .. } = *case;
+        let Case { partition, step, .. } = *case;
         let (had, crowded) = self.spread(step.from.iter().copied().filter(|&id| !self.is_lost(partition, id)));
         let (has, crowds) = self.spread(step.to.iter().copied());
         if has >= had && crowds <= crowded {
@@ -305,7 +322,7 @@ impl Checker<'_> {
         }
         let remaining = self.snapshot.brokers.iter().filter(|broker| {
             let gone = self.rules.drain.contains(&broker.id) || (broker.down && self.request.lost.contains(&broker.id));
-            !gone && self.rules.allows(&topic.name, broker)
+            !gone && self.allows(case, broker)
         });
         let possible = remaining.filter_map(|broker| broker.rack.as_ref()).collect::<BTreeSet<_>>().len();
         require(has >= had.min(possible).min(step.to.len()), Flaw::Racks)
@@ -319,9 +336,8 @@ impl Checker<'_> {
         let same_brokers = step.gained().next().is_none() && case.leaving().next().is_none();
         require(!copies_nothing || same_brokers || topic.storage == Storage::Shared, Flaw::Unneeded)?;
 
-        let excluded =
-            self.rules.excluded_topics.matches(&topic.name) || self.rules.ignored_topics.matches(&topic.name);
-        let may_balance = kind.is_routine() && !excluded;
+        let excluded = !self.rules.balances(&topic.name);
+        let may_balance = kind.balances() && !excluded;
         let reshapes = || {
             step.from.len() != step.to.len()
                 || self.spread(step.to.iter().copied()).1 < self.spread(step.from.iter().copied()).1

@@ -58,8 +58,8 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
     pub fn run(mut self, with_volumes: bool) -> (Layout, Forced) {
         let kind = self.problem.request.kind;
         let everything = matches!(kind, Kind::Fill | Kind::Balance);
-        // It is a risk, and would make a new broker wait for an approval.
-        if kind == Kind::Balance {
+        let conforms = self.problem.request.conforms;
+        if conforms.contains(&Purpose::ReplicationFactor) {
             self.each(Purpose::ReplicationFactor, Self::has_too_many, Self::shrink);
         }
         if everything || kind == Kind::Repair {
@@ -72,12 +72,16 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
         if everything || kind == Kind::Drain {
             self.each(Purpose::Drain, |this, index| this.any_replica(index, Self::is_draining), Self::drain);
         }
-        if everything {
+        if conforms.contains(&Purpose::Placement) {
             self.each(Purpose::Placement, |this, index| this.any_replica(index, Self::is_barred), Self::place);
+        }
+        if conforms.contains(&Purpose::ReplicationFactor) {
             self.each(Purpose::ReplicationFactor, Self::has_too_few, Self::grow);
+        }
+        if conforms.contains(&Purpose::Rack) {
             self.each(Purpose::Rack, |this, index| this.crowded_replica(index).is_some(), Self::widen);
         }
-        if kind.is_routine() || kind == Kind::Demote {
+        if kind.balances() || kind == Kind::Demote {
             self.each(Purpose::Demote, Self::needs_demoting, Self::demote);
         }
         for index in 0..self.problem.parts.len() {

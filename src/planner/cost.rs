@@ -25,7 +25,7 @@ pub fn cost(snapshot: &Snapshot, request: &PlanRequest, moves: &[Move]) -> Cost 
             busy.entry(dirs.broker).or_default()[2] += seconds(step.bytes);
             continue;
         }
-        cost.leader_changes += u64::from(step.from.first() != step.to.first() || step.from == step.to);
+        cost.leader_changes += u64::from(step.changes_leader());
         let Some(source) = partition.leader().filter(|_| step.copies()) else { continue };
         let each = Bytes(step.bytes.0 / step.gained().count() as u64);
         let rack = |id| snapshot.broker(id).and_then(|broker| broker.rack.as_ref());

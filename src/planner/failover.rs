@@ -18,19 +18,22 @@ use crate::{
 
 /// It comes after all else, so that it changes no copy and no leader.
 pub fn add_to(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, cluster: &BrokerLoads) {
-    let succession = |moves: &[Move]| Succession::new(snapshot, rules, cluster, request.horizon, moves);
-    if rules.failover && request.kind.is_routine() {
-        let planned = succession(&plan.moves);
+    if rules.failover && request.kind.balances() {
+        let planned = Succession::new(snapshot, rules, cluster, request.horizon, &plan.moves);
         reorder(&mut plan.moves, planned, snapshot, request);
     }
+    judge(plan, snapshot, rules, request, cluster);
+}
+
+pub fn judge(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, request: &PlanRequest, cluster: &BrokerLoads) {
     let judge = |moves: &[Move]| {
-        let succession = succession(moves);
+        let succession = Succession::new(snapshot, rules, cluster, request.horizon, moves);
         (succession.worst_losses(), rules.failover.then(|| succession.order_load()))
     };
     let before = judge(&[]);
     let after = if plan.moves.is_empty() { before.clone() } else { judge(&plan.moves) };
     if let Some(outcome) = before.1.zip(after.1).map(|(before, after)| outcome(&before, &after)) {
-        if request.kind.is_routine() && !outcome.met {
+        if request.kind.balances() && !outcome.met {
             let why = "the partitions that would help have other work. The next plan goes on from here";
             plan.advice.push(format!("Cannot improve failover further: {why}."));
         }

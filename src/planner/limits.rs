@@ -84,7 +84,7 @@ impl ConstraintSolver<'_, '_> {
             Kind::Repair => DISK..=DISK,
             Kind::Leadership => NETWORK_OUT..=NETWORK_OUT,
             Kind::Fill | Kind::Balance => DISK..=REPLICAS,
-            Kind::Demote | Kind::Drain => return,
+            Kind::Demote | Kind::Release | Kind::Drain | Kind::Conform => return,
         };
         let mut over = Vec::new();
         for broker in self.problem.brokers().filter(|&broker| self.problem.member(broker).up) {

@@ -12,6 +12,7 @@ mod exact;
 mod failover;
 mod forecast;
 mod freedom;
+pub mod given;
 mod knapsack;
 mod layout;
 mod limits;
@@ -35,25 +36,28 @@ mod thrift;
 mod topic_counts;
 mod uneven;
 mod warnings;
+pub mod what_if;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::forecast::forecast;
 use self::{
     advice::Reasons,
     attempt::{Attempt, attempt, new_move, pursued},
     bound::{PlanFacts, lower_bound},
-    forecast::forecast,
     order::MoveRanking,
 };
 use crate::{
     load::{
         GoalLoad,
         brokers::{BrokerLoads, is_offline},
+        fill::fills_after,
         finder::located,
-        goal_load, is_displaced, skip,
+        goal_load, ignored_goals, is_displaced, skip,
         unmet::unmet_rules,
     },
     model::{
+        disks::keep_fullest,
         ids::{BrokerId, PartitionId},
         plan::{BrokerOutcome, Cost, GoalOutcome, Kind, Move, Plan, PlanRequest, Purpose},
         rules::{Goal, Rules},
@@ -65,6 +69,9 @@ use crate::{
 
 /// Each attempt that finds something lowers a score, so that few are ever needed.
 const MOST_ATTEMPTS: usize = 12;
+
+/// Keeps a plan of a large cluster inside its resource.
+const MOST_DISKS: usize = 300;
 
 /// A drain that the cluster has no room for.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -88,9 +95,32 @@ pub fn plan(snapshot: &Snapshot, rules: &Rules, request: &PlanRequest) -> Result
         plan.cost =
             Cost { lower_bound_bytes: plan.cost.lower_bound_bytes, ..cost::cost(snapshot, request, &plan.moves) };
     }
+    describe(&mut plan, snapshot, rules, &before);
+    Ok(plan)
+}
+
+/// Adds what follows from the moves, whoever has chosen them.
+fn describe(plan: &mut Plan, snapshot: &Snapshot, rules: &Rules, before: &BrokerLoads) {
     plan.traffic_source = snapshot.traffic_source.filter(|_| plan.uses_traffic());
     plan.risks = risks::risks(snapshot, &plan.moves);
-    Ok(plan)
+    let ignored: Vec<_> = ignored_goals(rules, before).collect();
+    if !ignored.is_empty() {
+        plan.ignored_goals = outcomes(snapshot, rules, before, &plan.moves, ignored);
+    }
+    plan.disks = fills_after(snapshot, rules, &plan.moves, &new_logs::dirs_of_new_replicas(snapshot, rules, plan));
+    keep_fullest(&mut plan.disks, MOST_DISKS);
+}
+
+fn outcomes(
+    snapshot: &Snapshot,
+    rules: &Rules,
+    before: &BrokerLoads,
+    moves: &[Move],
+    goals: Vec<Goal>,
+) -> Vec<GoalOutcome> {
+    let after = before.after(snapshot, moves);
+    let loads = |goal| (goal_load(snapshot, rules, before, &[], goal), goal_load(snapshot, rules, &after, moves, goal));
+    goals.into_iter().map(loads).map(|(before, after)| outcome(&before, &after)).collect()
 }
 
 /// Which brokers hold and lead each partition.
@@ -185,7 +215,10 @@ fn next_attempt(
 fn merge(snapshot: &Snapshot, first: &[Move], second: &[Move]) -> Vec<Move> {
     let mut merged: BTreeMap<_, _> = first.iter().map(|step| (step.id(), step.clone())).collect();
     for (step, (topic, partition)) in located(snapshot, second) {
-        let serves = merged.remove(&step.id()).map_or(step.serves, |earlier| earlier.serves.min(step.serves));
+        let earlier = merged.remove(&step.id());
+        let copies = step.copies() || earlier.as_ref().is_some_and(Move::copies);
+        let purposes = earlier.iter().chain([step]).map(|it| it.serves);
+        let serves = purposes.filter(|&it| !copies || it != Purpose::Demote).min().unwrap_or(step.serves);
         let whole = new_move(topic, partition, &step.to, serves);
         if whole.from != whole.to {
             merged.insert(step.id(), whole);
@@ -206,7 +239,7 @@ fn elections(
     for (topic, partition) in snapshot.partitions().filter(|(_, partition)| is_displaced(partition, cluster)) {
         let id = PartitionId::new(&topic.name, partition.partition);
         let demotes = partition.leader().is_some_and(|leader| rules.demote.contains(&leader));
-        let due = request.kind.is_routine() || (request.kind == Kind::Demote && demotes);
+        let due = request.kind.balances() || (request.kind == Kind::Demote && demotes);
         let left_alone = partition.moving.is_some()
             || is_offline(snapshot, partition)
             || request.left_alone.contains(&id)
@@ -239,7 +272,7 @@ fn outcome(before: &GoalLoad, after: &GoalLoad) -> GoalOutcome {
 fn advise(facts: &PlanFacts, reasons: Reasons, loads: &[GoalLoad], pursued: &[Goal], copied: Bytes) -> Vec<String> {
     let PlanFacts { snapshot, rules, request, before, after, moves, .. } = *facts;
     let mut advice = Vec::new();
-    if matches!(request.kind, Kind::Fill | Kind::Balance) {
+    if !request.conforms.is_empty() {
         advice.extend(unmet_rules(snapshot, rules).iter().map(ToString::to_string));
     }
     advice.extend_from_slice(&reasons.rules);
@@ -250,9 +283,9 @@ fn advise(facts: &PlanFacts, reasons: Reasons, loads: &[GoalLoad], pursued: &[Go
     }
     let largest = || snapshot.partitions().filter_map(|(_, partition)| partition.size_bytes).max().unwrap_or_default();
     let budget_binds = rules.max_bytes_per_plan.is_some_and(|budget| copied + largest() > budget);
-    let unmet = loads.iter().filter(|load| !load.in_band && request.kind.is_routine() && pursued.contains(&load.goal));
+    let unmet = loads.iter().filter(|load| !load.in_band && request.kind.balances() && pursued.contains(&load.goal));
     advice.extend(unmet.map(|load| reasons.unmet(snapshot, after, request.kind, load, budget_binds)));
-    if request.kind.is_routine() {
+    if request.kind.balances() {
         advice.extend(uneven::shares(snapshot, rules, after, pursued));
     }
     advice

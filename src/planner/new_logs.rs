@@ -22,9 +22,10 @@ pub fn dirs_of_new_replicas(snapshot: &Snapshot, rules: &Rules, plan: &Plan) -> 
         // Kafka's tool may move the new log afterwards, which fails while a dir of the broker has failed.
         let is_whole = |&id: &BrokerId| snapshot.broker(id).is_some_and(|it| it.log_dirs.iter().all(|dir| !dir.failed));
         for broker in step.gained().filter(is_whole) {
-            let Some(dir) = chooser.best(broker, size) else { continue };
-            chooser.promise(broker, &dir.path, size);
-            dirs.insert((step.id(), broker), dir.path.clone());
+            let named = step.new_dirs.iter().find(|dir| dir.broker == broker).map(|dir| &dir.path);
+            let Some(path) = named.or_else(|| Some(&chooser.best(broker, size)?.path)) else { continue };
+            chooser.promise(broker, path, size);
+            dirs.insert((step.id(), broker), path.clone());
         }
     }
     dirs

@@ -148,7 +148,7 @@ impl<'a> Problem<'a> {
     }
 
     fn push(&mut self, index: usize, topic: &Topic, partition: &'a Partition, has_logs: bool) {
-        let (cluster, request, rules) = (self.cluster, self.request, &self.topics[index]);
+        let (cluster, request, rules) = (self.cluster, self.request, self.topics[index].of(partition));
         let demand = Demand::of(topic, partition, request.horizon);
         let start = self.originals.len();
         for id in partition.target() {
@@ -172,7 +172,7 @@ impl<'a> Problem<'a> {
             || replicas == 0
             || partition.moving.is_some()
             || is_offline(self.snapshot, partition);
-        let elects = !frozen && rules.balanced && request.kind.is_routine();
+        let elects = !frozen && rules.balanced && request.kind.balances();
         let may_copy = request.kind != Kind::Leadership
             && outruns(partition, request.throttle).is_none()
             && !rules.copy_weakens_siblings(partition);
@@ -258,7 +258,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn rules_of(&self, part: &Part) -> &TopicRules {
-        &self.topics[part.topic as usize]
+        self.topics[part.topic as usize].of(part.source)
     }
 
     pub fn id_of(&self, part: &Part) -> PartitionId {

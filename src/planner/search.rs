@@ -42,7 +42,7 @@ struct Scored {
 
 /// Balances the layout that the rules have left. Also says whether every goal is met.
 pub fn search(problem: &Problem, start: Layout, goals: &[Goal]) -> (Layout, bool) {
-    if !problem.request.kind.is_routine() {
+    if !problem.request.kind.balances() {
         return (retarget(problem, start, goals), true);
     }
     let start = score(problem, start, goals);

@@ -1,6 +1,7 @@
 //! What a report says, apart from how each format draws it.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     time::Duration,
@@ -8,9 +9,10 @@ use std::{
 
 use super::Report;
 use crate::model::{
+    disks::DiskFill,
     ids::{BrokerId, counted},
-    plan::{BrokerOutcome, Cost, Failover, GoalOutcome, Move, Plan, Purpose, WorstLoss},
-    progress::{PlanRecord, Progress, Stage},
+    plan::{BrokerOutcome, Cost, Failover, GoalOutcome, Move, Plan, WorstLoss},
+    progress::{Phase, PlanRecord, Progress, Stage},
     rules::Goal,
     signals::{Signal, SignalState},
     units::span,
@@ -50,10 +52,18 @@ impl Table {
     pub fn new<const N: usize>(title: &'static str, columns: [&str; N], rows: impl Iterator<Item = [Cell; N]>) -> Self {
         Self { title, columns: columns.map(str::to_owned).into(), rows: rows.map(Vec::from).collect(), note: None }
     }
+
+    pub fn remove_column(&mut self, column: usize) {
+        self.columns.remove(column);
+        self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+    }
 }
 
 pub fn title(report: Report) -> String {
     match report.record {
+        Some(record) if record.status.phase.is_rollback() => {
+            format!("Rollback of {} plan {}", record.kind, record.name)
+        }
         Some(record) => format!("{} plan {}", record.kind, record.name),
         None => "Rebalance plan".to_owned(),
     }
@@ -61,9 +71,43 @@ pub fn title(report: Report) -> String {
 
 /// The plan in one line.
 pub fn headline(plan: &Plan) -> String {
+    let unmet: Vec<_> = plan.goals.iter().filter(|goal| !goal.met).map(|goal| goal.goal.to_string()).collect();
+    let goals = match unmet.is_empty() {
+        true if plan.goals.is_empty() || !plan.problems.is_empty() && plan.moves.is_empty() => String::new(),
+        true if plan.moves.is_empty() => " Every goal is in its band.".to_owned(),
+        true => " Every goal ends in its band.".to_owned(),
+        false => format!(" Not met: {}.", unmet.join(", ")),
+    };
+    let supposed = plan.what_if.as_ref().map(|supposed| format!("If {supposed}: ")).unwrap_or_default();
+    let problem =
+        plan.problems.first().map(|first| format!(" The cluster is not healthy: {first}.")).unwrap_or_default();
+    format!("{supposed}{}{goals}{problem}", work(plan))
+}
+
+/// The same for a plan that may have ended, which is then judged by what was measured.
+pub fn verdict(report: Report) -> String {
+    let Some(status) = report.record.map(|record| &record.status) else { return headline(report.plan) };
+    let unmet: Vec<_> =
+        status.results.iter().filter(|it| it.met == Some(false)).map(|it| it.goal.to_string()).collect();
+    let is_measured = !status.results.is_empty() && status.results.iter().all(|result| result.met.is_some());
+    let ending = match status.phase {
+        Phase::RollingBack | Phase::RolledBack if report.plan.moves.is_empty() => {
+            return "The rollback only cancels copies.".to_owned();
+        }
+        Phase::RollingBack | Phase::RolledBack => return format!("The rollback has {}", work(report.plan)),
+        phase if !phase.has_ended() => return headline(report.plan),
+        phase if phase.never_started() => " It never started.".to_owned(),
+        _ if !unmet.is_empty() => format!(" Measured at its end, not met: {}.", unmet.join(", ")),
+        _ if is_measured => " Measured at its end, every goal was in its band.".to_owned(),
+        _ => String::new(),
+    };
+    work(report.plan) + &ending
+}
+
+fn work(plan: &Plan) -> String {
     let Cost { bytes_to_copy, lower_bound_bytes, replicas_to_copy, .. } = plan.cost;
     let moves = counted(plan.moves.len(), "move");
-    let work = match (bytes_to_copy.0, replicas_to_copy) {
+    match (bytes_to_copy.0, replicas_to_copy) {
         _ if plan.moves.is_empty() => "Nothing to move.".to_owned(),
         (0, 0) => format!("{moves}: copies nothing."),
         (0, replicas) => format!("{moves}: copies {} of no known size.", counted(replicas, "replica")),
@@ -71,13 +115,6 @@ pub fn headline(plan: &Plan) -> String {
             format!("{moves}: copies {bytes_to_copy} between log dirs, and nothing over the network.")
         }
         _ => format!("{moves}: copies {bytes_to_copy}; no plan can copy less than {lower_bound_bytes}."),
-    };
-    let unmet: Vec<_> = plan.goals.iter().filter(|goal| !goal.met).map(|goal| goal.goal.to_string()).collect();
-    match unmet.is_empty() {
-        true if plan.goals.is_empty() => work,
-        true if plan.moves.is_empty() => format!("{work} Every goal is in its band."),
-        true => format!("{work} Every goal ends in its band."),
-        false => format!("{work} Not met: {}.", unmet.join(", ")),
     }
 }
 
@@ -132,24 +169,53 @@ pub fn percent(value: f64) -> String {
 }
 
 pub fn goals(report: Report) -> Table {
-    let row = |goal: &GoalOutcome| {
-        let verdict = Cell::verdict(goal.met, if goal.met { "in band" } else { "not met" });
-        let (before, after) = (percent(goal.skew_before_percent), percent(goal.skew_after_percent));
-        [Cell::plain(goal.goal), Cell::plain(before), Cell::plain(after), verdict]
-    };
-    let mut table = Table::new("Goals", ["Goal", "Before", "Predicted", "Verdict"], report.plan.goals.iter().map(row));
     let results = report.record.map_or(&[][..], |record| &record.status.results);
-    if !results.is_empty() {
-        table.columns.insert(3, "Measured".to_owned());
-        for (row, goal) in table.rows.iter_mut().zip(&report.plan.goals) {
-            let measured = results.iter().find(|result| result.goal == goal.goal).and_then(|r| r.measured_percent);
-            row.insert(3, Cell::plain(measured.map_or("unknown".to_owned(), percent)));
-        }
+    let row = |goal: &GoalOutcome, is_ignored: bool| {
+        let result = results.iter().find(|result| result.goal == goal.goal);
+        let verdict = match if results.is_empty() { Some(goal.met) } else { result.and_then(|result| result.met) } {
+            _ if is_ignored => Cell::plain("ignored: under ignoreBelow"),
+            Some(met) => Cell::verdict(met, if met { "in band" } else { "not met" }),
+            None => Cell::plain("-"),
+        };
+        let measured = result.and_then(|result| result.measured_percent).map(percent);
+        let measured = measured.unwrap_or_else(|| if is_ignored { "-" } else { "unknown" }.to_owned());
+        let [name, before, after, measured] =
+            [goal.goal.to_string(), percent(goal.skew_before_percent), percent(goal.skew_after_percent), measured]
+                .map(Cell::plain);
+        [name, before, after, measured, verdict]
+    };
+    let ignored = report.plan.ignored_goals.iter().map(|goal| row(goal, true));
+    let rows = report.plan.goals.iter().map(|goal| row(goal, false)).chain(ignored);
+    let mut table = Table::new("Goals", ["Goal", "Before", "Predicted", "Measured", "Verdict"], rows);
+    if results.is_empty() {
+        table.remove_column(3);
     }
     Table {
         note: Some("The worst broker's distance from its fair share. A count's band is rounded outward.".to_owned()),
         ..table
     }
+}
+
+/// The fullest first.
+pub fn disks(plan: &Plan, most: usize) -> Table {
+    let mut disks: Vec<_> = plan.disks.iter().collect();
+    disks.sort_by_key(|disk| Reverse(disk.percent.max(disk.after_percent.unwrap_or_default())));
+    let row = |disk: &&DiskFill| {
+        let fill = match disk.after_percent.filter(|&after| after != disk.percent) {
+            Some(after) => format!("{}% → {after}%", disk.percent),
+            None => format!("{}%", disk.percent),
+        };
+        let fill =
+            if disk.past_limit { Cell::verdict(false, fill + ", now past its limit") } else { Cell::plain(fill) };
+        [
+            Cell::plain(disk.broker),
+            Cell::plain(disk.total_bytes),
+            fill,
+            Cell::plain(disk.path.as_deref().unwrap_or("diskBytes")),
+        ]
+    };
+    let table = Table::new("Fullest disks", ["Broker", "Size", "Fill", "Log dir"], disks.iter().take(most).map(row));
+    Table { note: left_out(disks.len(), most, "disk"), ..table }
 }
 
 pub fn failover(plan: &Plan) -> Table {
@@ -206,7 +272,7 @@ pub fn loads(plan: &Plan, most: usize) -> Table {
     Table { title: "Load before → after", columns, rows, note }
 }
 
-fn left_out(total: usize, most: usize, noun: &str) -> Option<String> {
+pub fn left_out(total: usize, most: usize, noun: &str) -> Option<String> {
     let more = total.checked_sub(most).filter(|&more| more > 0)?;
     Some(format!("{} not shown; --output json has all.", counted(more, noun)))
 }
@@ -215,7 +281,11 @@ pub fn replicas(brokers: &[BrokerId]) -> String {
     brokers.iter().map(BrokerId::to_string).collect::<Vec<_>>().join(",")
 }
 
-pub fn moves(plan: &Plan, most: usize) -> Table {
+pub fn moves(report: Report, most: usize) -> Table {
+    list_of_moves(if report.is_summary { &[] } else { &report.plan.moves }, most)
+}
+
+pub fn list_of_moves(moves: &[Move], most: usize) -> Table {
     let row = |step: &Move| {
         let change = match &step.dirs {
             Some(dirs) if step.from == step.to => format!("broker {}: {} → {}", dirs.broker, dirs.from, dirs.to),
@@ -223,20 +293,14 @@ pub fn moves(plan: &Plan, most: usize) -> Table {
             _ => format!("{} → {}", replicas(&step.from), replicas(&step.to)),
         };
         let copies = if step.bytes.0 > 0 { step.bytes.to_string() } else { "-".to_owned() };
-        [step.id().to_string(), change, copies, purpose(step.serves), format!("{:?}", step.storage)].map(Cell::plain)
+        [step.id().to_string(), change, copies, step.serves.to_string(), format!("{:?}", step.storage)].map(Cell::plain)
     };
     let columns = ["Partition", "Replicas", "Copies", "Serves", "Storage"];
-    let mut table = Table::new("Moves", columns, plan.moves.iter().take(most).map(row));
-    if plan.moves.iter().all(|step| step.storage == Default::default()) {
-        table.columns.pop();
-        table.rows.iter_mut().for_each(|row| drop(row.pop()));
+    let mut table = Table::new("Moves", columns, moves.iter().take(most).map(row));
+    if moves.iter().all(|step| step.storage == Default::default()) {
+        table.remove_column(4);
     }
-    Table { note: left_out(plan.moves.len(), most, "move"), ..table }
-}
-
-/// Spelled as in the JSON.
-fn purpose(purpose: Purpose) -> String {
-    serde_json::to_string(&purpose).unwrap_or_default().replace('"', "")
+    Table { note: left_out(moves.len(), most, "move"), ..table }
 }
 
 pub fn signals(signals: &[Signal]) -> Table {

@@ -34,7 +34,7 @@ fn body(report: Report) -> Markup {
     html! {
         header {
             h1 { (content::title(report)) }
-            p.headline { (content::headline(plan)) }
+            p.headline { (content::verdict(report)) }
         }
         @for risk in &plan.risks { p.remark.warning { strong { "Risk: " } (risk) } }
         @if let Some(record) = report.record {
@@ -51,7 +51,7 @@ fn body(report: Report) -> Markup {
         (section(&content::failover(plan)))
         @for warning in &plan.warnings { p.remark.warning { strong { "Warning: " } (warning) } }
         @for history in report.record.into_iter().flat_map(content::history) { (section(&history)) }
-        @for long in [content::loads(plan, usize::MAX), content::moves(plan, MOST_MOVES)] {
+        @for long in [content::loads(plan, usize::MAX), content::disks(plan, usize::MAX), content::moves(report, MOST_MOVES)] {
             @if !long.rows.is_empty() {
                 details open[long.rows.len() <= 12] { summary { (long.title) } (table(&long)) }
             }

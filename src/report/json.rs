@@ -19,15 +19,27 @@ pub fn pretty(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-pub fn plan(out: &mut dyn Write, report: Report) -> io::Result<()> {
+/// `rollback` is what undoes the plan, once that has begun.
+pub fn plan(out: &mut dyn Write, report: Report, rollback: Option<&Plan>) -> io::Result<()> {
     #[derive(Serialize)]
     struct Whole<'a> {
         #[serde(flatten)]
         plan: &'a Plan,
         #[serde(skip_serializing_if = "Option::is_none")]
         record: Option<&'a PlanRecord>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rollback: Option<&'a Plan>,
     }
-    pretty(out, &Whole { plan: report.plan, record: report.record })
+    let whole = Whole { plan: report.plan, record: report.record, rollback };
+    if !report.is_summary {
+        return pretty(out, &whole);
+    }
+    // With no `moves` at all, it cannot be taken for a plan that has none.
+    let mut summary =
+        serde_json::to_value(Whole { plan: &Plan { moves: Vec::new(), ..report.plan.clone() }, ..whole })?;
+    summary.as_object_mut().map(|fields| fields.remove("moves"));
+    summary["moveCount"] = report.plan.moves.len().into();
+    pretty(out, &summary)
 }
 
 /// The file of `kafka-reassign-partitions`, one partition to a line. It has no way to ask for an election.

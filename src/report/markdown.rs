@@ -14,7 +14,7 @@ const MOST_REMARKS: usize = 15;
 
 pub fn plan(out: &mut dyn Write, report: Report) -> io::Result<()> {
     let plan = report.plan;
-    writeln!(out, "### {}\n\n**{}**\n", escaped(&content::title(report)), content::headline(plan))?;
+    writeln!(out, "### {}\n\n**{}**\n", escaped(&content::title(report)), escaped(&content::verdict(report)))?;
     list(out, plan.risks.iter().map(|risk| format!("**Risk:** {}", escaped(risk))).collect())?;
     let figures = report.record.into_iter().flat_map(content::standing).chain(content::cost(plan));
     list(out, figures.map(|(name, value)| format!("{name}: {}", escaped(&value))).collect())?;
@@ -23,7 +23,8 @@ pub fn plan(out: &mut dyn Write, report: Report) -> io::Result<()> {
     for (label, remarks) in [("Advice", &plan.advice), ("Warning", &plan.warnings)] {
         list(out, remarks.iter().map(|remark| format!("**{label}:** {}", escaped(remark))).collect())?;
     }
-    let long = [content::loads(plan, MOST_BROKERS), content::moves(plan, MOST_MOVES)];
+    let long =
+        [content::loads(plan, MOST_BROKERS), content::disks(plan, MOST_REMARKS), content::moves(report, MOST_MOVES)];
     for folded in long.into_iter().chain(report.record.into_iter().flat_map(content::history)) {
         if !folded.rows.is_empty() {
             writeln!(out, "<details><summary>{}</summary>\n", folded.title)?;

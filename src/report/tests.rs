@@ -35,7 +35,7 @@ fn sample() -> (Plan, PlanRecord) {
             "progress": {"movesTotal": 4, "movesDone": 3, "movesDropped": 1, "bytesTotal": 2048, "bytesDone": 2048},
             "dropped": [{"topic": "logs", "partition": 0, "why": "its topic was deleted"}],
             "signals": [{"kind": "Clients", "name": "errors", "state": "Ok", "value": 0.123, "limit": 5.0, "message": "calm"}],
-            "results": [{"goal": "disk", "beforePercent": 100.0, "predictedPercent": 20.0, "measuredPercent": 21.5}],
+            "results": [{"goal": "disk", "beforePercent": 100.0, "predictedPercent": 20.0, "measuredPercent": 21.5, "met": false}],
             "timeline": [{"at": "2026-01-05T10:00:00Z", "stage": "InputQuality", "message": "fresh"}],
         },
     });
@@ -51,12 +51,19 @@ pub(super) fn rendered(view: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> S
 #[test]
 fn the_table_shows_a_plan_and_its_history() {
     let (plan, record) = sample();
-    insta::assert_snapshot!(rendered(|out| text::plan(out, Report { plan: &plan, record: Some(&record) }, 10)));
+    insta::assert_snapshot!(rendered(|out| text::plan(
+        out,
+        Report { plan: &plan, record: Some(&record), is_summary: false },
+        10
+    )));
 }
 
 #[test]
 fn markdown_keeps_names_as_text() {
-    insta::assert_snapshot!(rendered(|out| markdown::plan(out, Report { plan: &sample().0, record: None })));
+    insta::assert_snapshot!(rendered(|out| markdown::plan(
+        out,
+        Report { is_summary: false, plan: &sample().0, record: None }
+    )));
 }
 
 #[test]
@@ -69,7 +76,7 @@ fn markdown_of_a_large_plan_fits_in_a_comment() {
     plan.goals[0].brokers = (0..1_000).map(with_id).collect();
     plan.goals = vec![plan.goals[0].clone(); 7];
     plan.advice = vec!["advice ".repeat(60); 1_000];
-    let comment = rendered(|out| markdown::plan(out, Report { plan: &plan, record: None }));
+    let comment = rendered(|out| markdown::plan(out, Report::of(&plan)));
     assert!(comment.chars().count() < 65_536 && comment.contains("4950 moves not shown"));
 }
 
@@ -88,7 +95,7 @@ fn the_reassignment_lists_only_what_changes() {
 #[test]
 fn the_page_escapes_names_and_shows_the_history() {
     let (plan, record) = sample();
-    let page = rendered(|out| html::plan(out, Report { plan: &plan, record: Some(&record) }));
+    let page = rendered(|out| html::plan(out, Report { plan: &plan, record: Some(&record), is_summary: false }));
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
     assert!(page.contains("Input quality") && page.contains("21.5%"));
     assert_eq!(page.matches("<rect class=\"outside\"").count(), 4);

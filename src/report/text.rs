@@ -1,17 +1,26 @@
 //! Views for a terminal. `console` adds colour only when standard output is one.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
-use console::{measure_text_width, style};
+use console::style;
 
 use super::{
     Report,
-    content::{self, Cell, Table, Tone},
+    content::{self, Cell, Table},
+    terminal::{figures, problems, remark, table, warnings, wide_table, wrapped},
 };
+use crate::load::stopping::Stopping;
 use crate::model::{
     checkup::{Finding, Verdict},
+    ids::{BrokerId, counted, named, some_of},
     progress::{GoalResult, PlanRecord},
+    throttles::FoundThrottle,
 };
+
+const MOST_DISKS: usize = 10;
 
 /// The verdict comes last, where a long plan leaves it on the screen.
 pub fn plan(out: &mut dyn Write, report: Report, most_moves: usize) -> io::Result<()> {
@@ -20,24 +29,19 @@ pub fn plan(out: &mut dyn Write, report: Report, most_moves: usize) -> io::Resul
         writeln!(out, "{}", style(content::title(report)).bold())?;
         figures(out, &content::standing(record))?;
     }
-    table(out, &content::moves(plan, most_moves))?;
-    table(out, &content::loads(plan, usize::MAX))?;
+    table(out, &content::moves(report, most_moves))?;
+    wide_table(out, &content::loads(plan, usize::MAX))?;
+    table(out, &content::disks(plan, MOST_DISKS))?;
     table(out, &content::goals(report))?;
-    table(out, &content::failover(plan))?;
+    wide_table(out, &content::failover(plan))?;
     for history in report.record.into_iter().flat_map(content::history) {
         table(out, &history)?;
     }
     figures(out, &content::cost(plan))?;
-    for warning in &plan.warnings {
-        writeln!(out, "{} {}", style("Warning:").yellow(), printable(warning))?;
-    }
-    for advice in &plan.advice {
-        writeln!(out, "{} {}", style("Advice:").cyan(), printable(advice))?;
-    }
-    for risk in &plan.risks {
-        writeln!(out, "{} {}", style("Risk:").red().bold(), printable(risk))?;
-    }
-    writeln!(out, "{}", style(content::headline(plan)).bold())
+    warnings(out, &plan.warnings)?;
+    plan.advice.iter().try_for_each(|advice| remark(out, style("Advice:").cyan(), advice))?;
+    plan.risks.iter().try_for_each(|risk| remark(out, style("Risk:").red().bold(), risk))?;
+    writeln!(out, "{}", style(wrapped(&content::verdict(report), 0)).bold())
 }
 
 /// How a plan ended, in a few lines.
@@ -50,7 +54,7 @@ pub fn outcome(out: &mut dyn Write, record: &PlanRecord) -> io::Result<()> {
     };
     table(out, &Table::new("Result", ["Goal", "Before", "Predicted", "Measured"], status.results.iter().map(row)))?;
     table(out, &content::dropped(record))?;
-    writeln!(out, "{} {}", style(format!("{:?}:", status.phase)).bold(), printable(&status.message))
+    remark(out, style(&*format!("{:?}:", status.phase)).bold(), &status.message)
 }
 
 pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
@@ -60,52 +64,50 @@ pub fn findings(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
             Verdict::Warn => style("warn").yellow(),
             Verdict::Fail => style("FAIL").red().bold(),
         };
-        writeln!(out, "{verdict}  {}: {}", style(printable(&finding.check)).bold(), printable(&finding.message))?;
+        writeln!(out, "{verdict}  {}", wrapped(&format!("{}: {}", finding.check, finding.message), 6))?;
         if let Some(cure) = &finding.cure {
-            writeln!(out, "      To fix: {}", printable(cure))?;
+            writeln!(out, "      To fix: {}", wrapped(cure, 14))?;
         }
     }
     Ok(())
 }
 
-/// Text from outside must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-pub(super) fn figures(out: &mut dyn Write, figures: &[(&str, String)]) -> io::Result<()> {
-    let Some(width) = figures.iter().map(|(name, _)| name.len()).max() else { return Ok(()) };
-    for (name, value) in figures {
-        writeln!(out, "  {name:width$}  {}", printable(value))?;
+/// Each with whose it is.
+pub fn throttles(out: &mut dyn Write, throttles: &[(FoundThrottle, String)]) -> io::Result<()> {
+    const LONGEST_VALUE: usize = 14;
+    if throttles.is_empty() {
+        return writeln!(out, "No throttle is set on a live broker or on a topic.");
     }
-    writeln!(out)
-}
-
-/// A table with no rows is left out.
-pub(super) fn table(out: &mut dyn Write, table: &Table) -> io::Result<()> {
-    if table.rows.is_empty() {
-        return Ok(());
-    }
-    let header: Vec<_> = table.columns.iter().map(Cell::plain).collect();
-    let lines = || [&header].into_iter().chain(&table.rows);
-    let widest = |column: usize| lines().map(|row| measure_text_width(&row[column].text)).max().unwrap_or(0);
-    let widths: Vec<_> = (0..header.len()).map(widest).collect();
-    writeln!(out, "{}", style(table.title).bold())?;
-    for row in lines() {
-        let mut line = String::new();
-        for (cell, width) in row.iter().zip(&widths) {
-            let text = style(printable(&cell.text));
-            let text = match cell.tone {
-                Tone::Plain => text,
-                Tone::Good => text.green(),
-                Tone::Bad => text.red(),
-            };
-            line += &format!("  {text}{}", " ".repeat(width - measure_text_width(&cell.text)));
+    let mut last = None;
+    for (throttle, owner) in throttles {
+        let heading = (throttle.config.resource(), owner);
+        if last.as_ref() != Some(&heading) {
+            writeln!(out, "{}", style(wrapped(&format!("{}, set by {owner}", heading.0), 0)).bold())?;
         }
-        writeln!(out, "{}", line.trim_end())?;
+        let value = console::truncate_str(&throttle.value, LONGEST_VALUE, "…");
+        let state = if throttle.is_used { style("in use").green() } else { style("unused").yellow() };
+        writeln!(out, "  {state}  {}={}", throttle.config.name(), super::printable(&value))?;
+        last = Some(heading);
     }
-    if let Some(note) = &table.note {
-        writeln!(out, "  {}", style(note).dim())?;
-    }
-    writeln!(out)
+    Ok(())
+}
+
+pub fn stopping(out: &mut dyn Write, brokers: &BTreeSet<BrokerId>, found: &Stopping) -> io::Result<()> {
+    problems(out, &reasons_not_to_stop(found))?;
+    let verdict = match (found.safe, found.leaders) {
+        (false, _) => format!("It is not safe to stop {} now.", named(brokers)),
+        (true, 0) => format!("It is safe to stop {} now.", named(brokers)),
+        (true, leaders) => {
+            format!("It is safe to stop {} now; {} would change leader.", named(brokers), counted(leaders, "partition"))
+        }
+    };
+    writeln!(out, "{}", style(verdict).bold())
+}
+
+pub fn reasons_not_to_stop(found: &Stopping) -> Vec<String> {
+    let lists = [(&found.offline, "offline"), (&found.under_min_isr, "under min ISR")];
+    let lists = lists.into_iter().filter(|(ids, _)| !ids.is_empty());
+    let sentences =
+        lists.map(|(ids, state)| format!("{} would be {state}: {}", counted(ids.len(), "partition"), some_of(ids)));
+    sentences.chain(found.other_reasons.iter().cloned()).collect()
 }

@@ -24,7 +24,7 @@ use crate::{
         journal::Journal,
         offsets::OffsetReading,
         plan::Plan,
-        progress::{Origin, PlanRecord, PlanStatus},
+        progress::{Origin, PlanAction, PlanRecord, PlanStatus},
         rules::Patterns,
         settings::{GateSource, MetricsSettings},
         signals::{MetricsQuality, Reading},
@@ -359,9 +359,9 @@ impl Store for Port {
         .await
     }
 
-    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
+    async fn withdraw(&self, name: &PlanName, action: PlanAction) -> Result<(), StoreError> {
         self.store(|world| {
-            world.api.find(self.policy, name).into_iter().for_each(|stored| stored.record.asked.rollback = false);
+            world.api.find(self.policy, name).into_iter().for_each(|stored| *stored.record.asked.flag(action) = false);
             Ok(())
         })
         .await

@@ -15,6 +15,35 @@ groups:
         annotations:
           summary: "{{ $labels.policy_namespace }}/{{ $labels.policy }} needs a person."
           description: Its Stalled condition says why, and what to do.
+      - alert: EvenkeelUrgentWorkWaits
+        expr: max by (policy_namespace, policy) (evenkeel_urgent_work_waits) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "A repair, a demotion or an urgent drain of {{ $labels.policy_namespace }}/{{ $labels.policy }} is not moving."
+          description: "`evenkeel status` says what it waits for, which may be an approval."
+      - alert: EvenkeelDiskPastLimit
+        expr: max by (policy_namespace, policy, broker) (evenkeel_disk_past_limit) == 1
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "A disk of broker {{ $labels.broker }} of {{ $labels.policy_namespace }}/{{ $labels.policy }} is past its limit."
+          description: "`evenkeel status` gives its fill, and the Repair plan that frees it."
+      - alert: EvenkeelBrokerDown
+        expr: max by (policy_namespace, policy) (evenkeel_brokers_down) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A broker of {{ $labels.policy_namespace }}/{{ $labels.policy }} that holds replicas is down."
+          description: Bring it back, or rebuild its replicas with `evenkeel drain`.
+      - alert: EvenkeelReplicasOutOfSync
+        expr: max by (policy_namespace, policy) (evenkeel_signal_value{signal="faults"}) > 0
+          unless max by (policy_namespace, policy) (evenkeel_brokers_down) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas of {{ $labels.policy_namespace }}/{{ $labels.policy }} are out of sync."
+          description: Balancing waits meanwhile. `evenkeel top` shows where they are.
       - alert: EvenkeelCannotSeeCluster
         expr: sum by (policy_namespace, policy) (increase(evenkeel_errors_total{source!="prometheus"}[10m])) > 0
           unless time() - max by (policy_namespace, policy) (evenkeel_last_look_timestamp_seconds) < 600

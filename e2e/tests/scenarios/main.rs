@@ -13,6 +13,7 @@ mod coordinators;
 mod crashes;
 mod files;
 mod interference;
+mod jobs_on_files;
 mod journal;
 mod lab_itself;
 mod maintenance;
@@ -23,6 +24,7 @@ mod operating;
 mod page;
 mod priority;
 mod rebalance;
+mod recipes;
 mod repairs;
 mod risks;
 mod scale;
@@ -42,6 +44,7 @@ fn main() -> std::process::ExitCode {
     // One line for each theme, in the order in which they run.
     let mut scenarios = Vec::new();
     scenarios.extend(files::scenarios());
+    scenarios.extend(jobs_on_files::scenarios());
     scenarios.extend(page::scenarios());
     scenarios.extend(lab_itself::scenarios());
     scenarios.extend(bad_input::scenarios());
@@ -74,6 +77,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(storage::scenarios());
     scenarios.extend(operating::scenarios());
     scenarios.extend(maintenance::scenarios());
+    scenarios.extend(recipes::scenarios());
     scenarios.extend(scaling::scenarios());
     scenarios.extend(contract::scenarios());
     scenarios.extend(benchmark::scenarios());

@@ -109,12 +109,14 @@ impl CapacityClass {
     fn rule(&self, path: &str) -> Checked<CapacityRule> {
         let cpu_cores = self.cpu_cores.map(Amount::value);
         require(cpu_cores != Some(0.0), format!("{path}.cpuCores"), "must be above zero")?;
+        let size = |size, field| Size::checked(size, format!("{path}.{field}"));
         Ok(CapacityRule {
             brokers: Some(broker_set(&self.ids, &self.racks)).filter(|set| *set != BrokerSet::default()),
             capacity: Capacity {
-                disk_bytes: self.disk_bytes.map(Size::bytes),
-                network_in_bytes_per_sec: self.network_in_bytes_per_sec.map(Size::rate),
-                network_out_bytes_per_sec: self.network_out_bytes_per_sec.map(Size::rate),
+                disk_bytes: size(self.disk_bytes, "diskBytes")?.map(Size::bytes),
+                network_in_bytes_per_sec: size(self.network_in_bytes_per_sec, "networkInBytesPerSec")?.map(Size::rate),
+                network_out_bytes_per_sec: size(self.network_out_bytes_per_sec, "networkOutBytesPerSec")?
+                    .map(Size::rate),
                 cpu_cores,
             },
         })

@@ -1,6 +1,9 @@
 //! `spec.execution`.
 
-use jiff::{civil::Weekday, tz::TimeZone};
+use jiff::{
+    civil::{Time, Weekday},
+    tz::TimeZone,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +11,11 @@ use super::at_least_a_second;
 use crate::{
     api::{
         invalid::{Checked, InvalidPolicy, each, require},
+        shapes::TIME_OF_DAY,
         values::{Size, Span},
     },
     model::settings::{Execution, Throttle, Window},
 };
-
-const TIME_OF_DAY: &str = "^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -108,7 +110,7 @@ impl ExecutionSpec {
                 "spec.execution.stallDeadline",
             )?,
             warm_up: Span::or(self.warm_up, default.warm_up),
-            max_bytes_per_day: self.max_bytes_per_day.map(Size::bytes),
+            max_bytes_per_day: Size::checked(self.max_bytes_per_day, "spec.execution.maxBytesPerDay")?.map(Size::bytes),
             windows: each(&self.windows, "spec.execution.windows", |window, path| window.settings(throttle, path))?,
             time_zone,
             price_per_gib_across_zones: self.price_per_gib_across_zones,
@@ -118,8 +120,9 @@ impl ExecutionSpec {
 
 impl ThrottleSpec {
     fn settings(&self, default: Throttle, path: &str) -> Checked<Throttle> {
-        let Throttle { min, max } = self.max_bytes_per_sec.map_or(default, |max| Throttle::up_to(max.rate()));
-        let min = self.min_bytes_per_sec.map_or(min, Size::rate);
+        let given = Size::checked(self.max_bytes_per_sec, format!("{path}.maxBytesPerSec"))?;
+        let Throttle { min, max } = given.map_or(default, |max| Throttle::up_to(max.rate()));
+        let min = Size::checked(self.min_bytes_per_sec, format!("{path}.minBytesPerSec"))?.map_or(min, Size::rate);
         require(
             min <= max,
             format!("{path}.minBytesPerSec"),
@@ -131,8 +134,10 @@ impl ThrottleSpec {
 
 impl WindowSpec {
     fn settings(&self, throttle: Throttle, path: &str) -> Checked<Window> {
-        let time =
-            |text: &str, field| text.parse().map_err(|error| InvalidPolicy::at(format!("{path}.{field}"), error));
+        let time = |text: &str, field| {
+            let format = if text.matches(':').count() > 1 { "%H:%M:%S" } else { "%H:%M" };
+            Time::strptime(format, text).map_err(|error| InvalidPolicy::at(format!("{path}.{field}"), error))
+        };
         Ok(Window {
             days: self.days.iter().map(|&day| Weekday::Monday.wrapping_add(day as i64)).collect(),
             start: time(&self.start, "start")?,

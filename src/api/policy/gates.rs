@@ -7,6 +7,7 @@ use super::topics::patterns;
 use crate::{
     api::{
         invalid::{Checked, require},
+        shapes::{GATE_NAME, TOPIC_NAME},
         values::Span,
     },
     model::{
@@ -74,7 +75,7 @@ pub struct BrokerGate {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CanaryGate {
     /// A topic that you have created for this alone, with a partition led by each broker. Evenkeel needs the ACL Write on it.
-    #[schemars(length(max = 249), regex(pattern = "^[A-Za-z0-9._-]+$"))]
+    #[schemars(length(max = 249), regex(pattern = TOPIC_NAME))]
     pub topic: String,
     /// A value above this is a breach. With `maxIncreasePercent` too, it must be above both. With neither, the gate is
     /// breached when doubled and above 500.
@@ -106,7 +107,7 @@ pub struct GroupGate {
 #[schemars(extend("x-kubernetes-validations" = [{"rule": HAS_LIMIT, "message": NEEDS_LIMIT}]))]
 pub struct CustomGate {
     /// Its name in status and metrics.
-    #[schemars(length(max = 63), regex(pattern = "^[A-Za-z0-9][A-Za-z0-9_.-]*$"))]
+    #[schemars(length(max = 63), regex(pattern = GATE_NAME))]
     pub name: String,
     /// An instant query, of which more is worse. Its largest value counts, and an empty result pauses balancing.
     #[schemars(length(min = 1, max = 8192))]

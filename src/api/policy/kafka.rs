@@ -4,16 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    secrets::{OBJECT_NAME, SecretKey, Secrets},
+    secrets::{SecretKey, Secrets},
     tls::{TlsSpec, pem_trust},
 };
 use crate::{
-    api::invalid::{Checked, InvalidPolicy, each, require},
+    api::{
+        invalid::{Checked, InvalidPolicy, each, require},
+        shapes::{HTTP_URL, OBJECT_NAME, REGION},
+    },
     model::connection::{AwsCredentials, AwsKeys, KafkaConnection, Login, MskIam, OAuthClient, Sasl},
 };
 
-/// With no login in it, since an address is shown in status and logs.
-pub(super) const HTTP_URL: &str = r"^https?://[^/@\s]+(/\S*)?$";
 const SASL: &str = "spec.kafka.sasl";
 const LOGIN_FIELDS: &str = "PLAIN and SCRAM need passwordSecret, and no other mechanism takes it";
 const OAUTH_FIELDS: &str = "OAUTHBEARER needs oauth, and no other mechanism takes it";
@@ -91,7 +92,7 @@ pub struct OAuthSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AwsSpec {
     /// Default: the region in the first bootstrap server's name.
-    #[schemars(regex(pattern = "^[a-z0-9-]+$"))]
+    #[schemars(regex(pattern = REGION))]
     pub region: Option<String>,
     /// Holds `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and perhaps `AWS_SESSION_TOKEN`. Without it the operator uses
     /// its own identity, if `--cloud-identity-namespace` names this namespace.

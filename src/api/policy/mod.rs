@@ -6,8 +6,9 @@ mod execution;
 mod gates;
 mod goals;
 mod kafka;
+mod notifications;
 mod prometheus;
-pub(super) mod secrets;
+mod secrets;
 pub mod status;
 #[cfg(test)]
 mod tests;
@@ -28,19 +29,21 @@ use self::{
     gates::GatesSpec,
     goals::GoalsSpec,
     kafka::KafkaSpec,
+    notifications::NotificationSpec,
     prometheus::PrometheusSpec,
     status::BalancePolicyStatus,
     topics::{TopicsSpec, patterns},
 };
 use super::{
     invalid::{Checked, require},
-    names::RESUME_ANNOTATION,
+    names::{PAUSED_ANNOTATION, PLAN_NOW_ANNOTATION, RESUME_ANNOTATION},
     schema::check_spec,
-    values::Span,
+    values::{Size, Span},
 };
 use crate::model::{
     connection::KafkaConnection,
     ids::BrokerDir,
+    notification::Webhook,
     plan::Kind,
     prometheus::PrometheusConnection,
     rules::{PatternCompiler, Rules},
@@ -87,6 +90,8 @@ pub struct BalancePolicySpec {
     /// A plan that has not started within this time expires. Default: `72h`.
     #[serde(rename = "planTTL")]
     pub plan_ttl: Option<Span>,
+    /// How long a plan that copied data is kept after it has ended, up to 200 plans. Default: `30d`.
+    pub plan_retention: Option<Span>,
     /// Starts nothing new. Moves in flight and their throttles are still looked after.
     #[serde(default)]
     pub suspend: bool,
@@ -118,6 +123,10 @@ pub struct BalancePolicySpec {
     /// How the cluster follows changes of its size and of the nodes under it.
     #[serde(default)]
     pub autoscaling: AutoscalingSpec,
+    /// Webhooks that are told when a person is needed, and when a plan ends.
+    #[serde(default)]
+    #[schemars(length(max = 8))]
+    pub notifications: Vec<NotificationSpec>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -150,12 +159,14 @@ impl BalancePolicy {
             auto_approve: spec.auto_approve.iter().copied().collect(),
             approved_plan: spec.approved_plan.as_deref().filter(|name| !name.is_empty()).map(Into::into),
             plan_ttl: at_least_a_second(spec.plan_ttl, default.plan_ttl, "spec.planTTL")?,
-            suspend: spec.suspend,
+            plan_retention: Span::or(spec.plan_retention, default.plan_retention),
+            suspend: spec.suspend || self.annotations().get(PAUSED_ANNOTATION).is_some_and(|value| value == "true"),
             interval: at_least_a_second(spec.interval, default.interval, "spec.interval")?,
             trigger_for: Span::or(spec.trigger_for, default.trigger_for),
             cool_down: Span::or(spec.cool_down, default.cool_down),
             steady_for: Span::or(spec.brokers.steady_for, default.steady_for),
             resume: self.annotations().get(RESUME_ANNOTATION).cloned(),
+            plan_now: self.annotations().get(PLAN_NOW_ANNOTATION).cloned(),
             urgent_drain: BTreeSet::new(),
             metrics: spec.prometheus.as_ref().map(PrometheusSpec::settings).transpose()?,
             rules: self.rules(compiler)?,
@@ -171,6 +182,7 @@ impl BalancePolicy {
         Settings {
             mode: self.spec.mode.into(),
             suspend: true,
+            plan_retention: Span::or(self.spec.plan_retention, Settings::default().plan_retention),
             rules: self.rules(&PatternCompiler::default()).unwrap_or_default(),
             execution: self.spec.execution.settings().unwrap_or_default(),
             ..Settings::default()
@@ -186,13 +198,15 @@ impl BalancePolicy {
             exclude: brokers.exclude.iter().map(|&id| id.into()).collect(),
             capacity: brokers.capacity.rules()?,
             limits: brokers.limits.settings(),
+            included_topics: patterns(compiler, &topics.include, "spec.topics.include")?,
             excluded_topics: patterns(compiler, &topics.exclude, "spec.topics.exclude")?,
             pinned_topics: patterns(compiler, &topics.pinned, "spec.topics.pinned")?,
             ignored_topics: patterns(compiler, &gates.ignore_topics, "spec.gates.ignoreTopics")?,
             placement: topics.placement(compiler)?,
             replication_factor: topics.replication_factor(compiler)?,
             storage: topics.storage(compiler)?,
-            max_bytes_per_plan: execution.max_bytes_per_plan.map(|size| size.bytes()),
+            max_bytes_per_plan: Size::checked(execution.max_bytes_per_plan, "spec.execution.maxBytesPerPlan")?
+                .map(Size::bytes),
             log_dirs: goals.log_dirs()?,
             failover: goals.failover(),
             drain_log_dirs: brokers
@@ -206,6 +220,17 @@ impl BalancePolicy {
     /// The Secrets, all in the policy's own namespace, that [`Self::connections`] needs.
     pub fn secret_names(&self) -> BTreeSet<String> {
         secrets::named_in(&(&self.spec.kafka, &self.spec.prometheus))
+    }
+
+    /// The Secrets that [`Self::webhooks`] needs.
+    pub fn webhook_secret_names(&self) -> BTreeSet<String> {
+        secrets::named_in(&self.spec.notifications)
+    }
+
+    /// One that cannot be used does not keep the others from working.
+    pub fn webhooks(&self, secrets: &Secrets) -> Vec<Checked<Webhook>> {
+        let specs = self.spec.notifications.iter().enumerate();
+        specs.map(|(index, spec)| spec.webhook(secrets, &format!("spec.notifications[{index}]"))).collect()
     }
 
     pub fn connections(&self, secrets: &Secrets) -> Checked<(KafkaConnection, Option<PrometheusConnection>)> {

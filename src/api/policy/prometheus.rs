@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     at_least_a_second,
-    kafka::{HTTP_URL, login},
+    kafka::login,
     secrets::{SecretKey, Secrets},
     tls::{CertificateSecret, TlsSpec},
 };
 use crate::{
     api::{
         invalid::{Checked, InvalidPolicy, each, require},
+        shapes::{HEADER_NAME, HTTP_URL},
         values::{Id, Span},
     },
     model::{
@@ -102,7 +103,7 @@ pub struct QueriesSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Header {
     /// The header's name.
-    #[schemars(regex(pattern = "^[A-Za-z0-9_-]+$"))]
+    #[schemars(regex(pattern = HEADER_NAME))]
     pub name: String,
     /// Its value. Default key: `value`.
     pub value_secret: SecretKey,

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    api::invalid::{Checked, InvalidPolicy},
+    api::{
+        invalid::{Checked, InvalidPolicy},
+        shapes::OBJECT_NAME,
+    },
     model::{
         connection::Secret,
         units::{Bytes, KIB},
@@ -16,9 +19,6 @@ use crate::{
 
 /// Each Secret's data, by its name.
 pub type Secrets = BTreeMap<String, BTreeMap<String, Vec<u8>>>;
-
-/// Also keeps a name from being read as a path into another namespace.
-pub(in crate::api) const OBJECT_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 
 /// For a password, a token or a header, each of which is copied into every request.
 const LONGEST_TEXT: Bytes = Bytes(64 * KIB);

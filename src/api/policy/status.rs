@@ -1,11 +1,14 @@
 //! What a policy tells people. Every list in it is bounded.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
+    disks::DiskFill,
     ids::{BrokerId, ClusterId, PlanName, TopicName},
     plan::Kind,
     progress::{Phase, Progress},
@@ -25,16 +28,34 @@ pub struct BalancePolicyStatus {
     /// `Ready`, `Reconciling`, `Stalled`, `Balanced` and `MetricsAvailable`.
     #[schemars(schema_with = "crate::api::schema::conditions")]
     pub conditions: Vec<Condition>,
+    /// The values of the policy's annotations that this status takes into account.
+    pub observed_annotations: BTreeMap<String, String>,
+    /// What is wrong with the cluster, worst first.
+    pub problems: Vec<String>,
+    /// The kind of the most urgent work that is due and has not been moving for a minute.
+    pub urgent_work_waits: Option<Kind>,
     /// Kafka's id for the cluster.
     pub cluster_id: Option<ClusterId>,
     /// How many brokers are up.
     pub brokers: Option<u32>,
+    /// The brokers that hold replicas and are down.
+    pub brokers_down: Vec<BrokerId>,
+    /// The brokers that are demoted, for any reason.
+    pub demoted: Vec<BrokerId>,
+    /// The brokers that are no longer demoted, and have yet to get their leadership back.
+    pub releasing: Vec<Releasing>,
+    /// A request to plan now has yet to be dealt with.
+    pub plans_now: bool,
+    /// How full the disks are. Past 200 disks, the fullest.
+    pub disks: Vec<DiskFill>,
     /// How many brokers the peak load needs, with room to lose one. Absent while load or capacity is unknown.
     pub brokers_wanted: Option<u32>,
     /// The load on each broker now, for each goal whose load is known.
     pub goals: Vec<GoalStatus>,
     /// Where traffic is measured now: in Prometheus, or from Kafka's offsets. Absent while it is unknown.
     pub traffic_source: Option<TrafficSource>,
+    /// The time that the traffic in `goals` covers.
+    pub traffic_span: Option<String>,
     /// Brokers that are up, and far slower than their peers under like load.
     pub slow_brokers: Vec<SlowBroker>,
     /// The plan that runs, or else the one that waits.
@@ -62,6 +83,9 @@ pub struct GoalStatus {
     pub in_band: bool,
     /// Whether some broker is beyond the trigger.
     pub triggered: bool,
+    /// The load is under `ignoreBelow` on every broker, and so is not balanced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
     /// In the goal's own unit, to three digits. Past 200 brokers, those furthest from their share.
     pub brokers: Vec<BrokerStatus>,
 }
@@ -134,4 +158,12 @@ pub struct Hold {
     pub seconds: u64,
     /// When the brokers are given back. Absent while the request exists.
     pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Releasing {
+    /// The broker.
+    pub broker: BrokerId,
+    /// How many partitions it has yet to lead again.
+    pub partitions: u64,
 }

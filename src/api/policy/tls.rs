@@ -3,9 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::secrets::{OBJECT_NAME, SecretKey, Secrets};
+use super::secrets::{SecretKey, Secrets};
 use crate::{
-    api::invalid::{Checked, require},
+    api::{
+        invalid::{Checked, require},
+        shapes::OBJECT_NAME,
+    },
     model::connection::{Identity, Pkcs12, Tls, Trust},
 };
 

@@ -10,7 +10,7 @@ use crate::{
         values::Id,
     },
     model::{
-        rules::{BrokerSet, ForTopics, PatternCompiler, PatternError, Patterns, Placement},
+        rules::{BrokerSet, ForTopics, PatternCompiler, PatternError, Patterns, Placement, exactly},
         snapshot::Storage,
     },
 };
@@ -18,13 +18,16 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct TopicsSpec {
+    /// If there are any, only these topics are moved for balance, and all others are as under `exclude`.
+    pub include: Vec<String>,
     /// Topics that are not moved for balance, but are still drained and repaired.
     pub exclude: Vec<String>,
     /// Topics that are never moved. A drain that needs one moved is refused.
     pub pinned: Vec<String>,
     /// Keeps topics on, or off, some brokers. Every rule that matches applies.
     pub placement: Vec<PlacementRule>,
-    /// The wanted number of replicas, never below a topic's min ISR. The first rule that matches applies.
+    /// The wanted number of replicas, never below a topic's min ISR. The first rule that matches applies. Here a plain name
+    /// means that topic alone.
     pub replication_factor: Vec<ReplicationFactorRule>,
     /// Overrides the detected kind of storage. The first rule that matches applies.
     pub storage: Vec<StorageRule>,
@@ -36,6 +39,10 @@ pub struct PlacementRule {
     /// The topics that the rule is for.
     #[schemars(length(min = 1))]
     pub topics: Vec<String>,
+    /// The partitions of those topics that it is for. Default: all.
+    #[serde(default)]
+    #[schemars(length(max = 1000), inner(range(min = 0)))]
+    pub partitions: Vec<i32>,
     /// The only brokers that may hold them.
     pub only: Option<BrokerSelector>,
     /// Brokers that may not hold them.
@@ -80,13 +87,21 @@ impl TopicsSpec {
             let (only, avoid) = (rule.only.as_ref().map(set), rule.avoid.as_ref().map(set));
             require(only.is_some() || avoid.is_some(), path, "needs only or avoid")?;
             require(only != Some(BrokerSet::default()), format!("{path}.only"), "needs ids or racks")?;
-            Ok(Placement { topics: topics_of(compiler, &rule.topics, path)?, only, avoid: avoid.unwrap_or_default() })
+            Ok(Placement {
+                topics: topics_of(compiler, &rule.topics, path)?,
+                only,
+                avoid: avoid.unwrap_or_default(),
+                partitions: rule.partitions.iter().copied().collect(),
+            })
         })
     }
 
     pub(super) fn replication_factor(&self, compiler: &PatternCompiler) -> Checked<Vec<ForTopics<u32>>> {
         each(&self.replication_factor, "spec.topics.replicationFactor", |rule, path| {
-            Ok(ForTopics { topics: topics_of(compiler, &rule.topics, path)?, value: rule.replicas })
+            // This rule can delete replicas, so `logs` must not match `audit-logs`.
+            let is_name = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+            let topics = rule.topics.iter().map(|text| if is_name(text) { exactly(text) } else { text.clone() });
+            Ok(ForTopics { topics: topics_of(compiler, &topics.collect::<Vec<_>>(), path)?, value: rule.replicas })
         })
     }
 

@@ -60,7 +60,8 @@ impl Driver {
         };
         Err(Failure::Failed(format!(
             "{cause}\nCopies that have started go on, and their throttles stay until the next run. The state is in {}.\n\
-             Run the same command again to resume; add --stop to end here, or --rollback to undo.",
+             Run the same command again to resume; add --cancel to end here at once, --stop to let those copies end first, or \
+             --rollback to undo.",
             self.store().path().display()
         )))
     }

@@ -5,31 +5,39 @@ mod progress;
 mod resume;
 mod state;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 
-pub use self::state::latest_plan;
+pub use self::state::{default_path, latest_plan, peek_at_journal};
 use self::{
     drive::Driver,
     resume::CopyLimits,
     state::{OpenError, StateFile},
 };
 use super::{
-    Failure, duration,
-    plan::{all_that_is_due, only_evens_leaders, refuse_risks},
+    Failure, Output, broker_id, duration,
+    job::{Job, JobFlags, Task},
+    plan::{Format, refuse_risks, show},
     source::{Live, Sampling, Source},
-    terminal, wanted,
+    terminal::{self, agree},
+    wanted,
 };
 use crate::{
-    control::facts::overlay_freeing,
-    engine::{self, Observation, RunMode, ports::Store},
+    control::{facts::overlay_freeing, release},
+    engine::{
+        self, Observation, RunMode,
+        ports::{Cluster, Store},
+    },
+    import,
     model::{
-        ids::counted,
-        plan::Plan,
-        progress::{Origin, Phase, PlanRecord},
-        settings::Mode,
+        ids::{BrokerId, counted, named},
+        plan::{NewDirs, Plan},
+        progress::{Origin, Phase, PlanAction, PlanRecord},
+        settings::{Mode, Settings},
         snapshot::Snapshot,
+        throttles,
+        undo::rollback_of,
     },
     report::{self, Report, text},
 };
@@ -51,9 +59,22 @@ pub struct Options {
     /// Undo the plan in the state file, finished or not
     #[arg(long)]
     rollback: bool,
-    /// End the plan in the state file where it is, and remove its throttles
+    /// End the plan in the state file once its running copies have ended, and remove its throttles
     #[arg(long, conflicts_with = "rollback")]
     stop: bool,
+    /// The same within seconds: running copies are cancelled. It also reaches an apply that is running
+    #[arg(long, conflicts_with_all = ["rollback", "stop"])]
+    cancel: bool,
+    /// Run the JSON that `evenkeel plan` printed, unless one of its partitions has changed
+    #[arg(long, value_name = "FILE", conflicts_with_all = JobFlags::NAMES)]
+    plan: Option<PathBuf>,
+    /// Give these brokers back the leadership that they had before `apply --demote`
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = broker_id)]
+    #[arg(conflicts_with_all = JobFlags::NAMES, conflicts_with = "plan")]
+    release: Vec<BrokerId>,
+    /// How to show the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
     /// Exit when Kafka has not answered for this long; the next run resumes
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     give_up_after: Duration,
@@ -61,78 +82,129 @@ pub struct Options {
     sampling: Sampling,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    job: JobFlags,
 }
 
 pub async fn run(options: &Options) -> Result<(), Failure> {
     let mut live = options.source.live().await?;
     // Whoever runs the command has decided. The mode is for the operator.
     live.settings.mode = Mode::Manual;
+    let mut job = options.job.job(&mut live.settings)?;
+    if let Some(Plan { kind, moves, .. }) = options.plan.as_deref().map(import::plan::reviewed).transpose()? {
+        job = Job::of(Task::Reviewed(kind, moves));
+    }
     if options.rollback {
         // The policy is the one that asked for the drain, and would keep the logs from going back.
         live.settings.rules.drain_log_dirs.clear();
     }
     let mut observed = live.observe().await?;
-    let store = open_state(options, &observed.snapshot)?;
-    overlay_freeing(&store.freeing().map_err(Failure::because)?, &mut observed.snapshot, Timestamp::now());
+    let store = open_state(options, &observed.snapshot).await?;
+    if options.stop || options.cancel {
+        return end_plan(options, Driver::new(live, store, options.give_up_after)).await;
+    }
+    if live.settings.suspend {
+        let refusal = "the policy is suspended; `--stop` finishes the moves in flight and removes their throttles";
+        return Err(Failure::because(refusal));
+    }
+    overlay_freeing(
+        &store.journal().map_err(Failure::because)?.memory.freeing,
+        &mut observed.snapshot,
+        Timestamp::now(),
+    );
+    if !options.release.is_empty() {
+        job = release_of(options, &store, &live.settings, &observed.snapshot)?;
+    }
+
     let latest = store.latest();
     let unfinished = latest.clone().filter(is_unfinished);
-    if live.settings.suspend && !options.stop {
-        return Err(Failure::Failed(
-            "the policy has `suspend: true`; `--stop` finishes the moves in flight and removes their throttles"
-                .to_owned(),
-        ));
-    }
-    let is_new = !options.stop && !options.rollback && unfinished.is_none();
-    let plan = if is_new { Some(plan(options, &live, &store, &mut observed.snapshot).await?) } else { None };
+    let is_new = !options.rollback && unfinished.is_none();
+    let plan = if is_new { Some(plan(options, &job, &live, &store, &mut observed.snapshot).await?) } else { None };
     let mut driver = Driver::new(live, store, options.give_up_after);
-    if options.stop {
-        if latest.is_none() && !driver.store().has_journal() {
-            return Err(Failure::Input(format!("{} holds no plan to stop", driver.store().path().display())));
-        }
-        driver.run(RunMode::WindDown).await?;
-        driver.store().withdraw().map_err(Failure::because)?;
-        return terminal::print(|out| {
-            writeln!(out, "No move is in flight, and no live broker has a throttle that Evenkeel set.")
-        });
-    }
-    let origin = engine::origin(driver.settings(), "evenkeel apply was run".to_owned(), &observed);
+    let origin = engine::origin(job.digest(&driver.settings().rules), "evenkeel apply was run".to_owned(), &observed);
     if let Some(record) = unfinished.filter(|record| record.asked.rollback || !options.rollback) {
         resume(options, &driver, &record, &origin)?;
     } else if options.rollback {
-        ask_for_rollback(options, &driver, latest)?;
+        ask_for_rollback(options, &driver, latest, &observed.snapshot).await?;
     } else if let Some(plan) = plan
         && !propose(options, &driver, &plan, &observed, &origin).await?
     {
         // An earlier run may have left a move in flight, or a throttle on a broker that was down.
         let snapshot =
             if driver.store().has_journal() { driver.run(RunMode::WindDown).await? } else { observed.snapshot.into() };
-        return check_done(&driver, &snapshot);
+        if options.output == Output::Json {
+            show(Report::of(&plan), &NewDirs::new(), Format::Json)?;
+        }
+        return wanted::fail_on(&job.not_done(&snapshot, &driver.settings().rules));
     }
     drop(observed);
     let snapshot = driver.run(RunMode::RunApproved).await?;
-    conclude(options, &driver, &snapshot)
+    conclude(options, &driver).await?;
+    if options.rollback { Ok(()) } else { wanted::fail_on(&job.not_done(&snapshot, &driver.settings().rules)) }
 }
 
 fn is_unfinished(record: &PlanRecord) -> bool {
     !record.status.phase.has_ended() || record.asked.rollback && record.status.phase != Phase::RolledBack
 }
 
-fn open_state(options: &Options, snapshot: &Snapshot) -> Result<StateFile, Failure> {
+/// A cancel asks the run that has the file to end, and waits for that.
+async fn open_state(options: &Options, snapshot: &Snapshot) -> Result<StateFile, Failure> {
+    const PAUSE: Duration = Duration::from_millis(250);
     let cluster = snapshot.cluster_id.as_ref().ok_or_else(|| Failure::because("Kafka gave no cluster id"))?;
     let path = options.state.clone().or_else(|| state::default_path(cluster));
     let path = path.ok_or_else(|| Failure::Input("there is no home folder: name a file with --state".to_owned()))?;
-    StateFile::open(&path, cluster).map_err(|error| match error {
-        OpenError::InUse(_) => Failure::because(error),
-        OpenError::Unusable(error) => error.into(),
+    let mut asked_at = None;
+    loop {
+        match StateFile::open(&path, cluster) {
+            Ok(store) => return Ok(store),
+            Err(OpenError::Unusable(error)) => return Err(error.into()),
+            Err(OpenError::InUse(path)) if options.cancel && asked_at.is_none() => {
+                std::fs::write(state::cancel_request(&path), "").map_err(Failure::because)?;
+                terminal::say("Another `evenkeel apply` runs the plan, and has been asked to cancel it.");
+                asked_at = Some(std::time::Instant::now());
+            }
+            Err(_) if asked_at.is_some_and(|at| at.elapsed() < options.give_up_after) => {
+                tokio::time::sleep(PAUSE).await
+            }
+            Err(in_use) => return Err(Failure::because(in_use)),
+        }
+    }
+}
+
+async fn end_plan(options: &Options, mut driver: Driver) -> Result<(), Failure> {
+    let store = driver.store();
+    match store.latest() {
+        Some(record) if options.cancel => store.ask_for(PlanAction::Cancel, &record.name).map_err(Failure::because)?,
+        None if !store.has_journal() => {
+            let cure = "`evenkeel throttles --remove` clears throttles that another run has left";
+            return Err(Failure::Input(format!("{} holds no plan to stop; {cure}", store.path().display())));
+        }
+        _ => {}
+    }
+    driver.run(RunMode::WindDown).await?;
+    driver.store().withdraw_all().map_err(Failure::because)?;
+    let record = driver.store().latest();
+    terminal::show(options.output, &serde_json::json!({"record": record}), |out| {
+        writeln!(out, "No move is in flight, and no live broker has a throttle that Evenkeel set.")
     })
 }
 
-fn agree(options: &Options, question: &str) -> Result<(), Failure> {
-    match if options.yes { Some(true) } else { terminal::confirm(question) } {
-        Some(true) => Ok(()),
-        Some(false) => Err(Failure::because("not agreed, so nothing was changed")),
-        None => Err(Failure::Input("nobody answered, so nothing was changed; --yes skips the question".to_owned())),
+fn release_of(options: &Options, store: &StateFile, settings: &Settings, snapshot: &Snapshot) -> Result<Job, Failure> {
+    let (brokers, memory) =
+        (BTreeSet::from_iter(options.release.clone()), store.journal().map_err(Failure::because)?.memory);
+    wanted::check_known("--release", &brokers, snapshot)?;
+    let kept = &brokers & &(&settings.rules.demote | &settings.rules.drain);
+    if !kept.is_empty() {
+        return Err(Failure::Input(format!("the policy still demotes or drains {}", named(&kept))));
     }
+    let owed = release::owed(&memory, &settings.rules);
+    let unknown: Vec<_> = brokers.iter().filter(|id| !owed.contains_key(id)).collect();
+    if !unknown.is_empty() {
+        terminal::warn(format!("{} has no leadership of {} to give back", store.path().display(), named(unknown)));
+    }
+    // A broker that is still catching up is waited for.
+    let moves = release::moves(&memory, snapshot, |id| brokers.contains(&id));
+    Ok(Job::of(Task::Release(brokers, moves)))
 }
 
 fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Origin) -> Result<(), Failure> {
@@ -142,21 +214,33 @@ fn resume(options: &Options, driver: &Driver, saved: &PlanRecord, asked_for: &Or
         return Err(Failure::Input(format!("nothing was changed: the plan {name} ({done}) in {path} {why}")));
     }
     if let Some(question) = resume::question(saved, store.agreed_limits().as_ref(), &limits) {
-        agree(options, &question)?;
+        agree(options.yes, &question)?;
     }
     terminal::say(format!("Resuming {name} from {path}, with {limits}."));
     store.agree_to(limits).map_err(Failure::because)
 }
 
 /// Traffic is sampled only where that could change the plan, so that a drain starts at once.
-async fn plan(options: &Options, live: &Live, store: &StateFile, snapshot: &mut Snapshot) -> Result<Plan, Failure> {
-    wanted::check_ids(snapshot, &live.settings.rules, &store.brokers_once_seen().map_err(Failure::because)?)?;
-    let plan = all_that_is_due(snapshot, &live.settings)?;
-    if !options.sampling.is_due(snapshot) || !only_evens_leaders(&plan) {
+async fn plan(
+    options: &Options,
+    job: &Job,
+    live: &Live,
+    store: &StateFile,
+    snapshot: &mut Snapshot,
+) -> Result<Plan, Failure> {
+    let journal = store.journal().map_err(Failure::because)?;
+    job.check(snapshot, &live.settings.rules, &journal.memory.known.keys().copied().collect())?;
+    if journal.is_empty() {
+        let views = live.cluster.throttles(&throttles::query_all(snapshot)).await.unwrap_or_default();
+        let unused = throttles::describe_unused(&throttles::found(&views, snapshot));
+        snapshot.warnings.extend(unused);
+    }
+    let plan = job.plan(snapshot, &live.settings)?;
+    if !options.sampling.is_due(snapshot) || !job.follows_traffic(&plan) {
         return Ok(plan);
     }
     options.sampling.measure(&live.cluster, snapshot).await;
-    all_that_is_due(snapshot, &live.settings)
+    job.plan(snapshot, &live.settings)
 }
 
 /// Shows a new plan, and stores it if the user agrees. False when there is nothing to move.
@@ -168,7 +252,7 @@ async fn propose(
     origin: &Origin,
 ) -> Result<bool, Failure> {
     let (store, settings) = (driver.store(), driver.settings());
-    terminal::print(|out| text::plan(out, Report { plan, record: None }, MOVES_SHOWN))?;
+    terminal::preview(options.output, |out| text::plan(out, Report::of(plan), MOVES_SHOWN))?;
     if plan.moves.is_empty() {
         return Ok(false);
     }
@@ -179,7 +263,7 @@ async fn propose(
         refuse_risks(&plan.risks)?;
     }
     let risks = if plan.risks.is_empty() { "" } else { ", with the risks above" };
-    agree(options, &format!("Run {}{risks}?", counted(plan.moves.len(), "move")))?;
+    agree(options.yes, &format!("Run {}{risks}?", counted(plan.moves.len(), "move")))?;
     // First, so that a crash leaves no plan without its limits.
     store.agree_to(CopyLimits::of(&settings.execution)).map_err(Failure::because)?;
     store.create_plan(plan, origin).await.map_err(Failure::because)?;
@@ -187,37 +271,45 @@ async fn propose(
     Ok(true)
 }
 
-fn ask_for_rollback(options: &Options, driver: &Driver, latest: Option<PlanRecord>) -> Result<(), Failure> {
+async fn load(store: &StateFile, record: &PlanRecord) -> Result<Plan, Failure> {
+    let plan = store.load_plan(&record.name).await.map_err(Failure::because)?;
+    plan.ok_or_else(|| Failure::because("the plan is gone from the state file"))
+}
+
+async fn ask_for_rollback(
+    options: &Options,
+    driver: &Driver,
+    latest: Option<PlanRecord>,
+    snapshot: &Snapshot,
+) -> Result<(), Failure> {
     let (store, limits) = (driver.store(), CopyLimits::of(&driver.settings().execution));
-    let record =
+    let mut record =
         latest.ok_or_else(|| Failure::Input(format!("{} holds no plan to roll back", store.path().display())))?;
     if record.status.phase == Phase::RolledBack {
         return Ok(());
     }
-    let (name, done) = (&record.name, report::progress(&record.status.progress));
-    agree(options, &format!("Roll back {name} ({done}), with {limits}?"))?;
-    store.agree_to(limits).and_then(|()| store.ask_for_rollback(name)).map_err(Failure::because)
-}
-
-/// Succeeds only when all that was asked for has happened, since the next step of a script may rely on it.
-fn conclude(options: &Options, driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
-    let record = driver.store().latest().ok_or_else(|| Failure::because("the plan is gone from the state file"))?;
-    terminal::print(|out| text::outcome(out, &record))?;
-    let PlanRecord { name, status, .. } = record;
-    let wanted = if options.rollback { Phase::RolledBack } else { Phase::Completed };
-    match status.progress.moves_dropped {
-        _ if status.phase != wanted => {
-            Err(Failure::Failed(format!("{name} is {:?}: {}", status.phase, status.message)))
-        }
-        0 if options.rollback => Ok(()),
-        0 => check_done(driver, snapshot),
-        dropped if options.rollback => {
-            Err(Failure::Failed(format!("{} could not be undone", counted(dropped, "move"))))
-        }
-        dropped => Err(Failure::Failed(format!("{} did not run; run again to plan anew", counted(dropped, "move")))),
+    // The journal is ahead of the plan's status.
+    let journal = store.journal().map_err(Failure::because)?;
+    record.status.changes = journal.run_of(&record.name).map(|run| run.changes.clone()).or(record.status.changes);
+    let rollback = rollback_of(&load(store, &record).await?, &record.status, Some(snapshot));
+    if !rollback.moves.is_empty() {
+        terminal::preview(options.output, |out| text::plan(out, Report::of(&rollback), MOVES_SHOWN))?;
+        let (name, done) = (&record.name, report::progress(&record.status.progress));
+        agree(options.yes, &format!("Roll back {name} ({done}), with {limits}?"))?;
     }
+    store.agree_to(limits).and_then(|()| store.ask_for(PlanAction::Rollback, &record.name)).map_err(Failure::because)
 }
 
-fn check_done(driver: &Driver, snapshot: &Snapshot) -> Result<(), Failure> {
-    wanted::fail_on(&wanted::not_done(snapshot, &driver.settings().rules))
+/// Succeeds only when every move ran, since the next step of a script may rely on it.
+async fn conclude(options: &Options, driver: &Driver) -> Result<(), Failure> {
+    let record = driver.store().latest().ok_or_else(|| Failure::because("the plan is gone from the state file"))?;
+    match options.output {
+        Output::Table => terminal::print(|out| text::outcome(out, &record))?,
+        Output::Json => {
+            let plan = load(driver.store(), &record).await?;
+            show(Report { record: Some(&record), ..Report::of(&plan) }, &NewDirs::new(), Format::Json)?;
+        }
+    }
+    let wanted = if options.rollback { Phase::RolledBack } else { Phase::Completed };
+    wanted::fail_on(wanted::shortfall(&record, wanted).as_slice())
 }

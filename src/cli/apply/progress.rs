@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use crate::{
     cli::terminal,
     model::status::{Reason, Status},
-    report::{self, text::printable},
+    report::{self, printable},
 };
 
 /// In a log, how often a run that goes on in the same way gets a line.
@@ -36,15 +36,18 @@ impl Meter {
                 false => terminal::say(&notice.message),
             });
         }
-        let Some(plan) = &status.plan else { return };
-        let (figures, activity) = (report::progress(&plan.progress), &status.activity);
+        let (figures, activity) = match &status.plan {
+            Some(plan) => (report::progress(&plan.progress), &status.activity),
+            None if status.settled => return,
+            None => ("Settling".to_owned(), &status.activity),
+        };
         let is_news =
             self.last_line.is_none_or(|(reason, at)| reason != activity.reason || at.elapsed() > LINE_INTERVAL);
         if self.bar.is_hidden() && is_news {
             terminal::say(format!("{figures}: {}", activity.message));
             self.last_line = Some((activity.reason, Instant::now()));
         }
-        self.bar.set_position(plan.progress.percent().into());
+        self.bar.set_position(status.plan.as_ref().map_or(100, |plan| plan.progress.percent().into()));
         self.bar.set_prefix(figures);
         self.bar.set_message(printable(&activity.message));
     }

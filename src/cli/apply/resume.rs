@@ -51,8 +51,8 @@ pub fn refusal(saved: &PlanRecord, rules_digest: &str) -> Option<&'static str> {
         return Some("is being rolled back. Add --rollback to finish that, or --stop to end it where it is");
     }
     (saved.origin.rules_digest != rules_digest).then_some(
-        "is unfinished, and was made under other goals or rules than this policy has. Run with the policy that made it \
-         to resume, or add --stop to end it where it is, or --rollback to undo it",
+        "is unfinished, and was made for another job, or under other goals or rules. Run it with the flags and the policy \
+         that made it to resume, or add --cancel or --stop to end it where it is, or --rollback to undo it",
     )
 }
 

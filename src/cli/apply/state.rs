@@ -1,7 +1,6 @@
 //! The state file of `evenkeel apply`: the journal and the latest plan of one Kafka cluster.
 
 use std::{
-    collections::BTreeSet,
     env,
     fs::{self, File, TryLockError},
     io::{self, BufWriter, Write},
@@ -22,10 +21,10 @@ use crate::{
     },
     lock::locked,
     model::{
-        ids::{BrokerId, ClusterId, PlanName, TopicName},
-        journal::{Freeing, Journal},
+        ids::{ClusterId, PlanName, TopicName},
+        journal::Journal,
         plan::Plan,
-        progress::{Asked, Origin, Phase, PlanRecord, PlanStatus},
+        progress::{Asked, Origin, Phase, PlanAction, PlanRecord, PlanStatus},
     },
 };
 
@@ -96,6 +95,20 @@ pub fn latest_plan(path: &Path) -> Result<(Plan, PlanRecord), InputError> {
     Ok((stored.plan().map_err(|error| text.error(error.to_string()))?, stored.record))
 }
 
+/// The same for its journal. A file that does not exist has none.
+pub fn peek_at_journal(path: &Path) -> Result<Option<Journal>, InputError> {
+    if fs::metadata(path).map_or(true, |file| file.len() == 0) {
+        return Ok(None);
+    }
+    let text = text::read(path, text::LARGE)?;
+    State::parse(&text)?.journal().map_err(|error| text.error(error.to_string()))
+}
+
+/// The file whose existence asks the run that holds the lock to cancel its plan.
+pub fn cancel_request(state: &Path) -> PathBuf {
+    state.with_added_extension("cancel")
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("another `evenkeel apply` is using {0}")]
@@ -127,6 +140,8 @@ impl StateFile {
             TryLockError::WouldBlock => OpenError::InUse(path.clone()),
             TryLockError::Error(error) => cannot(error).into(),
         })?;
+        // It was meant for a run that has ended.
+        let _ = fs::remove_file(cancel_request(&path));
         // `mktemp` and `touch` leave an empty file. No save ever does.
         let state = match fs::metadata(&path).map(|file| file.len()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(cannot(error).into()),
@@ -162,14 +177,9 @@ impl StateFile {
         Ok(self.state().journal()?.into_iter().flat_map(|it| it.changes.min_isr).map(|change| change.topic).collect())
     }
 
-    /// The brokers that earlier runs have seen, some of which may have been removed since.
-    pub fn brokers_once_seen(&self) -> Result<BTreeSet<BrokerId>, StoreError> {
-        Ok(self.state().journal()?.into_iter().flat_map(|journal| journal.memory.known.into_keys()).collect())
-    }
-
-    /// The logs that earlier runs moved away, and that Kafka may have yet to delete.
-    pub fn freeing(&self) -> Result<Vec<Freeing>, StoreError> {
-        Ok(self.state().journal()?.map(|journal| journal.memory.freeing).unwrap_or_default())
+    /// Empty before the first run.
+    pub fn journal(&self) -> Result<Journal, StoreError> {
+        Ok(self.state().journal()?.unwrap_or_default())
     }
 
     pub fn agreed_limits(&self) -> Option<CopyLimits> {
@@ -180,12 +190,12 @@ impl StateFile {
         self.change(|state| state.agreed_limits = Some(limits))
     }
 
-    pub fn ask_for_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
-        self.change_record(name, |record| record.asked.rollback = true)
+    pub fn ask_for(&self, action: PlanAction, name: &PlanName) -> Result<(), StoreError> {
+        self.change_record(name, |record| *record.asked.flag(action) = true)
     }
 
     /// Takes back whatever the next run would start. A plan that has run stays, so that it can be rolled back.
-    pub fn withdraw(&self) -> Result<(), StoreError> {
+    pub fn withdraw_all(&self) -> Result<(), StoreError> {
         self.change(|state| {
             state.plans.retain(|stored| stored.record.status.phase != Phase::Waiting);
             state.plans.iter_mut().for_each(|stored| stored.record.asked.rollback = false);
@@ -259,6 +269,9 @@ impl Store for StateFile {
     }
 
     async fn plans(&self) -> Result<Vec<PlanRecord>, StoreError> {
+        if let Some(record) = self.latest().filter(|_| fs::remove_file(cancel_request(&self.path)).is_ok()) {
+            self.ask_for(PlanAction::Cancel, &record.name)?;
+        }
         Ok(self.state().plans.iter().map(|stored| stored.record.clone()).collect())
     }
 
@@ -289,8 +302,8 @@ impl Store for StateFile {
         self.change_record(name, |record| record.status = status.clone())
     }
 
-    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
-        self.change_record(name, |record| record.asked.rollback = false)
+    async fn withdraw(&self, name: &PlanName, action: PlanAction) -> Result<(), StoreError> {
+        self.change_record(name, |record| *record.asked.flag(action) = false)
     }
 
     async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {
@@ -303,6 +316,7 @@ mod tests {
     use futures::executor::block_on;
 
     use super::*;
+    use crate::model::ids::BrokerId;
     use crate::model::plan::Kind;
 
     fn with_plan(path: &Path) -> (StateFile, PlanRecord) {
@@ -323,7 +337,7 @@ mod tests {
         let (store, record) = with_plan(&path);
         let running = PlanStatus { phase: Phase::Running, ..PlanStatus::default() };
         block_on(store.save_status(&record.name, &running)).unwrap();
-        store.ask_for_rollback(&record.name).unwrap();
+        store.ask_for(PlanAction::Rollback, &record.name).unwrap();
         assert!(refusal(&path, "one").contains("another `evenkeel apply`"));
         drop(store);
         let found = StateFile::open(&path, &"one".into()).unwrap().latest().unwrap();
@@ -363,7 +377,10 @@ mod tests {
         assert!(fs::read_to_string(&path).unwrap().starts_with("{\n  \"version\": 2,"));
         let store = open();
         assert_eq!((store.latest(), store.agreed_limits()), (before, Some(limits)));
-        assert_eq!(store.brokers_once_seen().unwrap(), [0, 1, 2, 3].map(BrokerId).into());
+        assert_eq!(
+            store.journal().unwrap().memory.known.into_keys().collect::<std::collections::BTreeSet<_>>(),
+            [0, 1, 2, 3].map(BrokerId).into()
+        );
     }
 
     #[test]
@@ -390,7 +407,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (store, record) = with_plan(&folder.path().join("state.json"));
         fs::create_dir(folder.path().join("state.json.new")).unwrap();
-        assert!(store.ask_for_rollback(&record.name).is_err());
+        assert!(store.ask_for(PlanAction::Rollback, &record.name).is_err());
         assert_eq!(store.latest(), Some(record));
     }
 }

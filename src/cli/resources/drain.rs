@@ -10,14 +10,16 @@ use kube::{
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Kube, Namespace, POLL_INTERVAL, condition, object_name};
+use super::{
+    Kube, Namespace, condition, object_name,
+    waiting::{Outcome, Seen, Waiting},
+};
 use crate::{
     api::{
-        BalancePolicy, BrokerMaintenance,
+        BrokerMaintenance,
         names::{COMPLETE, STALLED},
     },
     cli::{Failure, duration, terminal},
-    model::{ids::some_of, units::span},
 };
 
 #[derive(clap::Args)]
@@ -43,12 +45,8 @@ pub struct Options {
     /// The name of the request [default: made from the policy and the brokers]
     #[arg(long, value_parser = object_name)]
     name: Option<String>,
-    /// Exit with 0 only once the request is complete
-    #[arg(long)]
-    wait: bool,
-    /// Stop waiting after this long; the request stands [default: no limit]
-    #[arg(long, value_name = "TIME", value_parser = duration, requires = "wait")]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    waiting: Waiting,
     #[command(flatten, next_help_heading = "Kubernetes")]
     kube: Kube,
 }
@@ -57,22 +55,11 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     let namespace = options.kube.connect(None).await?;
     let policy = match &options.policy {
         Some(name) => name.clone(),
-        None => match &namespace.all::<BalancePolicy>().await?[..] {
-            [only] => only.name_any(),
-            several => {
-                let names = some_of(several.iter().map(ResourceExt::name_any));
-                return Err(Failure::Input(format!("choose one of the policies {names} with --policy")));
-            }
-        },
+        None => namespace.policy(None, "with --policy").await?.name_any(),
     };
     let name = request(&namespace, options, &policy).await?;
-    terminal::print(|out| writeln!(out, "brokermaintenance.evenkeel.dev/{name}"))?;
-    if !options.wait {
-        return Ok(());
-    }
-    let limit = options.timeout.unwrap_or(Duration::MAX);
-    let late = |_| Failure::Failed(format!("{name} is not complete after {}; the request stands", span(limit)));
-    tokio::time::timeout(limit, wait(&namespace, &name)).await.map_err(late)?
+    let asked = format!("brokermaintenance.evenkeel.dev/{name}");
+    options.waiting.follow(&name, &asked, async || look(&namespace, &name).await).await
 }
 
 /// The same request has the same name, so a hook that runs twice asks once.
@@ -135,36 +122,21 @@ fn stands_for(found: &BrokerMaintenance, wanted: &BrokerMaintenance) -> bool {
         && found.metadata.deletion_timestamp.is_none()
 }
 
-/// An error never ends the wait with success, and never releases a broker.
-async fn wait(namespace: &Namespace, name: &str) -> Result<(), Failure> {
-    let mut said = String::new();
-    loop {
-        let news = match namespace.find::<BrokerMaintenance>(name).await {
-            Err(failure) => format!("{failure}; trying again"),
-            Ok(found) => {
-                let request = found.filter(|request| request.metadata.deletion_timestamp.is_none());
-                let request =
-                    request.ok_or_else(|| Failure::Failed(format!("{name} was deleted before it was complete")))?;
-                let conditions = request.status.unwrap_or_default().conditions;
-                match (condition(&conditions, COMPLETE), condition(&conditions, STALLED)) {
-                    (Some(complete), _) if complete.status == "True" => {
-                        terminal::say(format!("Complete: {}", complete.message));
-                        return Ok(());
-                    }
-                    (_, Some(stalled)) if stalled.status == "True" => {
-                        return Err(Failure::Failed(format!("{name} is stalled, and stands: {}", stalled.message)));
-                    }
-                    (Some(complete), _) => complete.message.clone(),
-                    (None, _) => "Waiting for the operator to take up the request.".to_owned(),
-                }
-            }
-        };
-        if news != said {
-            terminal::say(&news);
-            said = news;
+async fn look(namespace: &Namespace, name: &str) -> Result<Seen, Failure> {
+    let found = namespace.find::<BrokerMaintenance>(name).await?;
+    let Some(request) = found.filter(|request| request.metadata.deletion_timestamp.is_none()) else {
+        return Ok(Seen::new(Outcome::Failed, "Deleted", format!("{name} was deleted before it was complete")));
+    };
+    let status = request.status.unwrap_or_default();
+    let seen = match (condition(&status.conditions, COMPLETE), condition(&status.conditions, STALLED)) {
+        (Some(it), _) if it.status == "True" => Seen::new(Outcome::Complete, &it.reason, &it.message),
+        (_, Some(it)) if it.status == "True" => {
+            Seen::new(Outcome::Failed, &it.reason, format!("{name} is stalled, and stands: {}", it.message))
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
-    }
+        (Some(it), _) => Seen::new(Outcome::Pending, &it.reason, &it.message),
+        (None, _) => Seen::unseen(),
+    };
+    Ok(Seen { plan: status.plan, ..seen })
 }
 
 #[cfg(test)]

@@ -2,20 +2,29 @@
 
 pub mod drain;
 pub mod plans;
+pub mod policies;
+pub mod release;
+pub mod report;
 pub mod status;
+mod waiting;
 
 use std::{path::PathBuf, time::Duration};
 
 use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::Condition};
 use kube::{
-    Api, Client, Config, Resource,
-    api::{ApiResource, DynamicObject, ListParams},
+    Api, Client, Config, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::Failure;
-use crate::api;
+use crate::{
+    api::{self, BalancePolicy, RebalancePlan},
+    model::{ids::some_of, plan::Plan},
+    operator,
+};
 
 /// Between two reads of a resource that is watched or waited for.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,6 +52,10 @@ impl Kube {
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| Failure::Failed(format!("{server}: {error}")))?;
         Ok(Namespace { client, name, server })
+    }
+
+    fn is_named(&self) -> bool {
+        self.namespace.is_some() || self.context.is_some() || self.kubeconfig.is_some()
     }
 
     async fn config(&self) -> Result<Config, Box<dyn std::error::Error>> {
@@ -104,13 +117,39 @@ impl Namespace {
         self.find(name).await?.ok_or_else(|| self.missing::<K>(name))
     }
 
+    async fn list<K: Namespaced>(&self) -> Result<Vec<K>, Failure> {
+        let objects = self.ask(self.api::<K>().list(&ListParams::default())).await?.items;
+        objects.into_iter().map(|object| api::decode(object).map_err(Failure::because)).collect()
+    }
+
     /// Fails when there is none.
     async fn all<K: Namespaced>(&self) -> Result<Vec<K>, Failure> {
-        let objects = self.ask(self.api::<K>().list(&ListParams::default())).await?.items;
-        if objects.is_empty() {
-            return Err(self.missing::<K>(""));
+        Some(self.list().await?).filter(|objects| !objects.is_empty()).ok_or_else(|| self.missing::<K>(""))
+    }
+
+    /// The one that is named, or else the only one. `how` says how to name one.
+    async fn policy(&self, name: Option<&str>, how: &str) -> Result<BalancePolicy, Failure> {
+        if let Some(name) = name {
+            return self.get(name).await;
         }
-        objects.into_iter().map(|object| api::decode(object).map_err(Failure::because)).collect()
+        <[_; 1]>::try_from(self.all::<BalancePolicy>().await?).map(|[only]| only).map_err(|several| {
+            Failure::Input(format!(
+                "choose one of the policies {} {how}",
+                some_of(several.iter().map(ResourceExt::name_any))
+            ))
+        })
+    }
+
+    async fn moves_of(&self, plan: &RebalancePlan) -> Result<Plan, Failure> {
+        let whole = operator::read_plan(&self.client, plan).await.map_err(Failure::because)?;
+        whole
+            .ok_or_else(|| Failure::Failed(format!("a ConfigMap with moves of {} is gone or changed", plan.name_any())))
+    }
+
+    /// A null removes its annotation.
+    async fn annotate<K: Namespaced>(&self, name: &str, annotations: Value) -> Result<(), Failure> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        self.ask(self.api::<K>().patch(name, &PatchParams::default(), &patch)).await.map(drop)
     }
 }
 

@@ -4,17 +4,18 @@ use std::io::{self, Write};
 
 use console::{Term, measure_text_width};
 use kube::ResourceExt;
+use serde_json::json;
 
-use super::{Kube, Namespace, POLL_INTERVAL, condition, object_name};
+use super::{Kube, Namespace, POLL_INTERVAL, condition, object_name, policies::is_paused};
 use crate::{
     api::{
         BalancePolicy,
         names::{BALANCED, READY, STALLED},
         policy::status::{GoalStatus, MoveStatus, PlanSummary},
     },
-    cli::{Failure, terminal},
+    cli::{Failure, Output, terminal},
     model::{
-        ids::PartitionId,
+        ids::{PartitionId, counted, named, some_of},
         status::{CurrentPlan, MoveInFlight},
         units::Rate,
     },
@@ -29,6 +30,9 @@ pub struct Options {
     /// Keep the view up to date until Ctrl-C
     #[arg(short, long)]
     watch: bool,
+    /// How to show it; a watch prints each new JSON on one line
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
     #[command(flatten, next_help_heading = "Kubernetes")]
     kube: Kube,
 }
@@ -41,11 +45,16 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     }
     let mut shown = String::new();
     loop {
-        if frame != shown && !terminal::print_if_heard(|out| refresh(out, &frame))? {
+        let is_json = options.output == Output::Json;
+        let print = |out: &mut dyn Write| if is_json { out.write_all(frame.as_bytes()) } else { refresh(out, &frame) };
+        if frame != shown && !terminal::print_if_heard(print)? {
             return Ok(());
         }
         tokio::time::sleep(POLL_INTERVAL).await;
-        let next = draw(&namespace, options).await.unwrap_or_else(|failure| format!("{failure}; trying again\n"));
+        let next = draw(&namespace, options).await.unwrap_or_else(|failure| match is_json {
+            true => format!("{}\n", json!({"error": failure.to_string()})),
+            false => format!("{failure}; trying again\n"),
+        });
         shown = std::mem::replace(&mut frame, next);
     }
 }
@@ -71,6 +80,13 @@ async fn draw(namespace: &Namespace, options: &Options) -> Result<String, Failur
         Some(name) => vec![namespace.get(name).await?],
         None => namespace.all().await?,
     };
+    if options.output == Output::Json {
+        let each = policies.iter().map(|it: &BalancePolicy| {
+            json!({"namespace": it.namespace(), "name": it.name_any(), "mode": it.spec.mode, "paused": is_paused(it), "status": it.status})
+        });
+        let all = json!(each.collect::<Vec<_>>());
+        return Ok(if options.watch { format!("{all}\n") } else { format!("{all:#}\n") });
+    }
     let mut frame = Vec::new();
     for policy in policies {
         status::overview(&mut frame, &overview_of(policy)).map_err(Failure::because)?;
@@ -79,7 +95,8 @@ async fn draw(namespace: &Namespace, options: &Options) -> Result<String, Failur
 }
 
 fn overview_of(policy: BalancePolicy) -> Overview {
-    let title = format!("{}/{} ({:?})", policy.namespace().unwrap_or_default(), policy.name_any(), policy.spec.mode);
+    let (mode, paused) = (policy.spec.mode, if is_paused(&policy) { ", paused" } else { "" });
+    let title = format!("{}/{} ({mode:?}{paused})", policy.namespace().unwrap_or_default(), policy.name_any());
     let status = policy.status.unwrap_or_default();
     let mut standing = Vec::new();
     if Some(status.observed_generation) != policy.metadata.generation {
@@ -95,6 +112,12 @@ fn overview_of(policy: BalancePolicy) -> Overview {
     if let (Some(up), Some(wanted)) = (status.brokers, status.brokers_wanted) {
         standing.push(("Brokers", format!("{up} up, {wanted} wanted")));
     }
+    standing.extend((!status.demoted.is_empty()).then(|| ("Demoted", named(&status.demoted))));
+    let releasing = status
+        .releasing
+        .iter()
+        .map(|it| format!("broker {} gets back {}", it.broker, counted(it.partitions, "partition")));
+    standing.extend(Some(("Releasing", some_of(releasing))).filter(|_| !status.releasing.is_empty()));
     standing.extend(status.traffic_source.map(|source| ("Traffic from", source.to_string())));
     let plan = |PlanSummary { name, kind, phase, progress, .. }| CurrentPlan { name, kind, phase, progress };
     let active = |MoveStatus { topic, partition, from, to, bytes_done, bytes_total }| MoveInFlight {
@@ -104,14 +127,18 @@ fn overview_of(policy: BalancePolicy) -> Overview {
         bytes_done,
         bytes_total,
     };
-    let bars = |GoalStatus { goal, skew_percent, in_band, brokers, .. }| {
+    let bars = |GoalStatus { goal, skew_percent, in_band, ignored, brokers, .. }| {
         let targets = brokers.iter().filter_map(|it| Some((it.broker, it.target?))).collect();
         let brokers = brokers.into_iter().map(|it| (it.broker, [it.load, it.low, it.high])).collect();
-        GoalBars { goal, skew_percent, in_band, brokers, targets }
+        GoalBars { goal, skew_percent, in_band, is_ignored: ignored, brokers, targets }
     };
     Overview {
         title,
+        problems: status.problems,
         standing,
+        down: status.brokers_down.into_iter().collect(),
+        disks: status.disks,
+        traffic_span: status.traffic_span,
         plan: status.plan.map(plan),
         in_flight: status.in_flight.into_iter().map(active).collect(),
         throttles: status.throttles.iter().map(|it| (it.broker, Rate(it.bytes_per_sec as f64))).collect(),

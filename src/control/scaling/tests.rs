@@ -54,6 +54,12 @@ impl World {
         let brokers =
             (0..5).map(|id| Broker { log_dirs: vec![dir.clone()], ..Broker::new(BrokerId(id), None) }).collect();
         let status = Status {
+            problems: Vec::new(),
+            down: Default::default(),
+            urgent_work_waits: None,
+            demoted: Default::default(),
+            releasing: Default::default(),
+            plans_now: false,
             activity: Activity::new(Reason::Executing, "copying"),
             work: None,
             plan: None,

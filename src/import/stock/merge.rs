@@ -101,12 +101,17 @@ impl Merged {
         if self.partitions.is_empty() && self.brokers.is_empty() {
             return Err(error("no partition is listed".to_owned()));
         }
+        warnings.extend(self.stray_logs());
         warnings.extend(self.attach_logs());
-        for broker in named {
-            let known = self.brokers.entry(broker.id).or_insert_with(|| broker.clone());
-            known.rack.clone_from(&broker.rack);
+        warnings.extend(self.gaps());
+        // A rack says nothing of whether its broker is up.
+        for broker in named.iter().filter(|broker| broker.rack.is_none()) {
+            self.brokers.entry(broker.id).or_insert_with(|| broker.clone());
         }
         warnings.extend(self.add_holders());
+        for broker in named.iter().filter(|broker| broker.rack.is_some()) {
+            self.brokers.entry(broker.id).or_insert_with(|| broker.clone()).rack.clone_from(&broker.rack);
+        }
         let left_out: Vec<_> = self.proposed_brokers.iter().filter(|id| !self.brokers.contains_key(id)).collect();
         if !left_out.is_empty() {
             let ids = some_of(left_out);
@@ -150,6 +155,33 @@ impl Merged {
         })
     }
 
+    fn stray_logs(&self) -> Option<String> {
+        let strays = self.logs.iter().flat_map(|(id, logs)| {
+            let is_stray =
+                |log: &&ReplicaLog| self.partitions.get(id).is_some_and(|(it, _)| !it.replicas.contains(&log.broker));
+            logs.iter().filter(is_stray).map(move |log| format!("{id} on broker {} ({})", log.broker, log.size_bytes))
+        });
+        let strays = Some(some_of(strays)).filter(|strays| !strays.is_empty())?;
+        Some(format!(
+            "Stray logs take up disk, and no move frees them, since their brokers are not replicas: {strays}."
+        ))
+    }
+
+    /// Partitions are numbered from 0, so a gap shows that a tool was asked for only some.
+    fn gaps(&self) -> Option<String> {
+        let is_after_a_gap = |id: &&PartitionId| {
+            id.partition > 0 && !self.partitions.contains_key(&PartitionId::new(&id.topic, id.partition - 1))
+        };
+        let topics: BTreeSet<_> = self.partitions.keys().filter(is_after_a_gap).map(|id| &id.topic).collect();
+        (!topics.is_empty()).then(|| {
+            format!(
+                "Partitions of {} are missing, so a plan would see only part of the load. Run kafka-topics --describe \
+                 with no filter.",
+                some_of(topics)
+            )
+        })
+    }
+
     fn attach_logs(&mut self) -> Option<String> {
         let mut without_size = Vec::new();
         for (id, (partition, _)) in &mut self.partitions {
@@ -181,7 +213,7 @@ impl Merged {
         let down: Vec<_> = self.brokers.values().filter(|broker| broker.down).map(|broker| broker.id).collect();
         (!down.is_empty()).then(|| {
             format!(
-                "Broker {}: in sync nowhere, so taken to be down. If it is up, say so with --broker ID.",
+                "Broker {}: in sync nowhere, so taken to be down. If it is up, say so with --broker ID, with no rack.",
                 some_of(down)
             )
         })

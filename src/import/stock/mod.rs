@@ -3,7 +3,7 @@
 mod describe;
 mod log_dirs;
 mod merge;
-mod reassignment;
+pub(super) mod reassignment;
 #[cfg(test)]
 mod tests;
 
@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use self::{describe::Description, merge::Merged};
 use super::{
     InputError,
-    json::Json,
-    snapshot::{self, Outline},
+    json::{Json, starts_object},
+    snapshot::Outline,
     text::{self, Text},
 };
 use crate::model::snapshot::{Broker, Snapshot};
@@ -21,7 +21,7 @@ use crate::model::snapshot::{Broker, Snapshot};
 /// `--generate` prints this between the layout that is and the one that it suggests.
 const PROPOSAL_HEADING: &str = "Proposed partition reassignment";
 
-/// `named` are brokers that the user vouches for: they are up, and in their rack if they have one.
+/// `named` gives brokers their racks, and adds those that hold nothing. One that has no rack is vouched for as up.
 pub fn read(paths: &[PathBuf], named: &[Broker]) -> Result<Snapshot, InputError> {
     let mut merged = Merged::default();
     for path in paths {
@@ -37,7 +37,7 @@ fn add(text: &Text, merged: &mut Merged) -> Result<(), InputError> {
     let (mut start, mut number) = (0, 1);
     while let Some(line) = text.body[start..].split_inclusive('\n').next() {
         let mut end = start + line.len();
-        if snapshot::starts_object(line) {
+        if starts_object(line) {
             let is_proposal = std::mem::take(&mut proposal_follows);
             end = add_json(Json { text, start }, is_proposal, merged)?;
             found |= !is_proposal;
@@ -67,6 +67,11 @@ fn add_json(json: Json, is_proposal: bool, merged: &mut Merged) -> Result<usize,
         (true, ..) if is_proposal => merged.note_proposal(&reassignment::parse(json)?),
         (true, ..) => merged.add_layout(reassignment::parse(json)?, json.text)?,
         (_, true, false) => merged.add_disks(log_dirs::parse(json)?, json.text),
+        (_, true, true) if outline.version.is_none() => {
+            return Err(
+                json.error("this JSON is not that of Kafka's own tools: give what `kafka-topics --describe` prints")
+            );
+        }
         (_, true, true) => return Err(json.error("this is a snapshot already: give it to `evenkeel plan --snapshot`")),
         (_, false, true) => return Err(json.error("this only names topics: give what `--generate` printed for it")),
         (false, false, false) => return Err(json.error("this JSON has neither `partitions` nor `brokers`")),

@@ -54,7 +54,7 @@ fn a_new_description_gives_moves_offline_partitions_and_down_brokers() {
     assert_eq!(ids(topic.partitions[0].target()), [4, 1]);
     assert_eq!((topic.partitions[1].leader(), topic.partitions[1].isr().len()), (None, 0));
     assert_eq!(ids(snapshot.live_brokers().map(|broker| broker.id)), [1, 2, 4]);
-    let vouched_for = import(&[KAFKA_4], &[Broker::new(BrokerId(3), Some("c".into()))]).unwrap();
+    let vouched_for = import(&[KAFKA_4], &[Broker::new(BrokerId(3), None)]).unwrap();
     assert!(vouched_for.is_up(BrokerId(3)));
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::run::Direction;
 use crate::model::{
     admin::LANDS_WITHIN,
-    ids::{BrokerId, DirPath, PartitionId, PlanName, TopicId},
+    ids::{BrokerDir, BrokerId, DirPath, PartitionId, PlanName, TopicId},
     plan::{DirMove, Kind},
     snapshot::{Partition, Snapshot, Storage},
     units::{Bytes, elapsed},
@@ -75,6 +75,9 @@ pub struct ActiveMove {
     /// The log dir for the replica that the step adds, where its broker has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dir: Option<DirPath>,
+    /// The log dirs that the user has named for new replicas.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub new_dirs: Vec<BrokerDir>,
     /// Set where a step is two reassignments: the replicas after the second, which waits until the new replica has
     /// reached the end of the leader's log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +139,7 @@ impl ActiveMove {
             has_changed: false,
             dirs: None,
             dir: None,
+            new_dirs: Vec::new(),
             then: None,
             newcomer: None,
             had_straggler: false,

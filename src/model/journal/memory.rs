@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    ids::{BrokerId, PartitionId, Rack},
+    ids::{BrokerId, PartitionId, Rack, TopicName},
     plan::Kind,
     slowness::{Recoveries, SlowBroker},
     status::Activity,
@@ -31,7 +31,7 @@ pub struct Memory {
     pub unreachable: BTreeSet<BrokerId>,
     pub stability: Stability,
     pub demoted: BTreeSet<BrokerId>,
-    /// Brokers that are no longer demoted, and have not had their leadership back.
+    /// Brokers that are no longer demoted, and whose earlier leadership is not known, until leaders have been evened.
     pub reinstated: BTreeSet<BrokerId>,
     pub slow: Vec<SlowBroker>,
     pub recoveries: BTreeMap<BrokerId, Recoveries>,
@@ -58,6 +58,27 @@ pub struct Memory {
     pub halt: Option<Activity>,
     /// The last value of the resume annotation, and when it was first seen.
     pub resumed: Option<(String, Timestamp)>,
+    /// The replicas of each partition as they were when its preferred leader was demoted, until it leads again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub before_demotion: BTreeMap<TopicName, BTreeMap<i32, Vec<BrokerId>>>,
+    /// Kinds of work whose plan was cancelled, and when.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cancelled_at: BTreeMap<Kind, Timestamp>,
+    /// The last value of the plan-now annotation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned_now: Option<String>,
+    /// The kinds of work that have yet to be planned for it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub to_plan_now: BTreeSet<Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub urgent_wait: Option<UrgentWait>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct UrgentWait {
+    pub since: Timestamp,
+    pub is_told: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -124,6 +145,13 @@ pub struct SetAside {
 }
 
 impl Memory {
+    /// The most that one partition of `before_demotion` takes in a compressed journal, its topic's name aside.
+    pub const BYTES_OF_AN_ORDER: usize = 12;
+
+    pub fn bytes_of_orders(&self) -> usize {
+        self.before_demotion.iter().map(|(topic, orders)| topic.len() + Self::BYTES_OF_AN_ORDER * orders.len()).sum()
+    }
+
     pub fn spent_on(&self, day: Date) -> Bytes {
         self.spent.filter(|spent| spent.day == day).map_or(Bytes(0), |spent| spent.bytes)
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     active_move::{ActiveMove, MoveIntent, StepState},
     changes::{ChangeState, ConfigChanges, Entry, ListChange, MinIsrChange, RateChange, Unanswered},
-    memory::{Backoff, Breach, DaySpend, Freeing, GateMemory, Memory, SetAside, Stability},
+    memory::{Backoff, Breach, DaySpend, Freeing, GateMemory, Memory, SetAside, Stability, UrgentWait},
     run::{Direction, Run, RunState, Stopping},
 };
 use super::{ids::PlanName, snapshot::Snapshot};

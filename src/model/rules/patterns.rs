@@ -9,8 +9,8 @@ use std::{
 };
 
 use regex_automata::{
-    Input,
-    hybrid::dfa::{Cache, DFA},
+    Input, MatchKind, PatternSet,
+    hybrid::dfa::{Cache, DFA, OverlappingState},
     nfa::thompson::{self, WhichCaptures},
 };
 use regex_syntax::{
@@ -47,6 +47,27 @@ impl Patterns {
             // A search fails only on settings that are not used here.
             matches!(automaton.try_search_fwd(&mut locked(cache), &Input::new(name).earliest(true)), Ok(Some(_)))
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The expressions that match none of these names.
+    pub fn unmatched<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let Some(Compiled { expressions, automaton, cache }) = self.0.as_deref() else { return Vec::new() };
+        let (mut matched, mut cache) = (PatternSet::new(expressions.len()), locked(cache));
+        for name in names {
+            let mut state = OverlappingState::start();
+            while !matched.is_full()
+                && automaton.try_search_overlapping_fwd(&mut cache, &Input::new(name), &mut state).is_ok()
+                && let Some(found) = state.get_match()
+            {
+                matched.insert(found.pattern());
+            }
+        }
+        let ids = automaton.get_nfa().patterns().filter(|&id| !matched.contains(id));
+        ids.map(|id| expressions[id.as_usize()].as_str()).collect()
     }
 
     pub fn expressions(&self) -> &[String] {
@@ -107,7 +128,8 @@ impl PatternCompiler {
         let least_cache = DFA::config().get_minimum_cache_capacity(&nfa).map_err(|_| PatternError::TooLarge)?;
         let cache = least_cache + nfa.memory_usage() + SPARE_CACHE;
         self.spend(nfa.memory_usage() + cache)?;
-        let automaton = DFA::builder().configure(DFA::config().cache_capacity(cache)).build_from_nfa(nfa);
+        let config = DFA::config().cache_capacity(cache).match_kind(MatchKind::All);
+        let automaton = DFA::builder().configure(config).build_from_nfa(nfa);
         let automaton = automaton.map_err(|_| PatternError::TooLarge)?;
         let (expressions, cache) = (texts().map(str::to_owned).collect(), Mutex::new(automaton.create_cache()));
         Ok(Patterns(Some(Arc::new(Compiled { expressions, automaton, cache }))))
@@ -117,6 +139,11 @@ impl PatternCompiler {
         self.left.set(self.left.get().checked_sub(bytes).ok_or(PatternError::TooLarge)?);
         Ok(())
     }
+}
+
+/// The expression that matches this name and no other.
+pub fn exactly(name: &str) -> String {
+    format!("^{}$", regex_syntax::escape(name))
 }
 
 const ONLY_ASCII: &str = "classes are ASCII, so Unicode's classes and the flag u cannot be used";

@@ -14,7 +14,11 @@ use crate::{
         policy::status::Hold,
     },
     control::scaling::{Fits, PassView, Report, Standing, maintenance::Request},
-    model::{ids::BrokerDir, settings::Settings, units::after},
+    model::{
+        ids::{BrokerDir, BrokerId},
+        settings::Settings,
+        units::after,
+    },
     operator::{
         calls::{KubeError, write_status},
         conditions::{Conditions, is_transition},
@@ -81,6 +85,8 @@ impl Maintenance {
         let report = request.advance(view, fits);
         let mut verdict = self.unjudged(report);
         verdict.status.remaining = request.unknown.is_empty().then(|| request.remaining(view));
+        let is_under_way = verdict.report.standing == Standing::Working && request.accepted;
+        verdict.status.plan = view.status.plan.as_ref().filter(|_| is_under_way).map(|plan| plan.name.clone());
         verdict.status.accepted = request.accepted;
         verdict.status.unknown_brokers = request.unknown.into_iter().collect();
         verdict
@@ -94,6 +100,7 @@ impl Maintenance {
             observed_generation: self.metadata.generation.unwrap_or_default(),
             conditions: conditions.into_list(),
             remaining: None,
+            plan: None,
             ..self.status.clone()
         };
         Verdict { of: self, report, status }
@@ -138,6 +145,16 @@ impl Verdict {
 
 fn drains_brokers(resource: &BrokerMaintenance) -> bool {
     resource.spec.action == Action::Drain && resource.spec.log_dirs.is_none()
+}
+
+/// The holds without the brokers that a value of the release annotation names, as in `3,4/anything`.
+pub fn without_released(holds: &[Hold], annotation: &str) -> Vec<Hold> {
+    let named = annotation.split('/').next().unwrap_or_default().split(',');
+    let released: Vec<_> = named.filter_map(|id| id.trim().parse().ok().map(BrokerId)).collect();
+    let mut holds = holds.to_vec();
+    holds.iter_mut().for_each(|hold| hold.brokers.retain(|id| !released.contains(id)));
+    holds.retain(|hold| !hold.brokers.is_empty());
+    holds
 }
 
 /// Starts the clock of each hold whose request has gone, and drops those that have run out.

@@ -17,6 +17,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
+pub use self::maintenance::without_released;
 use self::{maintenance::Maintenance, scaler::Scaling};
 use super::{
     calls::{KubeError, call},

@@ -5,12 +5,14 @@ mod setup;
 mod status;
 
 use std::{
+    collections::BTreeMap,
     panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures::FutureExt;
+use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use tokio::{sync::Notify, time::sleep};
 use tracing::{error, warn};
@@ -22,18 +24,26 @@ use super::{
     conditions::is_transition,
     context::{Context, PolicyKey},
     events::Events,
-    hooks::{Hooks, Requests, take_status},
+    hooks::{Hooks, Requests, take_status, without_released},
     metrics::ErrorSource,
+    notify::{Notification, Notifier},
     store::KubeStore,
 };
 use crate::{
-    api::{BalancePolicy, policy::status::BalancePolicyStatus, unknown_fields},
-    control::scaling::{PassView, Report, brokers_wanted},
+    api::{
+        BalancePolicy, RebalancePlan,
+        names::{POLICY_ANNOTATIONS, RELEASE_ANNOTATION},
+        policy::status::BalancePolicyStatus,
+        unknown_fields,
+    },
+    control::scaling::{PassView, Report, Standing, brokers_wanted},
     engine::{Pass, RunMode, ports::Store},
     model::{
+        ids::PlanName,
+        notification::Occasion,
         progress::PROGRESS_EVERY,
         settings::{Mode, Settings},
-        status::Reason,
+        status::{Notice, Reason},
     },
 };
 
@@ -48,6 +58,7 @@ pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake
             setup: Setup::default(),
             hooks: Hooks::new(context.clone(), key.clone()),
             events: Events::new(context.clone()),
+            notifier: Notifier::new(key.clone()),
             retry_after: RETRY_AFTER,
             published_at: None,
             context: context.clone(),
@@ -68,6 +79,7 @@ struct Worker {
     setup: Setup,
     hooks: Hooks,
     events: Events,
+    notifier: Notifier,
     retry_after: Duration,
     published_at: Option<Instant>,
 }
@@ -77,6 +89,15 @@ struct Found {
     metadata: ObjectMeta,
     status: BalancePolicyStatus,
     warnings: Vec<String>,
+}
+
+impl Found {
+    /// Those that ask something of the operator.
+    fn annotations(&self) -> BTreeMap<String, String> {
+        let all = self.metadata.annotations.iter().flatten();
+        let asking = all.filter(|(key, _)| POLICY_ANNOTATIONS.contains(&key.as_str()));
+        asking.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
 }
 
 struct Taken {
@@ -121,14 +142,19 @@ impl Worker {
             return Ok(IDLE);
         };
         let ignored = unknown_fields::<BalancePolicy>(&object).into_iter();
-        let found = Found {
+        let mut found = Found {
             status: take_status(&mut object),
             metadata: object.metadata.clone(),
             warnings: ignored.map(|path| format!("{path} is ignored: the CRD is newer than the operator")).collect(),
         };
         self.store.follow(&found.metadata, found.status.cluster_id.as_ref());
         let problem = self.setup.refresh(&self.context, &self.store, object).await.err();
-        let requests = self.hooks.read(&self.setup.autoscaling, &found.status.holds).await?;
+        self.notifier.post_to(&self.setup.webhooks);
+        found.warnings.extend(self.setup.warnings.iter().cloned().chain(self.notifier.warnings()));
+        let seen = found.status.observed_annotations.get(RELEASE_ANNOTATION);
+        let released = found.annotations().remove(RELEASE_ANNOTATION).filter(|value| Some(value) != seen);
+        let holds = without_released(&found.status.holds, &released.unwrap_or_default());
+        let requests = self.hooks.read(&self.setup.autoscaling, &holds).await?;
 
         let taken = match problem {
             Some(_) if !has_finalizer(&found.metadata) => {
@@ -172,9 +198,7 @@ impl Worker {
         Taken { pass, settings, spec_asks, took }: Taken,
         problem: Option<Problem>,
     ) -> Result<Duration, KubeError> {
-        for notice in &pass.status.notices {
-            self.events.tell::<BalancePolicy>(&found.metadata, notice.warning, notice.reason, &notice.message);
-        }
+        pass.status.notices.iter().for_each(|notice| self.tell(&found.metadata, notice));
         let errors = problem
             .iter()
             .map(|problem| problem.source)
@@ -201,7 +225,9 @@ impl Worker {
         let is_too_soon = !pass.status.moving.is_empty()
             && self.published_at.is_some_and(|at| at.elapsed() < PROGRESS_EVERY)
             && status::has_only_new_figures(&found.status, &status);
-        if !(has_no_news || is_too_soon) || status.holds != found.status.holds {
+        let is_awaited =
+            status.holds != found.status.holds || status.observed_annotations != found.status.observed_annotations;
+        if !(has_no_news || is_too_soon) || is_awaited {
             self.publish(&found, &status, &report).await?;
         }
         let requests_due = self.hooks.carry_out(verdicts, &mut self.events).await?;
@@ -225,6 +251,19 @@ impl Worker {
         Ok(self.next_retry(&found.metadata))
     }
 
+    fn tell(&mut self, policy: &ObjectMeta, Notice { reason, warning, message, plan, occasion }: &Notice) {
+        self.events.tell::<BalancePolicy>(policy, *warning, reason, message);
+        if let Some(plan) = plan.as_ref().and_then(|name| self.store.plan_metadata(name)) {
+            self.events.record::<RebalancePlan>(&plan, *warning, reason, message);
+        }
+        occasion.iter().for_each(|&occasion| self.notify(occasion, reason, message, plan.clone()));
+    }
+
+    fn notify(&self, occasion: Occasion, reason: &str, message: &str, plan: Option<PlanName>) {
+        let (reason, message) = (reason.to_owned(), message.to_owned());
+        self.notifier.tell(&Notification { occasion, reason, message, plan, at: Timestamp::now() });
+    }
+
     fn next_retry(&mut self, policy: &ObjectMeta) -> Duration {
         let pause = if has_finalizer(policy) { RETRY_AFTER } else { self.retry_after };
         self.retry_after = (pause * 2).min(LONGEST_RETRY);
@@ -238,7 +277,13 @@ impl Worker {
             self.published_at = Some(Instant::now());
         }
         if is_transition(&found.status.conditions, report) {
-            self.events.report::<BalancePolicy>(&found.metadata, report);
+            // The plan's own notice has said so.
+            if report.reason != "AwaitingApproval" {
+                self.events.report::<BalancePolicy>(&found.metadata, report);
+            }
+            if report.standing == Standing::Stalled {
+                self.notify(Occasion::Stalled, &report.reason, &report.message, None);
+            }
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! From a policy and its Secrets to an engine and its settings. It keeps the last good ones of each.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, api::DynamicObject};
 
@@ -10,6 +12,7 @@ use crate::{
     kafka::KafkaCluster,
     model::{
         connection::{AwsCredentials, KafkaConnection, MskIam, Sasl},
+        notification::Webhook,
         prometheus::PrometheusConnection,
         settings::Settings,
         units::{Bytes, MIB},
@@ -29,6 +32,9 @@ pub struct Setup {
     settings: Option<Settings>,
     pub autoscaling: AutoscalingSpec,
     engine: Option<(Connections, LiveEngine)>,
+    pub webhooks: Vec<Webhook>,
+    /// Why some webhook cannot be used. That holds nothing up.
+    pub warnings: Vec<String>,
 }
 
 impl Setup {
@@ -40,6 +46,7 @@ impl Setup {
         object: DynamicObject,
     ) -> Result<(), Problem> {
         let policy: BalancePolicy = decode(object)?;
+        self.read_webhooks(context, &policy).await;
         match policy.settings() {
             Ok(settings) => {
                 (self.settings, self.autoscaling) = (Some(settings), policy.spec.autoscaling.clone());
@@ -57,9 +64,20 @@ impl Setup {
         }
     }
 
+    async fn read_webhooks(&mut self, context: &Context, policy: &BalancePolicy) {
+        match read_secrets(context, policy, policy.webhook_secret_names()).await {
+            Ok(secrets) => {
+                let webhooks = policy.webhooks(&secrets);
+                self.warnings = webhooks.iter().filter_map(|it| it.as_ref().err()).map(ToString::to_string).collect();
+                self.webhooks = webhooks.into_iter().flatten().collect();
+            }
+            Err(problem) => self.warnings = vec![format!("spec.notifications: {}", problem.report.message)],
+        }
+    }
+
     async fn connect(&mut self, context: &Context, store: &KubeStore, policy: &BalancePolicy) -> Result<(), Problem> {
         let namespace = policy.metadata.namespace.clone().unwrap_or_default();
-        let secrets = read_secrets(context, &namespace, policy).await?;
+        let secrets = read_secrets(context, policy, policy.secret_names()).await?;
         let connections = policy.connections(&secrets).map_err(Problem::waiting_for_secret)?;
         if self.engine.as_ref().is_some_and(|(in_use, _)| *in_use == connections) {
             return Ok(());
@@ -84,10 +102,11 @@ impl Setup {
 }
 
 /// One that does not exist is left out, for the policy to name with the field that needs it.
-async fn read_secrets(context: &Context, namespace: &str, policy: &BalancePolicy) -> Result<Secrets, Problem> {
+async fn read_secrets(context: &Context, policy: &BalancePolicy, names: BTreeSet<String>) -> Result<Secrets, Problem> {
+    let namespace = policy.metadata.namespace.as_deref().unwrap_or_default();
     let api = Api::<Secret>::namespaced(context.client.clone(), namespace);
     let mut secrets = Secrets::new();
-    for name in policy.secret_names() {
+    for name in names {
         let found =
             call(format!("read the Secret {name}"), api.get_opt(&name)).await.map_err(Problem::waiting_for_secret)?;
         if let Some(secret) = found {

@@ -4,12 +4,15 @@ use super::Found;
 use crate::{
     api::{
         names::{BALANCED, METRICS_AVAILABLE, NOT_CONFIGURED},
-        policy::status::{BalancePolicyStatus, BrokerStatus, GoalStatus, MoveStatus, PlanSummary, ThrottleStatus},
+        policy::status::{
+            BalancePolicyStatus, BrokerStatus, GoalStatus, MoveStatus, PlanSummary, Releasing, ThrottleStatus,
+        },
     },
     control::scaling::{Report, Standing},
     engine::{Pass, ports::MetricsError},
     load::{GoalLoad, Skip},
     model::{
+        disks::keep_fullest,
         ids::some_of,
         rules::Goal,
         settings::{Mode, Settings},
@@ -60,12 +63,28 @@ pub fn of_pass(found: &Found, pass: &Pass, settings: &Settings, report: &Report)
     let warnings = found.warnings.iter().chain(&status.warnings).take(MOST_WARNINGS);
     let throttles =
         status.throttles.iter().map(|(&broker, rate)| ThrottleStatus { broker, bytes_per_sec: rate.0 as u64 });
+    let mut disks = pass.disks.clone();
+    keep_fullest(&mut disks, MOST_BROKERS);
+    let ignored =
+        assessment.ignored.iter().map(|load| GoalStatus { ignored: true, triggered: false, ..goal(load, None) });
+    let mut goals: Vec<_> = assessment.goals.iter().map(|load| goal(load, target_of(load))).chain(ignored).collect();
+    goals.sort_by_key(|status| status.goal);
+    let releasing = status.releasing.iter().map(|(&broker, &partitions)| Releasing { broker, partitions });
     BalancePolicyStatus {
+        observed_annotations: found.annotations(),
+        problems: status.problems.iter().map(|problem| clipped(problem, MAX_MESSAGE_BYTES)).collect(),
+        urgent_work_waits: status.urgent_work_waits,
+        brokers_down: status.down.iter().copied().take(MOST_BROKERS).collect(),
+        demoted: status.demoted.iter().copied().take(MOST_BROKERS).collect(),
+        releasing: releasing.take(MOST_BROKERS).collect(),
+        plans_now: status.plans_now,
+        disks,
+        traffic_span: snapshot.traffic_source.map(|_| pass.traffic_span.clone()),
         observed_generation: found.metadata.generation.unwrap_or_default(),
         conditions: with_metrics(with_balance(conditions, pass, settings), pass, settings).into_list(),
         cluster_id: snapshot.cluster_id.clone(),
         brokers: Some(snapshot.live_brokers().count() as u32),
-        goals: assessment.goals.iter().map(|load| goal(load, target_of(load))).collect(),
+        goals,
         traffic_source: snapshot.traffic_source,
         slow_brokers: status.slow_brokers.iter().take(MOST_BROKERS).cloned().collect(),
         plan: status.plan.as_ref().map(plan),
@@ -83,7 +102,14 @@ pub fn has_only_new_figures(old: &BalancePolicyStatus, new: &BalancePolicyStatus
         let conditions: Vec<_> = status.conditions.iter().map(|it| (it.status.clone(), it.reason.clone())).collect();
         let signals: Vec<_> = status.signals.iter().map(|signal| signal.state).collect();
         let plan = status.plan.as_ref().map(|plan| (plan.name.clone(), plan.phase));
-        (status.observed_generation, conditions, signals, plan, status.warnings.len(), status.brokers)
+        (
+            status.observed_generation,
+            conditions,
+            signals,
+            plan,
+            [status.warnings.len(), status.problems.len()],
+            status.brokers,
+        )
     };
     verdicts(old) == verdicts(new)
 }
@@ -98,6 +124,10 @@ pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
         brokers_wanted: None,
         goals: Vec::new(),
         traffic_source: None,
+        traffic_span: None,
+        problems: Vec::new(),
+        brokers_down: Vec::new(),
+        disks: Vec::new(),
         signals: Vec::new(),
         warnings: found.warnings.clone(),
         ..found.status.clone()
@@ -106,11 +136,12 @@ pub fn of_failure(found: &Found, report: &Report) -> BalancePolicyStatus {
 
 fn with_balance<'a>(
     conditions: Conditions<'a>,
-    Pass { status, assessment, .. }: &Pass,
+    Pass { status, assessment, traffic_span, .. }: &Pass,
     settings: &Settings,
 ) -> Conditions<'a> {
     let triggered = assessment.goals.iter().filter(|load| load.triggered);
-    let mut faults: Vec<_> = triggered.map(|load| format!("{}: {}", load.goal, load.describe_skew())).collect();
+    let mut faults: Vec<_> =
+        triggered.map(|load| format!("{}: {}{}", load.goal, load.describe_skew(), load.over(traffic_span))).collect();
     faults.extend(
         assessment.over_limit.iter().map(|(broker, goal)| format!("{goal}: broker {broker} is past its limit")),
     );
@@ -173,6 +204,7 @@ fn goal(load: &GoalLoad, target: Option<&GoalLoad>) -> GoalStatus {
         skew_percent: rounded((load.skew_percent * 10.0).round() / 10.0),
         in_band: load.in_band,
         triggered: load.triggered,
+        ignored: false,
         brokers: brokers
             .iter()
             .map(|it| BrokerStatus {

@@ -28,7 +28,7 @@ use crate::{
         ids::{ClusterId, PlanName},
         journal::Journal,
         plan::Plan,
-        progress::{Origin, PlanRecord, PlanStatus},
+        progress::{Origin, PlanAction, PlanRecord, PlanStatus},
     },
 };
 
@@ -96,6 +96,10 @@ impl KubeStore {
             has_finalizer.store(wanted, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    pub fn plan_metadata(&self, name: &PlanName) -> Option<ObjectMeta> {
+        self.0.plans.metadata_of(name)
     }
 
     /// From now on nothing is claimed or written.
@@ -207,9 +211,9 @@ impl Store for KubeStore {
         self.0.plans.save_status(name, status).await
     }
 
-    async fn withdraw_rollback(&self, name: &PlanName) -> Result<(), StoreError> {
+    async fn withdraw(&self, name: &PlanName, action: PlanAction) -> Result<(), StoreError> {
         self.check_open()?;
-        Ok(self.0.plans.withdraw_rollback(name).await?)
+        Ok(self.0.plans.withdraw(name, action).await?)
     }
 
     async fn remove_plan(&self, name: &PlanName) -> Result<(), StoreError> {

@@ -20,7 +20,7 @@ use serde_json::json;
 use crate::{
     api::{
         BalancePolicy, RebalancePlan, decode,
-        names::{APPROVED, COMPLETE, POLICY_LABEL, POLICY_UID_LABEL, ROLLBACK_ANNOTATION},
+        names::{APPROVED, COMPLETE, POLICY_LABEL, POLICY_UID_LABEL, annotation_of},
         plan::{PART_KEY, RebalancePlanSpec, RebalancePlanStatus},
     },
     engine::ports::StoreError,
@@ -28,7 +28,7 @@ use crate::{
     model::{
         ids::{PlanName, counted},
         plan::Plan,
-        progress::{Origin, Phase, PlanRecord, PlanStatus, Progress},
+        progress::{Origin, Phase, PlanAction, PlanRecord, PlanStatus, Progress},
         units::span,
     },
     operator::{
@@ -50,6 +50,8 @@ pub struct Plans {
     policy_uid: String,
     /// A plan is large, so it is read again only when its version has changed.
     known: Mutex<BTreeMap<String, Known>>,
+    /// The name, namespace and uid of each plan. Unlike `known`, they outlast a write.
+    identities: Mutex<BTreeMap<PlanName, ObjectMeta>>,
 }
 
 #[derive(Clone)]
@@ -64,7 +66,14 @@ struct Known {
 impl Plans {
     pub fn new(context: &Context, policy: PolicyKey, policy_uid: String) -> Self {
         let api = context.objects::<RebalancePlan>(&policy.namespace);
-        Self { client: context.client.clone(), api, policy, policy_uid, known: Mutex::default() }
+        Self {
+            client: context.client.clone(),
+            api,
+            policy,
+            policy_uid,
+            known: Mutex::default(),
+            identities: Mutex::default(),
+        }
     }
 
     pub async fn records(&self) -> Result<Vec<PlanRecord>, StoreError> {
@@ -72,6 +81,7 @@ impl Plans {
         let listed = call("list the plans", self.api.list_metadata(&ours)).await?;
         let versions: BTreeMap<_, _> = listed.iter().map(|plan| (plan.name_any(), plan.resource_version())).collect();
         locked(&self.known).retain(|name, known| versions.get(name) == Some(&known.metadata.resource_version));
+        locked(&self.identities).retain(|name, _| versions.contains_key(&**name));
         let mut records = Vec::new();
         for name in versions.keys() {
             records.extend(self.known(name).await?.map(|known| known.record));
@@ -88,6 +98,11 @@ impl Plans {
         Ok(self.get(name).await?.map(|plan| self.remember(&plan)))
     }
 
+    /// As it was last read, for an event about it.
+    pub fn metadata_of(&self, name: &PlanName) -> Option<ObjectMeta> {
+        locked(&self.identities).get(name).cloned()
+    }
+
     async fn get(&self, name: &str) -> Result<Option<RebalancePlan>, StoreError> {
         call(format!("read the plan {name}"), self.api.get_opt(name)).await?.map(typed).transpose()
     }
@@ -99,6 +114,9 @@ impl Plans {
             rest_until: Instant::now() + REST_PER_MOVE * plan.spec.moves.len() as u32,
             conditions: plan.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default(),
         };
+        let ObjectMeta { name, namespace, uid, .. } = known.metadata.clone();
+        locked(&self.identities)
+            .insert(plan.name_any().into(), ObjectMeta { name, namespace, uid, ..Default::default() });
         locked(&self.known).insert(plan.name_any(), known.clone());
         known
     }
@@ -175,11 +193,12 @@ impl Plans {
         Ok(())
     }
 
-    pub async fn withdraw_rollback(&self, name: &str) -> Result<(), KubeError> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {ROLLBACK_ANNOTATION: null}}}));
+    pub async fn withdraw(&self, name: &str, action: PlanAction) -> Result<(), KubeError> {
+        let annotation = annotation_of(action);
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: null}}}));
         let params = as_manager();
         let patched = self.api.patch_metadata(name, &params, &patch);
-        unless_gone(call(format!("remove {ROLLBACK_ANNOTATION} from the plan {name}"), patched).await).map(drop)
+        unless_gone(call(format!("remove {annotation} from the plan {name}"), patched).await).map(drop)
     }
 
     pub async fn remove(&self, name: &str) -> Result<(), KubeError> {
@@ -191,8 +210,8 @@ impl Plans {
 
 /// All that differs is worked out anew on every pass, and changes again while the plan has moves in flight.
 fn is_mere_progress(before: &PlanStatus, now: &PlanStatus) -> bool {
-    let PlanStatus { message, progress, signals, .. } = before.clone();
-    now.progress.moves_in_flight > 0 && *before == PlanStatus { message, progress, signals, ..now.clone() }
+    let PlanStatus { message, progress, signals, changes, .. } = before.clone();
+    now.progress.moves_in_flight > 0 && *before == PlanStatus { message, progress, signals, changes, ..now.clone() }
 }
 
 fn typed(object: DynamicObject) -> Result<RebalancePlan, StoreError> {

@@ -105,7 +105,12 @@ fn any_rules(random: &mut ChaCha8Rng, brokers: usize) -> Rules {
     let [excluded, pinned, placed, resized] = [rarely(), rarely(), rarely(), rarely()];
     (rules.excluded_topics, rules.pinned_topics) = (excluded.unwrap_or_default(), pinned.unwrap_or_default());
     let avoid = BrokerSet { ids: some(random, brokers, 0.3), ..BrokerSet::default() };
-    rules.placement.extend(placed.map(|topics| Placement { topics, only: None, avoid }));
+    rules.placement.extend(placed.map(|topics| Placement {
+        partitions: Default::default(),
+        topics,
+        only: None,
+        avoid,
+    }));
     rules.replication_factor.extend(resized.map(|topics| ForTopics { topics, value: random.random_range(1..=4) }));
     rules.limits.replicas = random.random_bool(0.1).then(|| random.random_range(4..12));
     rules.max_bytes_per_plan = random.random_bool(0.1).then(|| Bytes(random.random_range(0..60) * GIB));

@@ -93,7 +93,12 @@ fn factor(value: u32) -> Rules {
 fn placed_on(brokers: &[i32]) -> Rules {
     let only = Some(BrokerSet { ids: ids(brokers), ..BrokerSet::default() });
     Rules {
-        placement: vec![Placement { topics: patterns("t"), only, avoid: BrokerSet::default() }],
+        placement: vec![Placement {
+            partitions: Default::default(),
+            topics: patterns("t"),
+            only,
+            avoid: BrokerSet::default(),
+        }],
         ..Rules::default()
     }
 }

@@ -198,6 +198,7 @@ fn excluded_brokers_and_topics_stay_as_they_are() {
 #[test]
 fn placement_keeps_a_topic_on_and_off_brokers() {
     let placement = Placement {
+        partitions: Default::default(),
         topics: patterns("t"),
         only: Some(BrokerSet { racks: ["a".into(), "b".into()].into(), ..BrokerSet::default() }),
         avoid: BrokerSet { ids: ids(&[0]), ..BrokerSet::default() },

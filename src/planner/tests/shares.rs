@@ -26,7 +26,7 @@ fn striped(first: i32, count: i32, gib: u64) -> impl Iterator<Item = Partition> 
 
 fn only_on(pattern: &str, brokers: &[i32]) -> Placement {
     let only = Some(BrokerSet { ids: ids(brokers), ..BrokerSet::default() });
-    Placement { topics: patterns(pattern), only, avoid: BrokerSet::default() }
+    Placement { partitions: Default::default(), topics: patterns(pattern), only, avoid: BrokerSet::default() }
 }
 
 #[test]

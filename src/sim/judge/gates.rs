@@ -90,7 +90,7 @@ impl Case<'_> {
             });
             let blind = (gate.required || watch.data_was_seen)
                 && watch.missing_since.is_some_and(|since| since.max(world.hindered_at) + longest < looked_at);
-            (breached && kind >= Kind::Drain) || (blind && kind.is_routine())
+            (breached && kind >= Kind::Release) || (blind && kind.is_routine())
         };
         settings.gates.clients.iter().zip(&world.judge.gates).find(holds).map(|(gate, _)| gate.name.as_str())
     }

@@ -37,8 +37,8 @@ impl Case<'_> {
         let urgent = &self.world.processes[self.process].orders.settings.urgent_drain;
         let timed = match self.work_of(stored, planned) {
             Kind::Drain => !without(&planned.from, &planned.to).iter().any(|broker| urgent.contains(broker)),
-            Kind::Fill | Kind::Balance => true,
-            Kind::Repair | Kind::Demote | Kind::Leadership => false,
+            Kind::Conform | Kind::Fill | Kind::Balance => true,
+            Kind::Repair | Kind::Demote | Kind::Release | Kind::Leadership => false,
         };
         timed && !self.is_going_back(stored) && !self.world.needs_repair(&planned.id())
     }

@@ -11,6 +11,7 @@ mod faults;
 mod leftovers;
 mod links;
 mod log_dirs;
+mod maintenance;
 mod min_isr;
 mod offsets;
 mod priority;
@@ -51,8 +52,9 @@ const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
-const APPROVE: Asked = Asked { approve: true, rollback: false, delete: false };
-const ROLL_BACK: Asked = Asked { approve: false, rollback: true, delete: false };
+const APPROVE: Asked = Asked { approve: true, rollback: false, delete: false, cancel: false, approved_by: None };
+const ROLL_BACK: Asked = Asked { approve: false, rollback: true, delete: false, cancel: false, approved_by: None };
+const CANCEL: Asked = Asked { approve: false, rollback: false, delete: false, cancel: true, approved_by: None };
 
 fn mib(amount: u64) -> f64 {
     (amount * MIB) as f64

@@ -132,7 +132,7 @@ pub fn settings(shape: &Shape, dice: &mut Dice) -> Settings {
     let metrics = MetricsSettings { window: seconds(10), history: seconds(600), max_age: seconds(10) };
     // Logs at their retention do not grow, so only metrics can tell how hot they are.
     settings.metrics = (dice.chance(0.5) || shape.is_hot()).then_some(metrics);
-    let kinds = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Fill, Kind::Leadership];
+    let kinds = [Kind::Repair, Kind::Demote, Kind::Drain, Kind::Conform, Kind::Fill, Kind::Leadership];
     settings.auto_approve = kinds.into_iter().filter(|_| dice.chance(0.4)).collect();
     settings.rules.goals.entry(Goal::Disk).and_modify(|band| band.ignore_below = MIB as f64);
     if dice.chance(0.3) {

@@ -60,7 +60,9 @@ spec:
                   enum:
                   - Repair
                   - Demote
+                  - Release
                   - Drain
+                  - Conform
                   - Fill
                   - Leadership
                   - Balance
@@ -119,12 +121,12 @@ spec:
                             cpuCores:
                               description: The cores that a broker has.
                               minimum: 0.0
-                              pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                              pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                               x-kubernetes-int-or-string: true
                             diskBytes:
                               description: The size of all of a broker's log dirs together.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             ids:
                               description: The brokers in this class.
@@ -136,12 +138,12 @@ spec:
                             networkInBytesPerSec:
                               description: What a broker can receive.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             networkOutBytesPerSec:
                               description: What a broker can send.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             racks:
                               description: The racks whose brokers are in this class.
@@ -157,12 +159,12 @@ spec:
                             cpuCores:
                               description: The cores that it has.
                               minimum: 0.0
-                              pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                              pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                               x-kubernetes-int-or-string: true
                             diskBytes:
                               description: The size of all of its log dirs together.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             id:
                               description: The broker.
@@ -172,12 +174,12 @@ spec:
                             networkInBytesPerSec:
                               description: What it can receive.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             networkOutBytesPerSec:
                               description: What it can send.
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                           required:
                           - id
@@ -248,13 +250,13 @@ spec:
                   steadyFor:
                     description: 'How long the set of brokers must be unchanged before a new broker is filled. Default: `30s`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                 type: object
               coolDown:
                 description: 'The time after a plan ends before balancing starts again. Default: `10m`.'
                 maxLength: 32
-                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
               execution:
                 description: How fast, how much and when data may move.
@@ -262,12 +264,12 @@ spec:
                   maxBytesPerDay:
                     description: 'What may be copied in one day of `timeZone`. Repairs and urgent drains ignore it. Default: no limit.'
                     minimum: 1.0
-                    pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                     x-kubernetes-int-or-string: true
                   maxBytesPerPlan:
                     description: 'What one plan may copy for balance. It is spent where it helps most. Default: no limit.'
                     minimum: 1.0
-                    pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                    pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                     x-kubernetes-int-or-string: true
                   maxConcurrentLeaderChanges:
                     description: 'Moves that copy nothing, at a time. Default: 500.'
@@ -292,7 +294,7 @@ spec:
                   stallDeadline:
                     description: 'A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   throttle:
                     description: The rate of copies, for each broker and in each direction. It adapts between its two bounds, and is always on.
@@ -300,12 +302,12 @@ spec:
                       maxBytesPerSec:
                         description: 'The highest rate. Default: `50Mi`; in a window, the policy''s own.'
                         minimum: 1.0
-                        pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                        pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                         x-kubernetes-int-or-string: true
                       minBytesPerSec:
                         description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
                         minimum: 1.0
-                        pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                        pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                         x-kubernetes-int-or-string: true
                     type: object
                   timeZone:
@@ -314,7 +316,7 @@ spec:
                   warmUp:
                     description: 'On shared storage, how long a move keeps its slot after its new leader serves. Also how long a new coordinator is given where it cannot be asked. Default: `5s`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   windows:
                     description: 'The times at which copies may start. Where they overlap, the first applies. Repairs and urgent drains ignore them. Default: always.'
@@ -335,11 +337,11 @@ spec:
                           type: array
                         end:
                           description: When it closes. At or before `start`, that is on the next day.
-                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$
+                          pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$
                           type: string
                         start:
                           description: When it opens, as in `"22:00"`.
-                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$
+                          pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$
                           type: string
                         throttle:
                           description: 'The throttle while it is open. Default: the policy''s own.'
@@ -347,12 +349,12 @@ spec:
                             maxBytesPerSec:
                               description: 'The highest rate. Default: `50Mi`; in a window, the policy''s own.'
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             minBytesPerSec:
                               description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
                               minimum: 1.0
-                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE])?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]))$
+                              pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                           type: object
                       required:
@@ -479,7 +481,7 @@ spec:
                   holdAfter:
                     description: 'How long a breached client gate only lowers the throttle before it pauses new moves too. Default: `30s`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   ignoreTopics:
                     description: Regular expressions of topics that pause no work when they are under-replicated or offline. They are not moved for balance.
@@ -561,12 +563,12 @@ spec:
                   rollbackAfter:
                     description: 'How long a client gate may stay breached before the plan is rolled back. Default: never.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   stableFor:
                     description: 'How long all replicas must be back in sync before work goes on, so that none runs during a rolling restart. Default: `2m`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                 type: object
               goals:
@@ -581,7 +583,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -608,7 +610,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -642,7 +644,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -669,7 +671,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -696,7 +698,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -723,7 +725,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -750,7 +752,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -777,7 +779,7 @@ spec:
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
                         minimum: 0.0
-                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
                         description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
@@ -815,7 +817,7 @@ spec:
               interval:
                 description: 'The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.'
                 maxLength: 32
-                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
               kafka:
                 description: How to reach the cluster.
@@ -1060,10 +1062,56 @@ spec:
                 - Manual
                 - Auto
                 type: string
+              notifications:
+                description: Webhooks that are told when a person is needed, and when a plan ends.
+                items:
+                  properties:
+                    events:
+                      description: 'What to tell of. Default: all but `Started`.'
+                      items:
+                        enum:
+                        - AwaitingApproval
+                        - Started
+                        - Ended
+                        - Stalled
+                        - UrgentWorkWaits
+                        type: string
+                      minItems: 1
+                      type: array
+                    format:
+                      description: '`Slack` is text that Slack, Mattermost and their like take. Default: `Slack`.'
+                      enum:
+                      - Slack
+                      - CloudEvents
+                      type: string
+                    urlSecret:
+                      description: 'The address to post to. Default key: `url`.'
+                      properties:
+                        key:
+                          description: The key in it, where that is not the default.
+                          type: string
+                        name:
+                          description: A Secret in the policy's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - urlSecret
+                  type: object
+                maxItems: 8
+                type: array
+              planRetention:
+                description: 'How long a plan that copied data is kept after it has ended, up to 200 plans. Default: `30d`.'
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
+                type: string
               planTTL:
                 description: 'A plan that has not started within this time expires. Default: `72h`.'
                 maxLength: 32
-                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
               prometheus:
                 description: Where traffic and client metrics come from. Without it, traffic is measured from Kafka's offsets.
@@ -1177,12 +1225,12 @@ spec:
                   history:
                     description: 'Lasting load, which drives copies, is taken over as much of this as exists. Default: `24h`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   maxAge:
                     description: 'A broker whose newest sample is older than this has unknown traffic. Default: `2m`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   queries:
                     description: Your own PromQL, for an exporter that is no known dialect.
@@ -1269,7 +1317,7 @@ spec:
                   window:
                     description: 'Recent load, which drives leadership and gates. At least four scrapes long. Default: `5m`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                 required:
                 - url
@@ -1283,7 +1331,7 @@ spec:
                   grace:
                     description: 'How long a broker or a log dir must be down before its replicas are rebuilt. Default: `30m`.'
                     maxLength: 32
-                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                    pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   maxBrokersDown:
                     description: 'With more brokers down than this, or a whole rack, nothing is rebuilt and a person is asked. Default: 1.'
@@ -1296,7 +1344,7 @@ spec:
                       after:
                         description: 'How long a broker must be slow to be named, and then well to have recovered. Default: `5m`.'
                         maxLength: 32
-                        pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                        pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                         type: string
                       enabled:
                         description: 'Default: as `selfHealing.enabled`.'
@@ -1311,6 +1359,11 @@ spec:
                 properties:
                   exclude:
                     description: Topics that are not moved for balance, but are still drained and repaired.
+                    items:
+                      type: string
+                    type: array
+                  include:
+                    description: If there are any, only these topics are moved for balance, and all others are as under `exclude`.
                     items:
                       type: string
                     type: array
@@ -1355,6 +1408,14 @@ spec:
                                 type: string
                               type: array
                           type: object
+                        partitions:
+                          description: 'The partitions of those topics that it is for. Default: all.'
+                          items:
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          maxItems: 1000
+                          type: array
                         topics:
                           description: The topics that the rule is for.
                           items:
@@ -1366,7 +1427,7 @@ spec:
                       type: object
                     type: array
                   replicationFactor:
-                    description: The wanted number of replicas, never below a topic's min ISR. The first rule that matches applies.
+                    description: The wanted number of replicas, never below a topic's min ISR. The first rule that matches applies. Here a plain name means that topic alone.
                     items:
                       properties:
                         replicas:
@@ -1412,7 +1473,7 @@ spec:
               triggerFor:
                 description: 'How long an imbalance must last to start a plan. Default: `5m`.'
                 maxLength: 32
-                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h))+)$
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
             required:
             - kafka
@@ -1427,6 +1488,12 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              brokersDown:
+                description: The brokers that hold replicas and are down.
+                items:
+                  format: int32
+                  type: integer
+                type: array
               brokersWanted:
                 description: How many brokers the peak load needs, with room to lose one. Absent while load or capacity is unknown.
                 format: int32
@@ -1471,6 +1538,48 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              demoted:
+                description: The brokers that are demoted, for any reason.
+                items:
+                  format: int32
+                  type: integer
+                type: array
+              disks:
+                description: How full the disks are. Past 200 disks, the fullest.
+                items:
+                  properties:
+                    afterPercent:
+                      description: How full it is once a plan has run.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    broker:
+                      description: The broker.
+                      format: int32
+                      type: integer
+                    pastLimit:
+                      description: Whether it is past `brokers.limits.diskPercent` now.
+                      type: boolean
+                    path:
+                      description: A log dir on the volume. Absent for the `diskBytes` of the whole broker.
+                      type: string
+                    percent:
+                      description: How full it is now.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    totalBytes:
+                      description: Its size.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - broker
+                  - pastLimit
+                  - percent
+                  - totalBytes
+                  type: object
+                type: array
               goals:
                 description: The load on each broker now, for each goal whose load is known.
                 items:
@@ -1519,6 +1628,9 @@ spec:
                       - logDirs
                       - failover
                       type: string
+                    ignored:
+                      description: The load is under `ignoreBelow` on every broker, and so is not balanced.
+                      type: boolean
                     inBand:
                       description: Whether every broker is within the tolerance.
                       type: boolean
@@ -1607,6 +1719,11 @@ spec:
                   - topic
                   type: object
                 type: array
+              observedAnnotations:
+                additionalProperties:
+                  type: string
+                description: The values of the policy's annotations that this status takes into account.
+                type: object
               observedGeneration:
                 description: The generation that this status is about.
                 format: int64
@@ -1619,7 +1736,9 @@ spec:
                     enum:
                     - Repair
                     - Demote
+                    - Release
                     - Drain
+                    - Conform
                     - Fill
                     - Leadership
                     - Balance
@@ -1644,6 +1763,7 @@ spec:
                     - RolledBack
                     - Stopped
                     - Replaced
+                    - Rejected
                     type: string
                   progress:
                     description: In moves and bytes.
@@ -1690,6 +1810,32 @@ spec:
                 - progress
                 - summary
                 type: object
+              plansNow:
+                description: A request to plan now has yet to be dealt with.
+                type: boolean
+              problems:
+                description: What is wrong with the cluster, worst first.
+                items:
+                  type: string
+                type: array
+              releasing:
+                description: The brokers that are no longer demoted, and have yet to get their leadership back.
+                items:
+                  properties:
+                    broker:
+                      description: The broker.
+                      format: int32
+                      type: integer
+                    partitions:
+                      description: How many partitions it has yet to lead again.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - broker
+                  - partitions
+                  type: object
+                type: array
               signals:
                 description: What is checked before each batch, each with its value and its limit.
                 items:
@@ -1775,6 +1921,21 @@ spec:
                 enum:
                 - Prometheus
                 - Kafka
+                type: string
+              trafficSpan:
+                description: The time that the traffic in `goals` covers.
+                type: string
+              urgentWorkWaits:
+                description: The kind of the most urgent work that is due and has not been moving for a minute.
+                enum:
+                - Repair
+                - Demote
+                - Release
+                - Drain
+                - Conform
+                - Fill
+                - Leadership
+                - Balance
                 type: string
               warnings:
                 description: What is unknown, skipped or looks wrong.

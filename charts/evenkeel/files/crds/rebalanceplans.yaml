@@ -44,7 +44,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: One job of moves, made by the operator for a BalancePolicy. Annotations approve it and roll it back.
+        description: One job of moves, made by the operator for a BalancePolicy. Annotations approve it, cancel it and roll it back.
         properties:
           spec:
             description: Written by the operator, and never changed.
@@ -101,6 +101,42 @@ spec:
                 - lowerBoundBytes
                 - replicasToCopy
                 type: object
+              disks:
+                description: How full the disks are, before and after. Past 300 disks, the fullest.
+                items:
+                  properties:
+                    afterPercent:
+                      description: How full it is once a plan has run.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    broker:
+                      description: The broker.
+                      format: int32
+                      type: integer
+                    pastLimit:
+                      description: Whether it is past `brokers.limits.diskPercent` now.
+                      type: boolean
+                    path:
+                      description: A log dir on the volume. Absent for the `diskBytes` of the whole broker.
+                      type: string
+                    percent:
+                      description: How full it is now.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                    totalBytes:
+                      description: Its size.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - broker
+                  - pastLimit
+                  - percent
+                  - totalBytes
+                  type: object
+                type: array
               evidence:
                 description: What the figures came from, and how good they were.
                 type: string
@@ -281,12 +317,76 @@ spec:
                   - skewBeforePercent
                   type: object
                 type: array
+              ignoredGoals:
+                description: The same as `goals`, for those whose load is under `ignoreBelow` on every broker.
+                items:
+                  description: 'One goal''s loads, in its own unit: bytes, bytes a second, cores or a count.'
+                  properties:
+                    brokers:
+                      items:
+                        properties:
+                          after:
+                            format: double
+                            type: number
+                          before:
+                            format: double
+                            type: number
+                          broker:
+                            format: int32
+                            type: integer
+                          high:
+                            format: double
+                            type: number
+                          low:
+                            description: The band.
+                            format: double
+                            type: number
+                        required:
+                        - after
+                        - before
+                        - broker
+                        - high
+                        - low
+                        type: object
+                      type: array
+                    goal:
+                      enum:
+                      - disk
+                      - networkIn
+                      - networkOut
+                      - replicas
+                      - leaders
+                      - cpu
+                      - topicSpread
+                      - logDirs
+                      - failover
+                      type: string
+                    met:
+                      description: Whether every broker ends in its band.
+                      type: boolean
+                    skewAfterPercent:
+                      format: double
+                      type: number
+                    skewBeforePercent:
+                      description: How far the worst broker is from its fair share.
+                      format: double
+                      type: number
+                  required:
+                  - brokers
+                  - goal
+                  - met
+                  - skewAfterPercent
+                  - skewBeforePercent
+                  type: object
+                type: array
               kind:
                 description: Its kind of work.
                 enum:
                 - Repair
                 - Demote
+                - Release
                 - Drain
+                - Conform
                 - Fill
                 - Leadership
                 - Balance
@@ -342,6 +442,22 @@ spec:
                       items:
                         format: int32
                         type: integer
+                      type: array
+                    newDirs:
+                      description: The log dirs that a reassignment file names for the replicas that it gains. Others are chosen as a copy starts.
+                      items:
+                        description: One log dir of one broker.
+                        properties:
+                          broker:
+                            format: int32
+                            type: integer
+                          path:
+                            description: The path of a log dir on a broker.
+                            type: string
+                        required:
+                        - broker
+                        - path
+                        type: object
                       type: array
                     partition:
                       format: int32
@@ -430,7 +546,7 @@ spec:
                 format: date-time
                 type: string
               changes:
-                description: What it had changed when it ended, which is what a rollback undoes.
+                description: What it has changed, which is what a rollback undoes.
                 properties:
                   moves:
                     description: The moves that changed their partition, as a bitmap in base64. Where absent, any of them may have.
@@ -526,6 +642,7 @@ spec:
                 - RolledBack
                 - Stopped
                 - Replaced
+                - Rejected
                 type: string
               progress:
                 properties:
@@ -583,6 +700,9 @@ spec:
                       description: Absent when the load was unknown at the close.
                       format: double
                       type: number
+                    met:
+                      description: Whether every broker was then in its band.
+                      type: boolean
                     predictedPercent:
                       format: double
                       type: number
