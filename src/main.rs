@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod control;
+mod egress;
 mod engine;
 mod executor;
 mod import;

@@ -22,6 +22,14 @@ watch:
 leaseNamespace: ""
 # The namespaces whose policies may use the operator's own cloud identity, as MSK IAM does.
 cloudIdentityNamespaces: []
+# Hosts that stand before MSK, and so may get the token of that identity too, such as "*.kafka.example.com".
+cloudIdentityHosts: []
+# What policies may reach beyond the Services of their own namespace: Kafka, Prometheus, token endpoints and webhooks.
+# Default: anything, if one namespace is served. With several it must be set, if only to []. For example:
+#   - {hosts: [hooks.slack.com, prometheus.monitoring.svc]}
+#   - {hosts: ["*.kafka.example.com", 10.8.0.0/16], namespaces: [team-a]}
+#   - {hosts: [mimir.example.com], namespaces: [team-a], tenants: [team-a]}
+allowedAddresses: null
 
 # One works, and the others stand by.
 replicas: 2

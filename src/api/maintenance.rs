@@ -23,7 +23,7 @@ const PLAIN_DRAIN: &str =
     "!has(self.logDirs) || self.action == 'Drain' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)";
 const DIRS_NEED_A_PLAIN_DRAIN: &str = "logDirs needs the action Drain, and goes with neither urgent nor holdFor";
 
-/// What is asked. Only `urgent` can be changed; delete the request to put the brokers back in service.
+/// What is asked. Only `urgent` and `ttl` can be changed; delete the request to put the brokers back in service.
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "evenkeel.dev", version = "v1alpha1", kind = "BrokerMaintenance", namespaced)]
 #[kube(status = "BrokerMaintenanceStatus", shortname = "bm", category = "evenkeel")]
@@ -45,7 +45,7 @@ const DIRS_NEED_A_PLAIN_DRAIN: &str = "logDirs needs the action Drain, and goes 
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": ONLY_URGENT_CHANGES, "message": "only urgent can be changed; delete the request and make another"},
+    {"rule": ONLY_URGENT_CHANGES, "message": "only urgent and ttl can be changed; delete the request and make another"},
     {"rule": PLAIN_DRAIN, "message": DIRS_NEED_A_PLAIN_DRAIN},
 ]))]
 pub struct BrokerMaintenanceSpec {
@@ -68,6 +68,10 @@ pub struct BrokerMaintenanceSpec {
     /// How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_for: Option<Span>,
+    /// The operator deletes a drain this long after it is complete, and a demotion this long after it was made.
+    /// Default: it stands until someone deletes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

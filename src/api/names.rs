@@ -28,6 +28,8 @@ pub const POLICY_LABEL: &str = "evenkeel.dev/policy";
 /// On a plan: its policy's uid, which tells it from the plans of an earlier policy of the same name.
 pub const POLICY_UID_LABEL: &str = "evenkeel.dev/policy-uid";
 
+/// On a Secret, with the value `true`: policies may log in with it.
+pub const CREDENTIALS_LABEL: &str = "evenkeel.dev/credentials";
 /// Keeps a policy or a plan until its moves have ended and its throttles are removed.
 pub const FINALIZER: &str = "evenkeel.dev/settle";
 /// Our name in managed fields and events.

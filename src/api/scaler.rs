@@ -47,7 +47,7 @@ pub struct BrokerScalerSpec {
     pub replicas: Option<u32>,
     /// The workload that runs the brokers, in this namespace. Its own `replicas` must be left out of Git.
     pub target: Target,
-    /// For a StatefulSet: a broker's id is this plus its pod's ordinal. Default: 0.
+    /// For a StatefulSet: a broker's id is this plus its pod's ordinal. Default: 0, if the brokers' hosts name their pods.
     pub first_broker_id: Option<Id>,
     /// Sizes outside these are refused.
     #[serde(default)]
@@ -99,6 +99,8 @@ pub struct BrokerScalerStatus {
     pub conditions: Vec<Condition>,
     /// The workload's size.
     pub replicas: u32,
+    /// The size that the workload is put back to, if it falls with no drain.
+    pub guarded_replicas: Option<u32>,
     /// The label selector of the workload's pods, which an HPA needs.
     pub selector: Option<String>,
     /// The brokers that are being emptied, or kept empty until they have left.

@@ -219,7 +219,7 @@ fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Fail
 }
 
 /// For flags: `90s`, `1h30m`, `7d`.
-fn duration(text: &str) -> Result<std::time::Duration, String> {
+pub fn duration(text: &str) -> Result<std::time::Duration, String> {
     let in_words = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
     Span::parse(text).map(|span| span.0).or_else(in_words).ok_or_else(|| "give a time such as 90s, 1h30m or 7d".into())
 }

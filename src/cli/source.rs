@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Failure, block_on, duration, manifests::PolicyFile, resources::Kube, terminal};
 use crate::{
     api::Secrets,
+    egress::Egress,
     engine::{self, Observation, ports::SystemClock},
     import::{self, properties, text},
     kafka::KafkaCluster,
@@ -160,7 +161,10 @@ impl Source {
             ));
         }
         let cluster = KafkaCluster::new(kafka).map_err(|error| Failure::Input(error.to_string()))?;
-        let metrics = prometheus.map(Prometheus::new).transpose().map_err(|error| Failure::Input(error.to_string()))?;
+        let metrics = prometheus
+            .map(|it| Prometheus::new(it, &Egress::default()))
+            .transpose()
+            .map_err(|error| Failure::Input(error.to_string()))?;
         Ok(Live { settings, cluster, metrics: metrics.map(Prometheus::waiting_for_history) })
     }
 
@@ -173,7 +177,7 @@ impl Source {
             (file.policy.spec.kafka.tls, file.policy.spec.kafka.sasl) = (None, None);
         }
         let mut secrets = Secrets::new();
-        for name in file.policy.secret_names() {
+        for name in &file.policy.kafka_secrets().all | &file.policy.prometheus_secrets().all {
             let keys = match file.secret(&name)? {
                 Some(keys) => keys,
                 None => self.fetch_secret(&name, file.policy.metadata.namespace.as_deref()).await.map_err(|cause| {
@@ -184,7 +188,8 @@ impl Source {
             };
             secrets.insert(name, keys);
         }
-        let (kafka, prometheus) = file.policy.connections(&secrets).map_err(|invalid| file.place(&invalid))?;
+        let kafka = file.policy.kafka(&secrets).map_err(|invalid| file.place(&invalid))?;
+        let prometheus = file.policy.prometheus(&secrets).map_err(|invalid| file.place(&invalid))?;
         Ok((settings, kafka, prometheus))
     }
 

@@ -50,7 +50,7 @@ async fn read(cluster: &KafkaCluster) -> Result<(Snapshot, Vec<FoundThrottle>), 
 pub async fn run(options: &Options) -> Result<(), Failure> {
     let cluster = options.source.live().await?.cluster;
     let (snapshot, found) = read(&cluster).await?;
-    let path = options.state.clone().or_else(|| apply::default_path(snapshot.cluster_id.as_ref()?));
+    let path = options.state.clone().or_else(|| apply::default_path(&snapshot));
     let journal = path.as_deref().map(apply::peek_at_journal).transpose()?.flatten().unwrap_or_default();
     let operators = resources::policies::throttling(&options.source.kube, &snapshot).await?;
     let with_owner = |mut throttle: FoundThrottle| {

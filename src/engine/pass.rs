@@ -121,7 +121,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         run_mode: RunMode,
     ) -> Result<JournalHandle, EngineError> {
         let unnamed = || ClusterError::NotNow("Kafka has not told us its cluster id yet".into());
-        let cluster = snapshot.cluster_id.clone().ok_or_else(unnamed)?;
+        let cluster = self.store.key_of(snapshot.cluster_id.as_ref().ok_or_else(unnamed)?, snapshot).await?;
         let (store, state, me) = (&self.store, &mut self.state, self.store.actor());
         let earlier = self.handle.as_ref().filter(|handle| handle.cluster == cluster);
         let last_saved = earlier.and_then(|handle| handle.saved.clone());

@@ -108,6 +108,10 @@ pub trait Store: Send + Sync {
     /// Names this actor in the journal: the same after a restart, and on every replica of the operator.
     fn actor(&self) -> &str;
 
+    /// What names the cluster in the calls below: its id, or a key made from that where another cluster has the same.
+    fn key_of(&self, id: &ClusterId, snapshot: &Snapshot)
+    -> impl Future<Output = Result<ClusterId, StoreError>> + Send;
+
     /// Takes or keeps the right to act. Called before every write to Kafka, so it is cheap while held.
     fn claim(&self, cluster: &ClusterId) -> impl Future<Output = Result<Claim, StoreError>> + Send;
 

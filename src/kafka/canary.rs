@@ -31,8 +31,8 @@ const POLL: Duration = Duration::from_millis(1);
 impl Client for BaseProducer<Context> {
     const SETTINGS: &[(&str, &str)] = &[("acks", "all"), ("linger.ms", "0"), ("message.timeout.ms", "2000")];
 
-    fn our_context(&self) -> &Context {
-        self.context()
+    fn native(&self) -> &rdkafka::client::Client<Context> {
+        self.client()
     }
 }
 

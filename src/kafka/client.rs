@@ -16,15 +16,16 @@ use rdkafka::{
 
 use super::{
     auth::{Mechanism, Security, Token},
+    confine,
     errors::quoted,
     wire::Address,
 };
-use crate::lock::locked;
+use crate::{egress::Egress, lock::locked};
 
 pub trait Client: FromClientConfigAndContext<Context> + Send + 'static {
     const SETTINGS: &[(&str, &str)];
 
-    fn our_context(&self) -> &Context;
+    fn native(&self) -> &rdkafka::client::Client<Context>;
 }
 
 /// Made on first use: it has a thread for each broker, and most policies never need it.
@@ -51,24 +52,30 @@ impl<C: Client> LazyClient<C> {
         };
         let (slot, mut config) = (self.client.clone(), self.config());
         config.extend(C::SETTINGS.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
+        let (servers, egress) = (self.bootstrap.clone(), self.security.egress.clone());
         let done = tokio::task::spawn_blocking(move || {
             let mut slot = locked(&slot);
             let client: &mut C = match &mut *slot {
                 Some(client) => client,
-                // The error of a refused setting would show its value.
-                empty => empty.insert(config.create_with_context(Context::default()).map_err(|error| match error {
-                    KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
-                    other => other.to_string(),
-                })?),
+                empty => {
+                    let made = config.create_with_context(Context { egress, ..Context::default() });
+                    let made: C = made.map_err(|error| match error {
+                        // The error of a refused setting would show its value.
+                        KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
+                        other => other.to_string(),
+                    })?;
+                    confine::bootstrap(made.native(), &servers)?;
+                    empty.insert(made)
+                }
             };
-            *locked(&client.our_context().token) = token;
+            *locked(&client.native().context().token) = token;
             work(client)
         });
         done.await.map_err(|error| error.to_string()).flatten()
     }
 
     fn config(&self) -> ClientConfig {
-        let Security { tls, sasl } = &*self.security;
+        let Security { tls, sasl, .. } = &*self.security;
         let protocol = match (sasl, tls) {
             (None, None) => "plaintext",
             (None, Some(_)) => "ssl",
@@ -77,7 +84,6 @@ impl<C: Client> LazyClient<C> {
         };
         let mut config = ClientConfig::new();
         config
-            .set("bootstrap.servers", &self.bootstrap)
             .set("client.id", "evenkeel")
             .set("security.protocol", protocol)
             .set("allow.auto.create.topics", "false")
@@ -110,6 +116,7 @@ impl<C: Client> Drop for LazyClient<C> {
 
 #[derive(Default)]
 pub struct Context {
+    pub egress: Egress,
     token: Mutex<Option<Token>>,
     /// A call that fails says only that it timed out; the cause comes as an event.
     pub last_error: Mutex<Option<String>>,

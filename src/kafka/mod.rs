@@ -8,6 +8,7 @@ mod checkup;
 mod client;
 mod commits;
 mod configs;
+mod confine;
 mod coordinators;
 mod copies;
 mod delay;
@@ -39,6 +40,7 @@ use self::{
     wire::{Address, Pool},
 };
 use crate::{
+    egress::Egress,
     engine::ports::Cluster,
     model::{
         admin::{ClusterError, LogEndQuery, LogEnds, ThrottleQuery, ThrottleViews, Write},
@@ -66,18 +68,18 @@ pub struct KafkaCluster {
 impl KafkaCluster {
     /// Checks the addresses, certificates and keys. It connects when it is first used.
     pub fn new(connection: KafkaConnection) -> Result<Self, ClusterError> {
-        Self::with_reply_limit(connection, Bytes(u64::MAX))
+        Self::confined(connection, Bytes(u64::MAX), Egress::default())
     }
 
     /// Refuses a cluster whose replies to one metadata read come to more than the limit.
-    pub fn with_reply_limit(connection: KafkaConnection, limit: Bytes) -> Result<Self, ClusterError> {
+    pub fn confined(connection: KafkaConnection, limit: Bytes, egress: Egress) -> Result<Self, ClusterError> {
         let listed = connection.bootstrap_servers.iter().flat_map(|servers| servers.split(','));
         let bootstrap: Vec<Address> =
             listed.filter(|server| !server.trim().is_empty()).map(str::parse).collect::<Result<_, _>>()?;
         if bootstrap.is_empty() {
             return Err(ClusterError::Unsupported("no bootstrap server is given".into()));
         }
-        let security = Arc::new(Security::new(&connection, &bootstrap)?);
+        let security = Arc::new(Security::new(&connection, &bootstrap, egress)?);
         Ok(Self {
             groups: Groups(LazyClient::new(&bootstrap, security.clone())),
             canary: Canary(LazyClient::new(&bootstrap, security.clone())),

@@ -67,8 +67,10 @@ impl Observer {
             router.doubt_source();
             return Err(senseless(&routes.source, "metadata"));
         }
-        let brokers =
-            metadata.brokers.iter().map(|listed| assemble::broker(listed.node_id, &listed.host, listed.rack.as_ref()));
+        let brokers = metadata.brokers.iter().map(|listed| Broker {
+            port: Some(listed.port),
+            ..assemble::broker(listed.node_id, &listed.host, listed.rack.as_ref())
+        });
         let topics = metadata.topics.into_iter().filter_map(|listed| assemble::topic(listed).transpose());
         let mut snapshot = Snapshot::new(brokers.collect(), topics.collect::<Result<_, _>>()?);
         snapshot.cluster_id = Some(routes.cluster_id.clone());

@@ -241,7 +241,7 @@ async fn a_cluster_whose_replies_pass_the_limit_is_refused_and_one_within_it_is_
     let port = cluster(Script::default()).await.1.lock().unwrap().ports[0];
     let limited = |limit| {
         let connection = KafkaConnection { bootstrap_servers: vec![format!("127.0.0.1:{port}")], ..<_>::default() };
-        KafkaCluster::with_reply_limit(connection, crate::model::units::Bytes(limit)).unwrap()
+        KafkaCluster::confined(connection, crate::model::units::Bytes(limit), <_>::default()).unwrap()
     };
     let refusal = limited(50).observe().await.unwrap_err();
     assert!(matches!(&refusal, ClusterError::Unsupported(why) if why.ends_with("limit of 50 B")), "{refusal}");

@@ -114,6 +114,13 @@ pub struct MskIam {
     pub credentials: AwsCredentials,
 }
 
+impl MskIam {
+    /// A server's name is like `b-1.prod.abc123.c2.kafka.eu-west-1.amazonaws.com`.
+    pub fn region_of<'a>(&'a self, first_server: &'a str) -> Option<&'a str> {
+        self.region.as_deref().or_else(|| first_server.rsplit_once(".amazonaws.com")?.0.rsplit('.').next())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum AwsCredentials {
     Keys(AwsKeys),

@@ -58,6 +58,9 @@ pub struct Broker {
     /// The advertised host, by which series may be matched to the broker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// The advertised port, which only a live cluster has.
+    #[serde(skip)]
+    pub port: Option<i32>,
     /// Registered but fenced, or listed but not answering. A broker that is not in the snapshot is down too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub down: bool,
@@ -313,6 +316,7 @@ impl Broker {
             id,
             rack,
             host: None,
+            port: None,
             down: false,
             capacity: Capacity::default(),
             cpu_cores: None,

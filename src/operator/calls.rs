@@ -32,6 +32,14 @@ impl KubeError {
         Self { what: what.to_string(), cause: cause.to_string(), code: None }
     }
 
+    pub(super) fn conflict(what: impl Display) -> Self {
+        Self { code: Some(409), ..Self::new(what, "it has changed since it was read") }
+    }
+
+    pub(super) fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
     pub(super) fn is_conflict(&self) -> bool {
         self.code == Some(409)
     }

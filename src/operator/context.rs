@@ -16,6 +16,7 @@ use super::{
     calls::{KubeError, Objects},
     hooks::nodes::Marks,
     lease::LeaseLock,
+    liveness::Liveness,
     metrics::Board,
 };
 
@@ -28,6 +29,7 @@ pub struct Context {
     pub leader: LeaseLock,
     /// The API server answered when it was last asked for the leader's Lease.
     pub is_ready: AtomicBool,
+    pub liveness: Liveness,
     pub board: Board,
     /// Absent until the nodes have been listed.
     pub node_marks: watch::Sender<Option<Marks>>,
@@ -62,6 +64,7 @@ impl Context {
             lease_namespace,
             install,
             is_ready: AtomicBool::new(false),
+            liveness: Liveness::default(),
             board: Board::default(),
             node_marks: watch::Sender::new(None),
         }

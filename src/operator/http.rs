@@ -16,13 +16,21 @@ use super::context::Context;
 
 pub async fn serve(listener: TcpListener, context: Arc<Context>) {
     let routes = Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(alive))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(context);
     if let Err(error) = axum::serve(listener, routes).await {
         error!(%error, "the HTTP endpoints have stopped");
     }
+}
+
+async fn alive(State(context): State<Arc<Context>>) -> impl IntoResponse {
+    let Some(what) = context.liveness.stuck(context.options.stuck_after) else {
+        return (StatusCode::OK, "ok\n".to_owned());
+    };
+    error!("{what} is stuck");
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{what} is stuck\n"))
 }
 
 /// A replica that stands by is ready too, or a rolling update would never end.

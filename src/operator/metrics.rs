@@ -53,6 +53,9 @@ const REMAINING: Metric = ("plan_remaining_bytes", "What the present plan has ye
 const IN_FLIGHT: Metric = ("moves_in_flight", "Moves that are running");
 const MOVED: Metric = ("moved_bytes_total", "Bytes of all the moves that have ended well on the cluster");
 const THROTTLE: Metric = ("throttle_bytes_per_second", "The throttle that is set on a broker");
+const UNATTENDED: Metric =
+    ("unattended_throttles", "Brokers that stay throttled because no reconcile pass can be made");
+const SERVED: Metric = ("namespace_served", "0 for a watched namespace in which the operator has lost its Role");
 const SIGNAL_STATE: Metric = ("signal_state", "1 for the state that a signal is in");
 const SIGNAL_VALUE: Metric = ("signal_value", "A signal's value, in its own unit");
 const SIGNAL_LIMIT: Metric = ("signal_limit", "The value above which a signal is breached");
@@ -82,15 +85,19 @@ struct Figures {
     errors: BTreeMap<ErrorSource, u64>,
 }
 
-#[derive(Debug, Default)]
-pub struct Board(Arc<Mutex<BTreeMap<PolicyKey, Figures>>>);
+#[derive(Clone, Debug, Default)]
+pub struct Board {
+    policies: Arc<Mutex<BTreeMap<PolicyKey, Figures>>>,
+    served: Arc<Mutex<BTreeMap<String, bool>>>,
+}
 
 impl Board {
     /// `last` is the pass that the status came from, and the time that it took.
     pub fn publish(&self, policy: &PolicyKey, status: &BalancePolicyStatus, last: Option<(&Pass, Duration)>) {
-        let mut board = locked(&self.0);
+        let mut board = locked(&self.policies);
         let figures = board.entry(policy.clone()).or_default();
         figures.samples = of_status(status);
+        figures.samples.push(plain(UNATTENDED, last.map_or(status.throttles.len(), |_| 0) as f64));
         if let Some((pass, took)) = last {
             figures.samples.extend(of_pass(pass));
             figures.samples.push(plain(LOOK_DURATION, took.as_secs_f64()));
@@ -99,16 +106,21 @@ impl Board {
     }
 
     pub fn count_error(&self, policy: &PolicyKey, source: ErrorSource) {
-        *locked(&self.0).entry(policy.clone()).or_default().errors.entry(source).or_default() += 1;
+        *locked(&self.policies).entry(policy.clone()).or_default().errors.entry(source).or_default() += 1;
+    }
+
+    /// Gives what it was before.
+    pub fn set_served(&self, namespace: &str, is_served: bool) -> Option<bool> {
+        locked(&self.served).insert(namespace.to_owned(), is_served)
     }
 
     pub fn forget(&self, policy: &PolicyKey) {
-        locked(&self.0).remove(policy);
+        locked(&self.policies).remove(policy);
     }
 
     pub fn render(&self, is_leader: bool) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("evenkeel");
-        registry.register_collector(Box::new(Scrape { board: Self(self.0.clone()), is_leader }));
+        registry.register_collector(Box::new(Scrape { board: self.clone(), is_leader }));
         let mut page = String::new();
         text::encode(&mut page, &registry).map(|()| page)
     }
@@ -207,11 +219,14 @@ impl Collector for Scrape {
             .encode_gauge(&i64::from(self.is_leader))?;
 
         let mut families = BTreeMap::<Metric, Vec<(Labels, f64)>>::new();
-        for (policy, figures) in locked(&self.board.0).iter() {
+        for (policy, figures) in locked(&self.board.policies).iter() {
             let of_policy = vec![("policy_namespace", policy.namespace.clone()), ("policy", policy.name.clone())];
             for Sample(metric, labels, value) in figures.all() {
                 families.entry(metric).or_default().push(([of_policy.clone(), labels].concat(), value));
             }
+        }
+        for (namespace, &is_served) in locked(&self.board.served).iter().filter(|_| self.is_leader) {
+            families.entry(SERVED).or_default().push((vec![("policy_namespace", namespace.clone())], is_served.into()));
         }
         for ((name, help), samples) in families {
             let counter = name.strip_suffix("_total");

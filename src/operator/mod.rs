@@ -3,6 +3,7 @@
 //! The replicas of an install elect a leader. The leader's [`supervisor`] gives each policy a task of its own, which
 //! reads all that it needs from the API server before each reconcile pass; watches only wake it.
 
+mod access;
 mod calls;
 mod conditions;
 mod context;
@@ -10,7 +11,9 @@ mod events;
 mod hooks;
 mod http;
 mod lease;
+mod liveness;
 mod metrics;
+mod namespaces;
 mod notify;
 mod policy;
 pub mod store;
@@ -64,9 +67,11 @@ pub struct Options {
     /// Watch nodes, for policies that set autoscaling.leavingNodes
     #[arg(long)]
     watch_nodes: bool,
-    /// Let the policies of this namespace use the operator's own cloud identity; may be repeated
-    #[arg(long = "cloud-identity-namespace", value_name = "NAME", value_delimiter = ',')]
-    cloud_identity_namespaces: Vec<String>,
+    #[command(flatten)]
+    access: access::AccessOptions,
+    /// Fail /healthz when one reconcile pass has taken this long
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = crate::cli::duration)]
+    stuck_after: Duration,
     /// How to write the log; RUST_LOG sets its level
     #[arg(long, value_name = "FORMAT", default_value = "json")]
     log_format: LogFormat,
@@ -138,6 +143,7 @@ async fn serve(context: &Context, supervisor: &mut Supervisor) -> Result<(), Ope
             () = supervisor.run() => {}
             () = contend_until(context, |claim| *claim != Claim::Held) => warn!("another replica has taken over"),
         }
+        let _turn = context.liveness.begin("the hand-over to another replica");
         supervisor.stop().await;
     }
 }
@@ -145,6 +151,7 @@ async fn serve(context: &Context, supervisor: &mut Supervisor) -> Result<(), Ope
 async fn contend_until(context: &Context, is_wanted: impl Fn(&Claim) -> bool) {
     let mut last = None;
     loop {
+        let _turn = context.liveness.begin("the renewal of the leader's Lease");
         let outcome = context.leader.attempt().await;
         context.is_ready.store(outcome.is_ok(), Ordering::Relaxed);
         match &outcome {
@@ -159,23 +166,27 @@ async fn contend_until(context: &Context, is_wanted: impl Fn(&Claim) -> bool) {
     }
 }
 
-/// Waits for the API server, and fails when it lacks the resource or refuses to list it.
+/// Waits for the API server, and fails when it lacks the resource or lets us list it nowhere. A namespace that has
+/// been deleted has taken our Role with it, and must not keep the others from being served.
 async fn check_resource<K: Resource<DynamicType = ()>>(
     context: &Context,
     selector: Option<&str>,
 ) -> Result<(), OperatorError> {
     let resource = ApiResource::erase::<K>(&());
     let one = ListParams::default().labels(selector.unwrap_or_default()).limit(1);
+    let mut refusal = None;
     for namespace in context.scopes() {
         let api = context.api_in(namespace, &resource);
-        while let Err(error) = call(format!("list {}", resource.plural), api.list_metadata(&one)).await {
+        let what = format!("list {} in {}", resource.plural, namespace.unwrap_or("all namespaces"));
+        refusal = loop {
+            let Err(error) = call(&what, api.list_metadata(&one)).await else { return Ok(()) };
             match error.code {
                 Some(404) => return Err(OperatorError::MissingCrd(resource.kind)),
-                Some(400 | 401 | 403) => return Err(OperatorError::Refused(error)),
+                Some(400 | 401 | 403) => break Some(error),
                 _ => warn!(%error, "waiting for the API server"),
             }
             sleep(2 * RETRY_AFTER).await;
-        }
+        };
     }
-    Ok(())
+    refusal.map_or(Ok(()), |error| Err(OperatorError::Refused(error)))
 }

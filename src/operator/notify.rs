@@ -13,6 +13,7 @@ use tracing::warn;
 
 use super::context::{PolicyKey, clipped, short_hash};
 use crate::{
+    egress::Egress,
     lock::locked,
     model::{
         ids::PlanName,
@@ -42,7 +43,7 @@ pub struct Notifier {
 }
 
 struct Outlet {
-    webhook: Webhook,
+    webhook: (Webhook, Egress),
     queue: mpsc::Sender<Notification>,
     /// Why the last message was not delivered. It never holds the address.
     failure: Arc<Mutex<Option<String>>>,
@@ -54,7 +55,7 @@ impl Notifier {
     }
 
     /// A webhook that is taken away still gets what has been queued for it.
-    pub fn post_to(&mut self, webhooks: &[Webhook]) {
+    pub fn post_to(&mut self, webhooks: &[(Webhook, Egress)]) {
         let mut earlier = std::mem::take(&mut self.outlets);
         for webhook in webhooks {
             let kept = earlier.iter().position(|outlet| outlet.webhook == *webhook).map(|at| earlier.remove(at));
@@ -67,7 +68,7 @@ impl Notifier {
     }
 
     pub fn tell(&self, notification: &Notification) {
-        for outlet in self.outlets.iter().filter(|outlet| outlet.webhook.occasions.contains(&notification.occasion)) {
+        for outlet in self.outlets.iter().filter(|outlet| outlet.webhook.0.occasions.contains(&notification.occasion)) {
             if outlet.queue.try_send(notification.clone()).is_err() {
                 warn!("a notification is dropped, since {QUEUE} wait for its webhook");
             }
@@ -81,7 +82,7 @@ impl Notifier {
 }
 
 async fn deliver(
-    webhook: Webhook,
+    (webhook, egress): (Webhook, Egress),
     policy: PolicyKey,
     mut queued: mpsc::Receiver<Notification>,
     failure: Arc<Mutex<Option<String>>>,
@@ -89,7 +90,7 @@ async fn deliver(
     while let Some(notification) = queued.recv().await {
         let mut pauses = PAUSES.into_iter();
         loop {
-            let outcome = post(&webhook, body(webhook.format, &policy, &notification)).await;
+            let outcome = post(&webhook, &egress, body(webhook.format, &policy, &notification)).await;
             *locked(&failure) = outcome.as_ref().err().map(|failed| failed.why.clone());
             let Err(Failed { why, may_pass }) = outcome else { break };
             let Some(pause) = pauses.next().filter(|_| may_pass) else {
@@ -105,17 +106,20 @@ struct Failed {
     may_pass: bool,
 }
 
-async fn post(webhook: &Webhook, (content_type, body): (&'static str, Value)) -> Result<(), Failed> {
+async fn post(webhook: &Webhook, egress: &Egress, (content_type, body): (&'static str, Value)) -> Result<(), Failed> {
     let unreached = |error: reqwest::Error| Failed {
         may_pass: !error.is_builder(),
         why: match () {
             () if error.is_builder() => "its Secret holds no http or https address",
             () if error.is_timeout() => "the webhook did not answer in time",
-            () => "the webhook cannot be reached",
+            () => "the webhook cannot be reached, or its address is not allowed",
         }
         .into(),
     };
-    let client = Client::builder().timeout(DEADLINE).redirect(redirect::Policy::none()).build().map_err(unreached)?;
+    let client = Client::builder().timeout(DEADLINE).redirect(redirect::Policy::none());
+    let refused =
+        |_| Failed { why: "its host is link-local, or not in the operator's allowedAddresses".into(), may_pass: false };
+    let client = egress.confine(client, webhook.url.expose()).map_err(refused)?.build().map_err(unreached)?;
     let request = client.post(webhook.url.expose().trim()).header(CONTENT_TYPE, content_type).body(body.to_string());
     match request.send().await.map_err(unreached)?.status() {
         status if status.is_success() => Ok(()),

@@ -33,7 +33,7 @@ use super::{
     calls::{KubeError, call},
     context::{Context, PolicyKey},
     hooks::{self, nodes},
-    policy,
+    namespaces, policy,
     store::{KubeStore, policy_of_plan, release_orphans},
 };
 use crate::{
@@ -82,6 +82,7 @@ impl Supervisor {
 
     /// Runs until it is dropped, after which [`Self::stop`] is due.
     pub async fn run(&mut self) {
+        self.chores.spawn(namespaces::check(self.context.clone()));
         if self.context.options.watch_nodes {
             self.chores.spawn(nodes::watch(self.context.clone()));
         }

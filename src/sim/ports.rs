@@ -269,6 +269,10 @@ impl Store for Port {
         &self.actor
     }
 
+    async fn key_of(&self, id: &ClusterId, _: &Snapshot) -> Result<ClusterId, StoreError> {
+        Ok(id.clone())
+    }
+
     async fn claim(&self, _: &ClusterId) -> Result<Claim, StoreError> {
         {
             let world = self.world();

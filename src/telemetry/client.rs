@@ -19,6 +19,7 @@ use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 
 use super::answer::{self, BadAnswer, Row, Samples};
 use crate::{
+    egress::Egress,
     engine::ports::MetricsError,
     model::{
         connection::{Identity, Tls, Trust},
@@ -65,7 +66,7 @@ struct Answer<'a> {
 }
 
 impl Client {
-    pub fn new(connection: &PrometheusConnection) -> Result<Self, MetricsError> {
+    pub fn new(connection: &PrometheusConnection, egress: &Egress) -> Result<Self, MetricsError> {
         let unusable = |why: String| MetricsError::Unusable(format!("the Prometheus settings are unusable: {why}"));
         let address = base_url(&connection.url).map_err(unusable)?;
         let headers = headers(connection).map_err(unusable)?;
@@ -84,6 +85,7 @@ impl Client {
             // Spares loading the system's authorities.
             false => builder.tls_certs_only([]),
         };
+        let builder = egress.confine(builder, &address).map_err(|why| unusable(why.to_string()))?;
         let http = builder.build().map_err(|error| unusable(root_cause(&error)))?;
         let api = prometheus_http_query::Client::from(http, &address).map_err(|error| unusable(root_cause(&error)))?;
         Ok(Self {

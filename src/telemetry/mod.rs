@@ -44,6 +44,7 @@ use self::{
     traffic::TopicMemory,
 };
 use crate::{
+    egress::Egress,
     engine::ports::{Metrics, MetricsError},
     model::{
         prometheus::PrometheusConnection,
@@ -82,8 +83,8 @@ enum Figures {
 
 impl Prometheus {
     /// Checks the settings, and connects only when asked for something.
-    pub fn new(connection: PrometheusConnection) -> Result<Self, MetricsError> {
-        let (client, selector) = (Client::new(&connection)?, connection.selector.matchers().to_vec());
+    pub fn new(connection: PrometheusConnection, egress: &Egress) -> Result<Self, MetricsError> {
+        let (client, selector) = (Client::new(&connection, egress)?, connection.selector.matchers().to_vec());
         let locator = Mutex::new(Locator::new(client.clone(), connection));
         Ok(Self { client, selector, locator, memory: Mutex::default() })
     }

@@ -52,6 +52,20 @@ groups:
         annotations:
           summary: "The looks of {{ $labels.policy_namespace }}/{{ $labels.policy }} keep failing."
           description: Its Ready condition names the cause.
+      - alert: EvenkeelThrottlesUnattended
+        expr: max by (policy_namespace, policy) (evenkeel_unattended_throttles) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Brokers of {{ $labels.policy_namespace }}/{{ $labels.policy }} stay throttled, with nobody to restore them."
+          description: Its Ready condition names the brokers and the cause.
+      - alert: EvenkeelNamespaceNotServed
+        expr: max by (policy_namespace) (evenkeel_namespace_served) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operator has lost its Role in the namespace {{ $labels.policy_namespace }}."
+          description: Upgrade the release to make the Role again, or take the namespace out of watch.namespaces.
       - alert: EvenkeelMetricsUnavailable
         expr: max by (policy_namespace, policy) (evenkeel_policy_condition{condition="MetricsAvailable"}) == 0
           unless max by (policy_namespace, policy) (evenkeel_policy_has_prometheus) == 0

@@ -47,7 +47,16 @@ spec:
             {{- with .Values.cloudIdentityNamespaces }}
             - --cloud-identity-namespace={{ join "," . }}
             {{- end }}
+            {{- with .Values.cloudIdentityHosts }}
+            - {{ print "--cloud-identity-host=" (join "," .) | quote }}
+            {{- end }}
           env:
+            {{- if kindIs "slice" .Values.allowedAddresses }}
+            - name: EVENKEEL_ALLOWED_ADDRESSES
+              value: {{ toJson .Values.allowedAddresses | quote }}
+            {{- else if or .Values.watch.allNamespaces (gt (len .Values.watch.namespaces) 1) }}
+            {{- fail "with several namespaces, set allowedAddresses to what policies may reach beyond the Services of their own namespace, as in --set-json 'allowedAddresses=[{\"hosts\":[\"prometheus.monitoring.svc\"]},{\"hosts\":[\"*.kafka.example.com\"],\"namespaces\":[\"team-a\"]}]'" }}
+            {{- end }}
             - name: EVENKEEL_IDENTITY
               valueFrom:
                 fieldRef:

@@ -3,9 +3,10 @@
 - apiGroups: [evenkeel.dev]
   resources: [balancepolicies, brokerscalers]
   verbs: [get, list, watch, patch]
+# A request is deleted when its ttl is over.
 - apiGroups: [evenkeel.dev]
   resources: [brokermaintenances]
-  verbs: [list, watch]
+  verbs: [list, watch, delete]
 - apiGroups: [evenkeel.dev]
   resources: [rebalanceplans]
   verbs: [get, list, watch, create, patch, delete]
@@ -36,6 +37,14 @@
 - apiGroups: [kafka.strimzi.io]
   resources: [kafkanodepools/scale]
   verbs: [patch]
+# To see whether something else scales them.
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+# A Service of type ExternalName may stand for any host, so it does not count as the namespace's own.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list]
 {{- if .Values.watch.nodes }}
 # To find the node that each broker is on.
 - apiGroups: [""]

@@ -38,9 +38,9 @@ pub struct LeavingNodes {
     /// The label selector of the broker pods, in this namespace, as in `app=kafka,role=broker`.
     #[schemars(length(min = 1, max = 1024))]
     pub pod_selector: String,
-    /// A broker's id is this plus the number that ends its pod's name. Default: 0, which is right for Strimzi.
+    /// For brokers whose hosts name no pod: a broker's id is this plus the number that ends its pod's name.
     pub first_broker_id: Option<Id>,
-    /// The brokers' disks go with their nodes, so they are drained at once and not just demoted.
+    /// The brokers' disks go with their nodes, so they are drained too, one at a time.
     #[serde(default)]
     pub local_disks: bool,
 }

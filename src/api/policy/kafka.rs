@@ -84,7 +84,7 @@ pub struct OAuthSpec {
     pub scope: Option<String>,
     /// The audience to ask for.
     pub audience: Option<String>,
-    /// The authorities to trust at the token endpoint, in PEM. Default key: `ca.crt`. Without it, the system's.
+    /// The authorities to trust at the token endpoint, in PEM. Default keys: every `ca*.crt`. Without it, the system's.
     pub ca_secret: Option<SecretKey>,
 }
 

@@ -21,7 +21,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::secrets::Secrets;
+pub use self::secrets::{SecretNames, Secrets};
 use self::{
     autoscaling::AutoscalingSpec,
     brokers::{BrokersSpec, SelfHealingSpec},
@@ -217,14 +217,17 @@ impl BalancePolicy {
         })
     }
 
-    /// The Secrets, all in the policy's own namespace, that [`Self::connections`] needs.
-    pub fn secret_names(&self) -> BTreeSet<String> {
-        secrets::named_in(&(&self.spec.kafka, &self.spec.prometheus))
+    /// All of a policy's Secrets are in its own namespace.
+    pub fn kafka_secrets(&self) -> SecretNames {
+        SecretNames::of(&self.spec.kafka)
     }
 
-    /// The Secrets that [`Self::webhooks`] needs.
-    pub fn webhook_secret_names(&self) -> BTreeSet<String> {
-        secrets::named_in(&self.spec.notifications)
+    pub fn prometheus_secrets(&self) -> SecretNames {
+        SecretNames::of(&self.spec.prometheus)
+    }
+
+    pub fn webhook_secrets(&self) -> SecretNames {
+        SecretNames::of(&self.spec.notifications)
     }
 
     /// One that cannot be used does not keep the others from working.
@@ -233,9 +236,12 @@ impl BalancePolicy {
         specs.map(|(index, spec)| spec.webhook(secrets, &format!("spec.notifications[{index}]"))).collect()
     }
 
-    pub fn connections(&self, secrets: &Secrets) -> Checked<(KafkaConnection, Option<PrometheusConnection>)> {
-        let prometheus = self.spec.prometheus.as_ref().map(|prometheus| prometheus.connection(secrets));
-        Ok((self.spec.kafka.connection(secrets)?, prometheus.transpose()?))
+    pub fn kafka(&self, secrets: &Secrets) -> Checked<KafkaConnection> {
+        self.spec.kafka.connection(secrets)
+    }
+
+    pub fn prometheus(&self, secrets: &Secrets) -> Checked<Option<PrometheusConnection>> {
+        self.spec.prometheus.as_ref().map(|prometheus| prometheus.connection(secrets)).transpose()
     }
 }
 

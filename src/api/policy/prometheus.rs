@@ -131,7 +131,7 @@ pub struct BasicAuth {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PemTlsSpec {
-    /// The authorities to trust, in PEM. Default key: `ca.crt`. Without it, the system's are trusted.
+    /// The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it, the system's are trusted.
     pub ca_secret: Option<SecretKey>,
     /// For mutual TLS: a certificate and its key, in PEM.
     pub certificate_secret: Option<CertificateSecret>,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     disks::DiskFill,
     ids::{BrokerId, ClusterId, PlanName, TopicName},
+    leaving::LeavingBrokers,
     plan::Kind,
     progress::{Phase, Progress},
     rules::Goal,
@@ -36,6 +37,8 @@ pub struct BalancePolicyStatus {
     pub urgent_work_waits: Option<Kind>,
     /// Kafka's id for the cluster.
     pub cluster_id: Option<ClusterId>,
+    /// What the Lease and the journal are named after, where another cluster has the same id.
+    pub cluster_key: Option<ClusterId>,
     /// How many brokers are up.
     pub brokers: Option<u32>,
     /// The brokers that hold replicas and are down.
@@ -68,6 +71,8 @@ pub struct BalancePolicyStatus {
     pub signals: Vec<Signal>,
     /// Completed drains, whose brokers are kept empty for a while after their request is deleted.
     pub holds: Vec<Hold>,
+    /// The brokers that are demoted or drained because their nodes are leaving.
+    pub leaving: LeavingBrokers,
     /// What is unknown, skipped or looks wrong.
     pub warnings: Vec<String>,
 }

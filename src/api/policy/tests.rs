@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::{
-    connection::{Identity, Login, Sasl, Secret},
+    connection::{Identity, Login, Sasl, Secret, Trust},
     rules::Goal,
     settings::GateSource,
     units::{MIB, Rate},
@@ -103,14 +103,15 @@ fn secrets_are_used_as_strimzi_writes_them() {
         "tls": {"caSecret": {"name": "cluster-ca"}, "certificateSecret": {"name": "tls-user"}},
         "sasl": {"mechanism": "SCRAM-SHA-512", "passwordSecret": {"name": "evenkeel"}},
     }}));
-    assert_eq!(Vec::from_iter(policy.secret_names()), ["cluster-ca", "evenkeel", "tls-user"]);
+    assert_eq!(Vec::from_iter(policy.kafka_secrets().all), ["cluster-ca", "evenkeel", "tls-user"]);
+    assert_eq!(Vec::from_iter(policy.kafka_secrets().credentials), ["evenkeel", "tls-user"]);
     let secrets = secrets(&[
         ("cluster-ca", "ca.crt", "authority"),
         ("tls-user", "user.crt", "chain"),
         ("tls-user", "user.key", "key"),
         ("evenkeel", "password", "hunter2\n"),
     ]);
-    let (kafka, _) = policy.connections(&secrets).unwrap();
+    let kafka = policy.kafka(&secrets).unwrap();
     let login = Login { username: "evenkeel".into(), password: Secret::new("hunter2".into()) };
     assert_eq!(kafka.sasl, Some(Sasl::ScramSha512(login)));
     let identity = Identity::Pem { certificates: Secret::new("chain".into()), key: Secret::new("key".into()) };
@@ -122,7 +123,7 @@ fn a_missing_key_is_named_without_any_value() {
     let policy =
         policy(json!({"prometheus": {"url": "http://prometheus", "auth": {"bearerSecret": {"name": "login"}}}}));
     assert_eq!(
-        policy.connections(&secrets(&[("login", "bearer", "hunter2")])).unwrap_err().to_string(),
+        policy.prometheus(&secrets(&[("login", "bearer", "hunter2")])).unwrap_err().to_string(),
         "spec.prometheus.auth.bearerSecret: Secret login has no key token; it has [bearer]"
     );
 }
@@ -175,7 +176,20 @@ fn expressions_are_serialized_as_they_were_written() {
 #[test]
 fn a_token_past_its_limit_is_refused() {
     let policy = policy(json!({"prometheus": {"url": "http://p", "auth": {"bearerSecret": {"name": "login"}}}}));
-    let with_token = |length| policy.connections(&secrets(&[("login", "token", &"a".repeat(length))]));
+    let with_token = |length| policy.prometheus(&secrets(&[("login", "token", &"a".repeat(length))]));
     assert!(with_token(65_536).is_ok());
     assert!(with_token(65_537).unwrap_err().problem.contains("limit of 64.0 KiB"));
+}
+
+#[test]
+fn every_authority_of_a_secret_is_trusted_and_its_other_keys_are_never_named() {
+    let trust = |key: Option<&str>, list: &[(&str, &str, &str)]| {
+        let found = policy(json!({"kafka": {"tls": {"caSecret": {"name": "ca", "key": key}}}})).kafka(&secrets(list));
+        found.map(|kafka| kafka.tls.unwrap().trust.unwrap()).map_err(|error| error.to_string())
+    };
+    let pem = |text: &str| Ok(Trust::Pem(Secret::new(text.into())));
+    let rotating = [("ca", "ca.crt", "new"), ("ca", "ca-2026-01-05T10-00-00Z.crt", "old"), ("ca", "ca.key", "key")];
+    assert_eq!(trust(None, &rotating), pem("old\nnew"));
+    assert_eq!(trust(Some("ca.crt"), &rotating), pem("new"));
+    assert!(!trust(None, &[("ca", "root-password", "x")]).unwrap_err().contains("root-password"));
 }

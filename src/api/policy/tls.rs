@@ -22,7 +22,7 @@ const ONE_IDENTITY: &str = "give certificateSecret or keyStore, not both";
     {"rule": "!(has(self.certificateSecret) && has(self.keyStore))", "message": ONE_IDENTITY},
 ]))]
 pub struct TlsSpec {
-    /// The authorities to trust, in PEM. Default key: `ca.crt`. Without it or `trustStore`, the system's are trusted.
+    /// The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it or `trustStore`, the system's are trusted.
     pub ca_secret: Option<SecretKey>,
     /// The authorities to trust, in PKCS12. Default keys: `ca.p12` or `truststore.p12`, and `ca.password` or `password`.
     pub trust_store: Option<StoreSpec>,
@@ -88,7 +88,7 @@ impl TlsSpec {
 }
 
 pub(super) fn pem_trust(ca: &SecretKey, secrets: &Secrets, path: &str) -> Checked<Trust> {
-    ca.bytes(secrets, &["ca.crt"], path).map(Trust::Pem)
+    ca.authorities(secrets, path).map(Trust::Pem)
 }
 
 impl CertificateSecret {

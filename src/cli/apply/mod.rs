@@ -151,12 +151,18 @@ fn is_unfinished(record: &PlanRecord) -> bool {
 async fn open_state(options: &Options, snapshot: &Snapshot) -> Result<StateFile, Failure> {
     const PAUSE: Duration = Duration::from_millis(250);
     let cluster = snapshot.cluster_id.as_ref().ok_or_else(|| Failure::because("Kafka gave no cluster id"))?;
-    let path = options.state.clone().or_else(|| state::default_path(cluster));
+    let path = options.state.clone().or_else(|| state::default_path(snapshot));
     let path = path.ok_or_else(|| Failure::Input("there is no home folder: name a file with --state".to_owned()))?;
     let mut asked_at = None;
     loop {
         match StateFile::open(&path, cluster) {
-            Ok(store) => return Ok(store),
+            Ok(store) => {
+                return store
+                    .key_of(cluster, snapshot)
+                    .await
+                    .map(|_| store)
+                    .map_err(|it| Failure::Input(it.to_string()));
+            }
             Err(OpenError::Unusable(error)) => return Err(error.into()),
             Err(OpenError::InUse(path)) if options.cancel && asked_at.is_none() => {
                 std::fs::write(state::cancel_request(&path), "").map_err(Failure::because)?;

@@ -21,14 +21,16 @@ use crate::{
     },
     lock::locked,
     model::{
+        fingerprint::Fingerprint,
         ids::{ClusterId, PlanName, TopicName},
         journal::Journal,
         plan::Plan,
         progress::{Asked, Origin, Phase, PlanAction, PlanRecord, PlanStatus},
+        snapshot::Snapshot,
     },
 };
 
-/// Version 1 differs only in having no `agreedLimits`, and in its journal, which has a version of its own.
+/// Version 1 differs only in having no `fingerprint` and no `agreedLimits`, and in its journal, which has a version of its own.
 const STATE_VERSION: u32 = 2;
 
 /// The plan and the journal stay in their stored form, so a save does not encode a large plan again.
@@ -37,6 +39,7 @@ const STATE_VERSION: u32 = 2;
 struct State {
     version: u32,
     cluster_id: ClusterId,
+    fingerprint: Option<Fingerprint>,
     journal: Option<Arc<RawValue>>,
     /// Oldest first.
     plans: Vec<StoredPlan>,
@@ -68,6 +71,12 @@ impl State {
         Ok(Self { version: STATE_VERSION, ..state })
     }
 
+    /// For a cluster that has this file's id.
+    fn is_of(&self, snapshot: &Snapshot) -> bool {
+        let by_journal = || Fingerprint::judge_journal(&self.journal().ok()??, snapshot);
+        self.fingerprint.as_ref().map(|it| it.matches(snapshot)).or_else(by_journal).unwrap_or(true)
+    }
+
     fn journal(&self) -> Result<Option<Journal>, StoreError> {
         let parsed = self.journal.as_ref().map(|json| Journal::parse(json.get()));
         parsed.transpose().map_err(|error| StoreError::Unreadable(error.to_string()))
@@ -81,11 +90,16 @@ impl StoredPlan {
 }
 
 /// One file for each cluster, whatever the working folder, so that a second run always finds the first one's.
-pub fn default_path(cluster: &ClusterId) -> Option<PathBuf> {
+pub fn default_path(snapshot: &Snapshot) -> Option<PathBuf> {
     let state_home = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let folder = state_home.or_else(|| Some(env::home_dir()?.join(".local/state")))?;
-    let name = cluster.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    Some(folder.join("evenkeel").join(format!("cluster-{name}.json")))
+    let name = snapshot.cluster_id.as_ref()?.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let numbers = std::iter::once(String::new()).chain((2..).map(|number| format!(".{number}")));
+    let mut paths = numbers.map(|number| folder.join("evenkeel").join(format!("cluster-{name}{number}.json")));
+    // One that cannot be read is taken, so that opening it says why.
+    paths.find(|path| {
+        text::read(path, text::LARGE).and_then(|text| State::parse(&text)).map_or(true, |it| it.is_of(snapshot))
+    })
 }
 
 /// Takes no lock: a save replaces the file in one step, so it may be read while `apply` runs.
@@ -149,6 +163,7 @@ impl StateFile {
             _ => State {
                 version: STATE_VERSION,
                 cluster_id: cluster.clone(),
+                fingerprint: None,
                 journal: None,
                 plans: Vec::new(),
                 agreed_limits: None,
@@ -248,6 +263,20 @@ impl StateFile {
 impl Store for StateFile {
     fn actor(&self) -> &str {
         "evenkeel apply"
+    }
+
+    async fn key_of(&self, id: &ClusterId, snapshot: &Snapshot) -> Result<ClusterId, StoreError> {
+        self.check_cluster(id)?;
+        let mut state = self.state();
+        if !state.is_of(snapshot) {
+            return Err(StoreError::Unreadable(format!(
+                "{} belongs to another Kafka cluster that also has the id {id}; name another file with --state",
+                self.path.display()
+            )));
+        }
+        // It is stored with the next change.
+        state.fingerprint = Some(state.fingerprint.take().unwrap_or_default().renewed(snapshot));
+        Ok(id.clone())
     }
 
     async fn claim(&self, cluster: &ClusterId) -> Result<Claim, StoreError> {

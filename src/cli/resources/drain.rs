@@ -42,6 +42,9 @@ pub struct Options {
     /// Keep the brokers empty for this long after the request is deleted [default: 1h]
     #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "demote")]
     hold_for: Option<Duration>,
+    /// Delete the request this long after a drain is complete, or after a demotion was asked for [default: never]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    ttl: Option<Duration>,
     /// The name of the request [default: made from the policy and the brokers]
     #[arg(long, value_parser = object_name)]
     name: Option<String>,
@@ -81,8 +84,8 @@ async fn request(namespace: &Namespace, options: &Options, policy: &str) -> Resu
     let job = if dirs.is_empty() { action } else { &of_dirs };
     let name = options.name.clone().unwrap_or_else(|| default_name(policy, job, &brokers));
     let mut spec = json!({"policy": policy, "action": action, "brokers": brokers, "urgent": options.urgent});
-    if let Some(hold_for) = options.hold_for {
-        spec["holdFor"] = json!(format!("{}s", hold_for.as_secs()));
+    for (field, time) in [("holdFor", options.hold_for), ("ttl", options.ttl)] {
+        spec[field] = json!(time.map(|time| format!("{}s", time.as_secs())));
     }
     if !dirs.is_empty() {
         spec["logDirs"] = json!(dirs);

@@ -2,7 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::view::{Brokers, Fits, PassView, Report, Standing};
+use super::{
+    pods::{Match, Pod},
+    view::{Brokers, Fits, PassView, Report, Standing},
+};
 use crate::model::ids::{BrokerId, named};
 
 /// The reason of the step between the last pass that found the brokers empty and the one that lets them go.
@@ -18,19 +21,62 @@ pub struct Workload {
     pub has_surplus_pods: bool,
     /// Its members are KRaft controllers too.
     pub has_controllers: bool,
+    /// Strimzi or the user has said what its ids are, so they hold where hosts name no pod.
+    pub has_given_ids: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub broker: BrokerId,
-    /// Where the id is only inferred from an ordinal, the pod's name, to check against the broker's host.
-    pub pod: Option<String>,
+    /// To check against the broker's host.
+    pub pod: Option<Pod>,
 }
 
 impl Workload {
     /// The brokers that go if it is made this size.
     pub fn beyond(&self, size: u32) -> Brokers {
         self.members.iter().take(self.members.len().saturating_sub(size as usize)).map(|member| member.broker).collect()
+    }
+
+    /// Fails unless it runs brokers of this cluster, under the ids that we take them for. Some may have yet to start.
+    pub fn check_ids(&self, view: &PassView) -> Result<(), String> {
+        let (disproven, others): (Vec<_>, Vec<_>) =
+            self.members.iter().partition(|it| matches!(it.matched(view), Match::Disproven(_)));
+        let mut causes = disproven.iter().chain(&others).map(|member| self.mismatch(member, view));
+        match causes.clone().next() {
+            None if self.has_given_ids => Ok(()),
+            None => Err("the workload has no pod to show which brokers it runs; set firstBrokerId".into()),
+            Some(Some(why)) if !disproven.is_empty() || causes.all(|cause| cause.is_some()) => Err(why),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn mismatch(&self, member: &Member, view: &PassView) -> Option<String> {
+        let broker = member.broker;
+        match (member.matched(view), &member.pod) {
+            (Match::Disproven(why), _) => Some(format!("{why}; check the target and firstBrokerId")),
+            (_, None) if !view.is_present(broker) => {
+                Some(format!("the workload lists broker {broker}, which is not in the cluster"))
+            }
+            (_, Some(Pod { name, .. })) if !view.is_present(broker) => Some(format!(
+                "pod {name} would be broker {broker}, which is not in the cluster; start it, or check firstBrokerId"
+            )),
+            // One that is down may show no host, and then the others speak for it.
+            (Match::Unknown, Some(Pod { name, .. }))
+                if !self.has_given_ids
+                    && (view.snapshot.is_up(broker)
+                        || !self.members.iter().any(|it| it.matched(view) == Match::Proven)) =>
+            {
+                Some(format!("the host of broker {broker} does not show whether pod {name} runs it; set firstBrokerId"))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Member {
+    fn matched(&self, view: &PassView) -> Match {
+        self.pod.as_ref().map_or(Match::Unknown, |pod| pod.runs(self.broker, view.snapshot))
     }
 }
 
@@ -53,6 +99,13 @@ pub struct Step {
 }
 
 impl Scaler {
+    /// The size to go back to, if the workload has fallen below the one that it was last seen with and no drain
+    /// allowed that. It needs no look at Kafka, which may have lost its quorum with those brokers.
+    pub fn size_to_restore(&self, guarded: Option<u32>, workload: &Workload) -> Option<u32> {
+        let was_allowed = self.was_drained && !self.draining.is_empty() && workload.replicas >= self.wanted;
+        guarded.filter(|&size| workload.replicas < size && !was_allowed)
+    }
+
     pub fn step(&self, workload: &Workload, view: &PassView, fits: impl Fits) -> Step {
         let leaving = self.still_leaving(workload, view);
         let wait = |report, draining| Step { report, draining, resize: None };
@@ -82,6 +135,9 @@ impl Scaler {
             );
         }
         if *wanted > workload.replicas {
+            if let Err(why) = workload.check_ids(view) {
+                return wait(Report::new(Standing::Stalled, "IdsDoNotMatch", why), leaving);
+            }
             let report =
                 Report::new(Standing::Working, "Growing", format!("from {} to {wanted} brokers", workload.replicas));
             return Step { report, draining: leaving, resize: Some(*wanted) };
@@ -139,7 +195,7 @@ impl Scaler {
         }
         // One that was matched when its drain began may have gone since.
         let mut unmatched = workload.members.iter().filter(|member| !self.draining.contains(&member.broker));
-        if let Some(why) = unmatched.find_map(|member| mismatch(member, view)) {
+        if let Some(why) = unmatched.find_map(|member| workload.mismatch(member, view)) {
             return refuse("IdsDoNotMatch", why);
         }
         match going.is_subset(&self.draining) {
@@ -148,22 +204,6 @@ impl Scaler {
                 .or_else(|why| refuse("DoesNotFit", format!("the data cannot live on {} brokers: {why}", self.wanted))),
         }
     }
-}
-
-fn mismatch(Member { broker, pod }: &Member, view: &PassView) -> Option<String> {
-    let Some(pod) = pod else {
-        return (!view.is_present(*broker))
-            .then(|| format!("the workload lists broker {broker}, which is not in the cluster"));
-    };
-    if !view.is_present(*broker) {
-        return Some(format!(
-            "pod {pod} would be broker {broker}, which is not in the cluster; start it, or check firstBrokerId"
-        ));
-    }
-    let host = view.snapshot.broker(*broker)?.host.as_deref()?.split('.').next()?;
-    let workload_of = |name: &'_ str| name.rsplit_once('-').map(|(workload, _)| workload.to_owned());
-    (host != pod && workload_of(host) == workload_of(pod))
-        .then(|| format!("pod {pod} would be broker {broker}, but that broker runs on {host}; check firstBrokerId"))
 }
 
 /// The workload has the wanted size, and the cluster may have yet to follow.

@@ -1,7 +1,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
+    leaving::{Mark, Picked, choose},
     maintenance::Request,
+    pods::Pod,
     scaler::{DRAINED, Member, Scaler, Step, Workload, strimzi_removal_order},
     *,
 };
@@ -36,8 +38,17 @@ struct World {
 
 fn stateful_set(replicas: u32, first_id: i32) -> Workload {
     let member =
-        |ordinal| Member { broker: BrokerId(first_id + ordinal as i32), pod: Some(format!("kafka-{ordinal}")) };
-    Workload { replicas, members: (0..replicas).rev().map(member).collect(), ..Workload::default() }
+        |ordinal| Member { broker: BrokerId(first_id + ordinal as i32), pod: Some(pod(&format!("kafka-{ordinal}"))) };
+    Workload {
+        replicas,
+        members: (0..replicas).rev().map(member).collect(),
+        has_given_ids: true,
+        ..Workload::default()
+    }
+}
+
+fn pod(name: &str) -> Pod {
+    Pod { namespace: "kafka".into(), name: name.into(), ip: None }
 }
 
 impl World {
@@ -88,6 +99,11 @@ impl World {
         };
         world.place(replicas);
         world
+    }
+
+    fn run_on(&mut self, pods: [&str; 5]) {
+        let hosts = pods.map(|pod| Some(format!("{pod}.brokers.kafka.svc")));
+        self.snapshot.brokers.iter_mut().zip(hosts).for_each(|(broker, host)| broker.host = host);
     }
 
     fn partition(&mut self) -> &mut Partition {
@@ -301,4 +317,68 @@ fn no_broker_goes_while_kafka_may_give_it_a_stopped_brokers_partitions() {
     world.snapshot.topics[0].storage = Storage::Shared;
     world.snapshot.brokers[0].down = true;
     assert_eq!(world.reasons(), ["CannotVerify"; 3]);
+}
+
+#[test]
+fn a_workload_is_neither_shrunk_nor_grown_unless_it_runs_the_brokers_that_we_take_it_for() {
+    let ours = ["kafka-0", "kafka-1", "kafka-2", "kafka-3", "kafka-4"];
+    let cases = [
+        (Some(ours), false, ["Draining", "Growing"]),
+        (Some(["a-0", "a-1", "kafka-0", "kafka-1", "kafka-2"]), false, ["IdsDoNotMatch"; 2]),
+        (Some(["a-0", "a-1", "a-2", "a-3", "a-4"]), true, ["IdsDoNotMatch"; 2]),
+        (None, false, ["IdsDoNotMatch"; 2]),
+        (None, true, ["Draining", "Growing"]),
+    ];
+    for (pods, has_given_ids, reasons) in cases {
+        let reason = |wanted| {
+            let mut world = World::with([0, 1, 2]);
+            pods.into_iter().for_each(|pods| world.run_on(pods));
+            (world.workload, world.scaler.wanted) = (Workload { has_given_ids, ..stateful_set(3, 0) }, wanted);
+            world.step().report.reason
+        };
+        assert_eq!([reason(2), reason(4)], reasons, "{pods:?} {has_given_ids}");
+    }
+}
+
+#[test]
+fn a_size_is_restored_unless_a_finished_drain_let_it_fall() {
+    let mut world = World::with([0, 1, 2]);
+    let restored = |world: &World, size| world.scaler.size_to_restore(Some(5), &stateful_set(size, 0));
+    assert_eq!(world.reasons(), ["Draining"]);
+    assert_eq!([1, 3, 5].map(|size| restored(&world, size)), [Some(5), Some(5), None]);
+    assert_eq!(world.reasons(), ["Drained"]);
+    assert_eq!([1, 3, 5].map(|size| restored(&world, size)), [Some(5), None, None]);
+}
+
+fn on_leaving_nodes(pods: &[&str]) -> Vec<Picked> {
+    let mark = || Some(Mark { node: "node".into(), taint: "cordon", drains: true });
+    pods.iter().map(|name| Picked { pod: pod(name), mark: mark() }).collect()
+}
+
+#[test]
+fn of_many_marked_brokers_a_third_are_demoted_and_one_at_a_time_is_drained() {
+    let mut world = World::with([1, 2, 4]);
+    world.run_on(["kafka-0", "kafka-1", "kafka-2", "kafka-3", "kafka-4"]);
+    let picked = on_leaving_nodes(&["kafka-4", "kafka-3", "kafka-2", "kafka-1"]);
+    let (first, notes) = choose(&picked, None, &Default::default(), &world.view());
+    assert_eq!((&first.demoted[..], &first.drained[..]), (&[1, 2].map(BrokerId)[..], &[BrokerId(1)][..]));
+    assert!(notes[3].starts_with("broker 4 waits"), "{notes:?}");
+    world.place([0, 2, 4]);
+    let more = on_leaving_nodes(&["kafka-0", "kafka-4", "kafka-2", "kafka-1"]);
+    assert_eq!(choose(&more, None, &first, &world.view()).0.drained, [1, 2].map(BrokerId));
+}
+
+#[test]
+fn a_marked_pod_that_runs_no_broker_moves_nothing() {
+    let mut world = World::with([0, 1, 2]);
+    let chosen = |world: &World, pods: &[&str], first: Option<i32>| {
+        let (chosen, notes) = choose(&on_leaving_nodes(pods), first.map(BrokerId), &Default::default(), &world.view());
+        assert_eq!(notes.len(), pods.len());
+        chosen.demoted
+    };
+    assert_eq!(chosen(&world, &["kafka-0"], Some(1)), [BrokerId(1)]);
+    assert_eq!(chosen(&world, &["kafka-0"], None), []);
+    assert_eq!(chosen(&world, &["kafka-0", "zookeeper-0"], Some(0)), []);
+    world.run_on(["a-0", "a-1", "a-2", "b-0", "b-1"]);
+    assert_eq!(chosen(&world, &["zookeeper-0", "b-0"], Some(0)), [BrokerId(3)]);
 }

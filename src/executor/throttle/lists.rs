@@ -200,8 +200,8 @@ impl List<'_> {
         }
         if wiped {
             let message = format!(
-                "{} on topic {} was wiped during a copy, and is put back; Strimzi's Topic Operator and \
-                 kafka-reassign-partitions --verify both do that",
+                "{} on topic {} was wiped during a copy, and is put back; kafka-reassign-partitions --verify does \
+                 that, and so does Strimzi's Topic Operator unless STRIMZI_CRUISE_CONTROL_ENABLED is true in its container",
                 self.change.key.config_name(),
                 self.change.topic
             );

@@ -29,7 +29,7 @@ pub struct MskSigner {
 
 impl MskSigner {
     pub fn new(iam: &MskIam, bootstrap: &[Address]) -> Result<Self, String> {
-        let region = iam.region.as_deref().or_else(|| region_in(&bootstrap.first()?.host));
+        let region = iam.region_of(bootstrap.first().map_or("", |first| &first.host));
         let region = region.ok_or("MSK IAM needs a region, and the bootstrap server's name shows none")?;
         // It becomes part of a host name, to which a web identity token is sent.
         if region.is_empty() || !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
@@ -46,11 +46,6 @@ impl MskSigner {
         let url = format!("{}&User-Agent=evenkeel", presign(&keys, &self.region, now));
         Ok(Token::new(URL_SAFE_NO_PAD.encode(url), now, TOKEN_LIFE))
     }
-}
-
-/// As in `b-1.prod.abc123.c2.kafka.eu-west-1.amazonaws.com`.
-fn region_in(host: &str) -> Option<&str> {
-    host.rsplit_once(".amazonaws.com")?.0.rsplit('.').next()
 }
 
 fn presign(keys: &AwsKeys, region: &str, now: Timestamp) -> String {

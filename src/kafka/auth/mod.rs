@@ -2,6 +2,7 @@
 
 mod aws;
 mod keys;
+mod pace;
 mod sasl;
 pub mod tls;
 mod token;
@@ -10,18 +11,32 @@ pub use sasl::Mechanism;
 pub use token::Token;
 
 use super::wire::Address;
-use crate::model::{admin::ClusterError, connection::KafkaConnection};
+use crate::{
+    egress::Egress,
+    model::{
+        admin::ClusterError,
+        connection::{KafkaConnection, Sasl},
+    },
+};
 
 pub struct Security {
     pub tls: Option<tls::Connector>,
     pub sasl: Option<Mechanism>,
+    pub egress: Egress,
+    pub pace: pace::Pace,
 }
 
 impl Security {
     /// Fails on settings that cannot work, before anything is sent.
-    pub fn new(connection: &KafkaConnection, bootstrap: &[Address]) -> Result<Self, ClusterError> {
+    pub fn new(connection: &KafkaConnection, bootstrap: &[Address], egress: Egress) -> Result<Self, ClusterError> {
         let tls = connection.tls.as_ref().map(tls::Connector::new).transpose();
-        let sasl = connection.sasl.as_ref().map(|sasl| Mechanism::new(sasl, bootstrap)).transpose();
-        Ok(Self { tls: tls.map_err(ClusterError::Unsupported)?, sasl: sasl.map_err(ClusterError::Unsupported)? })
+        let sasl = connection.sasl.as_ref().map(|sasl| Mechanism::new(sasl, bootstrap, &egress)).transpose();
+        let pace = pace::Pace::new(matches!(connection.sasl, Some(Sasl::MskIam(_))));
+        Ok(Self {
+            tls: tls.map_err(ClusterError::Unsupported)?,
+            sasl: sasl.map_err(ClusterError::Unsupported)?,
+            egress,
+            pace,
+        })
     }
 }

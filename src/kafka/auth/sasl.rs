@@ -9,8 +9,9 @@ use kafka_protocol::{
 };
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 
-use super::token::TokenSource;
+use super::{pace::TOO_MANY, token::TokenSource};
 use crate::{
+    egress::Egress,
     kafka::{
         errors::quoted,
         wire::{Address, Connection},
@@ -31,12 +32,12 @@ pub enum Mechanism {
 }
 
 impl Mechanism {
-    pub(super) fn new(sasl: &Sasl, bootstrap: &[Address]) -> Result<Self, String> {
+    pub(super) fn new(sasl: &Sasl, bootstrap: &[Address], egress: &Egress) -> Result<Self, String> {
         Ok(match sasl {
             Sasl::Plain(login) => Self::Plain(login.clone()),
             Sasl::ScramSha256(login) => Self::Scram("SCRAM-SHA-256", login.clone()),
             Sasl::ScramSha512(login) => Self::Scram("SCRAM-SHA-512", login.clone()),
-            Sasl::OAuthBearer(client) => Self::Bearer(Box::new(TokenSource::oauth(client)?)),
+            Sasl::OAuthBearer(client) => Self::Bearer(Box::new(TokenSource::oauth(client, egress)?)),
             Sasl::MskIam(iam) => Self::Bearer(Box::new(TokenSource::msk(iam, bootstrap)?)),
         })
     }
@@ -127,6 +128,9 @@ impl Mechanism {
     }
 
     fn refused(&self, connection: &Connection, said: &str) -> ClusterError {
+        if said.contains(TOO_MANY) {
+            return ClusterError::Unreachable(format!("{} takes no more connections for now", connection.address));
+        }
         let (who, cure) = match self {
             Self::Plain(login) | Self::Scram(_, login) => {
                 (format!("the user {}", quoted(&login.username)), "the user name and password")

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use super::{aws::MskSigner, tls::Connector};
 use crate::{
+    egress::Egress,
     kafka::{errors::quoted, wire::Address},
     model::{
         admin::ClusterError,
@@ -48,18 +49,19 @@ pub struct TokenSource {
 }
 
 impl TokenSource {
-    pub(super) fn oauth(client: &OAuthClient) -> Result<Self, String> {
+    pub(super) fn oauth(client: &OAuthClient, egress: &Egress) -> Result<Self, String> {
         let url = Url::parse(&client.token_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("the OAuth token URL must be an https or http address")?;
-        Self::new(Issuer::OAuth { client: client.clone(), url }, client.trust.clone())
+        let http = egress.confine(http_client(client.trust.clone())?, url.as_str()).map_err(|why| why.to_string())?;
+        Self::new(Issuer::OAuth { client: client.clone(), url }, http)
     }
 
     pub(super) fn msk(iam: &MskIam, bootstrap: &[Address]) -> Result<Self, String> {
-        Self::new(Issuer::Msk(MskSigner::new(iam, bootstrap)?), None)
+        Self::new(Issuer::Msk(MskSigner::new(iam, bootstrap)?), http_client(None)?)
     }
 
-    fn new(issuer: Issuer, trust: Option<Trust>) -> Result<Self, String> {
-        let http = http_client(trust)?.build().map_err(|error| format!("cannot make an HTTP client: {error}"))?;
+    fn new(issuer: Issuer, http: ClientBuilder) -> Result<Self, String> {
+        let http = http.build().map_err(|error| format!("cannot make an HTTP client: {error}"))?;
         Ok(Self { issuer, http, current: Mutex::default() })
     }
 

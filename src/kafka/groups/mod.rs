@@ -31,8 +31,8 @@ type Client = BaseConsumer<Context>;
 impl client::Client for Client {
     const SETTINGS: &[(&str, &str)] = &[("isolation.level", "read_uncommitted")];
 
-    fn our_context(&self) -> &Context {
-        self.context()
+    fn native(&self) -> &rdkafka::client::Client<Context> {
+        self.client()
     }
 }
 

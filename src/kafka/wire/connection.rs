@@ -14,6 +14,7 @@ use tokio::{
 
 use super::{Call, Peer, codec, peer::OLDEST_SUPPORTED, room::ReplyRoom};
 use crate::{
+    egress::Refusal,
     kafka::{
         auth::{Security, tls},
         errors::quoted,
@@ -70,9 +71,13 @@ pub struct Connection {
 impl Connection {
     /// Connects, agrees on versions and logs in.
     pub async fn open(address: &Address, security: &Security, room: &ReplyRoom) -> Result<Self, ClusterError> {
-        let cannot =
-            |error: io::Error| ClusterError::Unreachable(format!("cannot connect to Kafka at {address}: {error}"));
-        let tcp = TcpStream::connect((address.host.as_str(), address.port)).await.map_err(cannot)?;
+        let cannot = |error: io::Error| match error.downcast::<Refusal>() {
+            Ok(refusal) => ClusterError::Denied(format!("no connection is made to Kafka at {address}: {refusal}")),
+            Err(error) => ClusterError::Unreachable(format!("cannot connect to Kafka at {address}: {error}")),
+        };
+        let resolved = security.egress.resolve(&address.host, address.port).await.map_err(cannot)?;
+        security.pace.wait_for_turn(address).await;
+        let tcp = TcpStream::connect(&resolved[..]).await.map_err(cannot)?;
         tcp.set_nodelay(true).map_err(cannot)?;
         // Without this the kernel would go on delivering a write that we have given up on.
         tcp.set_zero_linger().map_err(cannot)?;
@@ -93,7 +98,7 @@ impl Connection {
         connection.hint_on_close = if security.sasl.is_none() { "; it may want a SASL login" } else { "" };
         if let Some(sasl) = &security.sasl {
             let started = Instant::now();
-            let lifetime = sasl.log_in(&mut connection).await?;
+            let lifetime = sasl.log_in(&mut connection).await.inspect_err(|_| security.pace.back_off(address))?;
             connection.retire_at = lifetime.and_then(|lifetime| started.checked_add(lifetime.mul_f64(0.8)));
         }
         Ok(connection)

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Preconditions};
 
 use super::{invalid, take_status};
 use crate::{
@@ -17,11 +17,11 @@ use crate::{
     model::{
         ids::{BrokerDir, BrokerId},
         settings::Settings,
-        units::after,
+        units::{after, elapsed},
     },
     operator::{
-        calls::{KubeError, write_status},
-        conditions::{Conditions, is_transition},
+        calls::{KubeError, call, unless_gone, write_status},
+        conditions::{Conditions, find, is_transition},
         context::Context,
         events::Events,
     },
@@ -128,18 +128,37 @@ impl Verdict {
     /// A request that has just been accepted is due at once.
     pub async fn carry_out(self, context: &Context, events: &mut Events) -> Result<Option<Duration>, KubeError> {
         let Maintenance { metadata, status: before, .. } = &self.of;
+        let api = context.objects::<BrokerMaintenance>(metadata.namespace.as_deref().unwrap_or_default());
         if self.status != *before {
             context.check_leading()?;
-            let api = context.objects::<BrokerMaintenance>(metadata.namespace.as_deref().unwrap_or_default());
             write_status(&api, metadata, &self.status).await?;
         }
         if is_transition(&before.conditions, &self.report) {
             events.report::<BrokerMaintenance>(metadata, &self.report);
         }
-        Ok(match self.status.accepted && !before.accepted {
+        let time_left = self.expires_at().map(|end| elapsed(Timestamp::now(), end));
+        if time_left == Some(Duration::ZERO) {
+            context.check_leading()?;
+            let same = Preconditions { uid: metadata.uid.clone(), resource_version: None };
+            let (name, params) = (self.of.name(), DeleteParams::default().preconditions(same));
+            unless_gone(call(format!("delete {name}, whose ttl is over"), api.delete(name, &params)).await)?;
+        }
+        let due = match self.status.accepted && !before.accepted {
             true => Some(Duration::ZERO),
             false => (self.report.reason == "CannotVerify").then_some(super::POLL),
-        })
+        };
+        Ok(due.into_iter().chain(time_left).min())
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        let spec = &self.of.resource.as_ref().ok()?.spec;
+        let since = match spec.action {
+            Action::Demote => self.of.metadata.creation_timestamp.as_ref()?,
+            Action::Drain => {
+                &find(&self.status.conditions, COMPLETE).filter(|it| it.status == "True")?.last_transition_time
+            }
+        };
+        Some(after(since.0, spec.ttl?.0))
     }
 }
 

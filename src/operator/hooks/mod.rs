@@ -5,6 +5,7 @@
 
 mod maintenance;
 pub mod nodes;
+mod rivals;
 mod scaler;
 mod workload;
 
@@ -16,6 +17,8 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde::de::DeserializeOwned;
+use tokio::{task::JoinSet, time::sleep};
+use tracing::{Instrument, debug};
 
 pub use self::maintenance::without_released;
 use self::{maintenance::Maintenance, scaler::Scaling};
@@ -29,20 +32,32 @@ use crate::{
         BrokerMaintenance, BrokerScaler,
         policy::{autoscaling::AutoscalingSpec, status::Hold},
     },
-    control::scaling::{Brokers, PassView, Report, Standing},
-    model::{ids::BrokerDir, rules::Rules, settings::Settings, units::elapsed},
+    control::scaling::{
+        Brokers, PassView, Report, Standing,
+        leaving::{self, Picked},
+    },
+    model::{
+        ids::{BrokerDir, BrokerId},
+        leaving::LeavingBrokers,
+        rules::Rules,
+        settings::Settings,
+        units::elapsed,
+    },
     planner,
 };
 
 /// Between passes while a request is waiting for something that no watch tells of.
 const POLL: Duration = Duration::from_secs(5);
 
+const GUARD_EVERY: Duration = Duration::from_secs(2);
+
 pub struct Hooks {
     context: Arc<Context>,
     policy: PolicyKey,
-    /// These two stand in while their source cannot be read.
+    /// Stands in while its source cannot be read.
     shrunk_pools: Brokers,
-    on_leaving_nodes: nodes::Leaving,
+    /// Holds [`guard_sizes`] while some scaler needs it.
+    guard: JoinSet<()>,
 }
 
 /// All that is asked of one policy in one pass.
@@ -50,7 +65,10 @@ pub struct Requests {
     maintenances: Vec<Maintenance>,
     scalings: Vec<Scaling>,
     shrunk_pools: Brokers,
-    on_leaving_nodes: nodes::Leaving,
+    /// Absent when they cannot be read, and then `leaving` stays as it is.
+    pods: Option<Vec<Picked>>,
+    first_broker_id: Option<BrokerId>,
+    pub leaving: LeavingBrokers,
     pub holds: Vec<Hold>,
     pub warnings: Vec<String>,
 }
@@ -59,56 +77,53 @@ pub struct Requests {
 pub struct Verdicts {
     maintenances: Vec<maintenance::Verdict>,
     scalings: Vec<scaler::Verdict>,
-    next_hold_ends: Option<Timestamp>,
+    next_change: Option<Timestamp>,
 }
 
 impl Hooks {
     pub fn new(context: Arc<Context>, policy: PolicyKey) -> Self {
-        Self { context, policy, shrunk_pools: Brokers::new(), on_leaving_nodes: nodes::Leaving::default() }
+        Self { context, policy, shrunk_pools: Brokers::new(), guard: JoinSet::new() }
     }
 
-    pub async fn read(&mut self, autoscaling: &AutoscalingSpec, holds: &[Hold]) -> Result<Requests, KubeError> {
+    pub async fn read(
+        &mut self,
+        autoscaling: &AutoscalingSpec,
+        holds: &[Hold],
+        leaving: &LeavingBrokers,
+    ) -> Result<Requests, KubeError> {
         let (context, namespace) = (&self.context, &self.policy.namespace);
-        let (maintenances, scalers) = tokio::try_join!(self.list::<BrokerMaintenance>(), self.list::<BrokerScaler>())?;
-        let maintenances: Vec<_> = maintenances.into_iter().map(Maintenance::new).collect();
-        let mut scalings = Vec::new();
-        for scaler in scalers {
-            scalings.push(Scaling::read(context, scaler, &scalings).await);
+        let (maintenances, scalings) =
+            tokio::try_join!(list::<BrokerMaintenance>(context, namespace), scalings(context, &self.policy))?;
+        let maintenances: Vec<_> =
+            maintenances.into_iter().filter(|it| is_for(it, &self.policy)).map(Maintenance::new).collect();
+        self.guard.try_join_next();
+        if !scalings.iter().any(Scaling::is_guarded) {
+            self.guard.abort_all();
+        } else if self.guard.is_empty() {
+            self.guard.spawn(guard_sizes(context.clone(), self.policy.clone()).in_current_span());
         }
         let mut warnings = Vec::new();
         match workload::shrunk_pools(context, namespace, autoscaling.shrunk_pools.as_ref()).await {
             Ok(brokers) => self.shrunk_pools = brokers,
             Err(error) => warnings.push(format!("spec.autoscaling.shrunkPools: {error}")),
         }
-        match nodes::leaving(context, namespace, autoscaling.leaving_nodes.as_ref()).await {
-            Ok(leaving) => self.on_leaving_nodes = leaving,
-            Err(error) => warnings.push(format!("spec.autoscaling.leavingNodes: {error}")),
-        }
-        warnings.extend(self.on_leaving_nodes.notes.iter().cloned());
+        let pods = nodes::pods(context, namespace, autoscaling.leaving_nodes.as_ref()).await;
+        warnings.extend(pods.as_ref().err().map(|error| format!("spec.autoscaling.leavingNodes: {error}")));
         Ok(Requests {
             holds: maintenance::lasting_holds(holds, &maintenances, Timestamp::now()),
             maintenances,
             scalings,
             shrunk_pools: self.shrunk_pools.clone(),
-            on_leaving_nodes: self.on_leaving_nodes.clone(),
+            pods: pods.ok(),
+            first_broker_id: autoscaling.leaving_nodes.as_ref().and_then(|it| it.first_broker_id).map(Into::into),
+            leaving: leaving.clone(),
             warnings,
         })
     }
 
-    /// Oldest first, so that of two requests that cannot both be met the earlier is.
-    async fn list<K: Resource<DynamicType = ()>>(&self) -> Result<Vec<DynamicObject>, KubeError> {
-        let api = self.context.objects::<K>(&self.policy.namespace);
-        let mut objects = call(format!("list {}", K::plural(&())), api.list(&ListParams::default())).await?.items;
-        objects.retain(|object| {
-            object.data["spec"]["policy"] == *self.policy.name && object.metadata.deletion_timestamp.is_none()
-        });
-        objects.sort_by_key(|object| object.metadata.creation_timestamp.clone());
-        Ok(objects)
-    }
-
     /// Returns how soon the requests need another pass.
     pub async fn carry_out(&self, verdicts: Verdicts, events: &mut Events) -> Result<Option<Duration>, KubeError> {
-        let mut due = vec![verdicts.next_hold_ends.map(|end| elapsed(Timestamp::now(), end))];
+        let mut due = vec![verdicts.next_change.map(|end| elapsed(Timestamp::now(), end))];
         for verdict in verdicts.maintenances {
             due.push(verdict.carry_out(&self.context, events).await?);
         }
@@ -119,10 +134,47 @@ impl Hooks {
     }
 }
 
+/// Oldest first, so that of two requests that cannot both be met the earlier is.
+async fn list<K: Resource<DynamicType = ()>>(
+    context: &Context,
+    namespace: &str,
+) -> Result<Vec<DynamicObject>, KubeError> {
+    let api = context.objects::<K>(namespace);
+    let mut objects = call(format!("list {}", K::plural(&())), api.list(&ListParams::default())).await?.items;
+    objects.retain(|object| object.metadata.deletion_timestamp.is_none());
+    objects.sort_by_key(|object| object.metadata.creation_timestamp.clone());
+    Ok(objects)
+}
+
+fn is_for(request: &DynamicObject, policy: &PolicyKey) -> bool {
+    request.data["spec"]["policy"] == *policy.name
+}
+
+async fn scalings(context: &Context, policy: &PolicyKey) -> Result<Vec<Scaling>, KubeError> {
+    let (all, mut scalings) = (list::<BrokerScaler>(context, &policy.namespace).await?, Vec::new());
+    for scaler in all.iter().filter(|it| is_for(it, policy)) {
+        scalings.push(Scaling::read(context, scaler.clone(), &all).await);
+    }
+    Ok(scalings)
+}
+
+/// Puts back a workload that has fallen, without waiting for a pass that a Kafka with no quorum would hold up.
+async fn guard_sizes(context: Arc<Context>, policy: PolicyKey) {
+    let mut events = Events::new(context.clone());
+    loop {
+        for scaling in scalings(&context, &policy).await.unwrap_or_default() {
+            if let Err(error) = scaling.restore(&context, &mut events).await {
+                debug!(%error, "trying again");
+            }
+        }
+        sleep(GUARD_EVERY).await;
+    }
+}
+
 impl Requests {
     pub fn ask(&self, settings: &mut Settings) {
         self.maintenances.iter().for_each(|maintenance| maintenance.ask(settings));
-        let nodes::Leaving { demote, drain, .. } = &self.on_leaving_nodes;
+        let LeavingBrokers { demoted: demote, drained: drain } = &self.leaving;
         let held = self.holds.iter().flat_map(|hold| &hold.brokers);
         settings.rules.drain.extend(
             self.scalings.iter().flat_map(Scaling::draining).chain(held).chain(&self.shrunk_pools).chain(drain),
@@ -143,10 +195,17 @@ impl Requests {
         let maintenances: Vec<_> = self.maintenances.drain(..).map(judge).collect();
         let mut fits = |brokers: &Brokers| try_drain(view, &mut rules, brokers, &BTreeSet::new());
         maintenances.iter().for_each(|verdict| verdict.record_hold(&mut self.holds));
+        let mut changes: Vec<_> = self.holds.iter().filter_map(|hold| hold.until).collect();
+        if let Some(pods) = &self.pods {
+            let (chosen, notes) = leaving::choose(pods, self.first_broker_id, &self.leaving, view);
+            changes.extend((chosen != self.leaving).then(Timestamp::now));
+            self.leaving = chosen;
+            self.warnings.extend(notes);
+        }
         Verdicts {
             maintenances,
             scalings: self.scalings.drain(..).map(|scaling| scaling.judge(view, &mut fits)).collect(),
-            next_hold_ends: self.holds.iter().filter_map(|hold| hold.until).min(),
+            next_change: changes.into_iter().min(),
         }
     }
 
@@ -155,7 +214,7 @@ impl Requests {
         Verdicts {
             maintenances: self.maintenances.into_iter().map(|request| request.unjudged(why.clone())).collect(),
             scalings: self.scalings.into_iter().map(|scaling| scaling.unjudged(why.clone())).collect(),
-            next_hold_ends: None,
+            next_change: None,
         }
     }
 }
@@ -180,7 +239,7 @@ pub async fn report_missing_policy(context: &Arc<Context>, policy: &PolicyKey) -
         "PolicyNotFound",
         format!("there is no BalancePolicy {} in this namespace", policy.name),
     );
-    let verdicts = hooks.read(&AutoscalingSpec::default(), &[]).await?.unjudged(&why);
+    let verdicts = hooks.read(&AutoscalingSpec::default(), &[], &LeavingBrokers::default()).await?.unjudged(&why);
     hooks.carry_out(verdicts, &mut Events::new(context.clone())).await.map(drop)
 }
 

@@ -17,8 +17,10 @@ use tracing::warn;
 
 use crate::{
     api::policy::autoscaling::LeavingNodes,
-    control::scaling::Brokers,
-    model::ids::BrokerId,
+    control::scaling::{
+        leaving::{Mark, Picked},
+        pods,
+    },
     operator::{
         calls::{KubeError, call},
         context::Context,
@@ -39,14 +41,6 @@ const TAINTS: [&str; 6] = [
 
 /// The taint of each node that is leaving.
 pub type Marks = BTreeMap<String, &'static str>;
-
-#[derive(Clone, Debug, Default)]
-pub struct Leaving {
-    pub demote: Brokers,
-    pub drain: Brokers,
-    /// For the policy's status.
-    pub notes: Vec<String>,
-}
 
 fn mark(node: &Node) -> Option<&'static str> {
     let spec = node.spec.as_ref()?;
@@ -80,33 +74,29 @@ pub async fn watch(context: Arc<Context>) {
     }
 }
 
-pub async fn leaving(context: &Context, namespace: &str, wanted: Option<&LeavingNodes>) -> Result<Leaving, KubeError> {
-    let mut leaving = Leaving::default();
-    let Some(wanted) = wanted else { return Ok(leaving) };
+/// Empty while no node is marked.
+pub async fn pods(context: &Context, namespace: &str, wanted: Option<&LeavingNodes>) -> Result<Vec<Picked>, KubeError> {
+    let Some(wanted) = wanted else { return Ok(Vec::new()) };
     let marks = current_marks(context).await?;
     if marks.is_empty() {
-        return Ok(leaving);
+        return Ok(Vec::new());
     }
     let (api, selected) =
         (Api::<Pod>::namespaced(context.client.clone(), namespace), ListParams::default().labels(&wanted.pod_selector));
-    for pod in call("list the broker pods", api.list(&selected)).await? {
-        let Some((node, &mark)) = pod.spec.as_ref().and_then(|spec| marks.get_key_value(spec.node_name.as_ref()?))
-        else {
-            continue;
-        };
+    let picked = |pod: Pod| {
+        let mark = pod.spec.as_ref().and_then(|spec| marks.get_key_value(spec.node_name.as_ref()?));
+        let mark = mark.map(|(node, &taint)| Mark {
+            node: node.clone(),
+            taint,
+            drains: wanted.local_disks && taint != CANDIDATE,
+        });
         let name = pod.name_any();
-        let Some(ordinal) = name.rsplit('-').next().and_then(|number| number.parse::<i32>().ok()) else {
-            leaving.notes.push(format!("pod {name} is on the leaving node {node}, but its name ends in no number"));
-            continue;
-        };
-        let broker = BrokerId(ordinal.saturating_add(wanted.first_broker_id.map_or(0, |id| id.0)));
-        let is_drained = wanted.local_disks && mark != CANDIDATE;
-        leaving.demote.insert(broker);
-        leaving.drain.extend(is_drained.then_some(broker));
-        let action = if is_drained { "drained" } else { "demoted" };
-        leaving.notes.push(format!("broker {broker} is {action} while its node {node} has the mark {mark}"));
-    }
-    Ok(leaving)
+        Picked {
+            pod: pods::Pod { namespace: namespace.to_owned(), name, ip: pod.status.and_then(|it| it.pod_ip) },
+            mark,
+        }
+    };
+    Ok(call("list the broker pods", api.list(&selected)).await?.into_iter().map(picked).collect())
 }
 
 async fn current_marks(context: &Context) -> Result<Marks, KubeError> {

@@ -1,11 +1,19 @@
-//! `BrokerScaler`: reads its workload, has `decide` take a step, and carries that out.
+//! `BrokerScaler`: reads its workload, has `control` take a step, and carries that out.
 
 use std::time::Duration;
 
-use kube::api::{DynamicObject, ObjectMeta, Patch};
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ObjectMeta, Patch},
+};
 use serde_json::json;
 
-use super::{POLL, invalid, take_status, workload::Target};
+use super::{
+    POLL, invalid,
+    rivals::{Rival, RivalKind},
+    take_status,
+    workload::Target,
+};
 use crate::{
     api::{BrokerScaler, decode, names::READY, scaler::BrokerScalerStatus},
     control::scaling::{
@@ -31,6 +39,7 @@ pub struct Verdict {
     of: Scaling,
     step: Step,
     may_act: bool,
+    guarded: Option<u32>,
 }
 
 /// The step is tried again as it is, with no new wait for a second metadata read.
@@ -38,67 +47,102 @@ const CANNOT_SCALE: &str = "CannotScale";
 const WORKLOAD_UNAVAILABLE: &str = "WorkloadUnavailable";
 
 fn failure(reason: &str, error: KubeError) -> Report {
-    let standing = if error.code == Some(403) { Standing::Stalled } else { Standing::Working };
+    let standing = if error.is_forbidden() { Standing::Stalled } else { Standing::Working };
     Report::new(standing, reason, error)
 }
 
 impl Scaling {
-    pub async fn read(context: &Context, mut object: DynamicObject, earlier: &[Self]) -> Self {
+    /// `all` are the scalers of every policy in the namespace, oldest first.
+    pub async fn read(context: &Context, mut object: DynamicObject, all: &[DynamicObject]) -> Self {
         let (metadata, status) = (object.metadata.clone(), take_status(&mut object));
         let found = async {
             let scaler: BrokerScaler = decode(object).map_err(invalid)?;
             scaler.validate().map_err(invalid)?;
-            let target_of = |scaler: &BrokerScaler| (scaler.spec.target.kind, scaler.spec.target.name.clone());
-            if let Some(first) =
-                earlier.iter().flat_map(|it| &it.found).find(|it| target_of(&it.0) == target_of(&scaler))
-            {
-                let message = format!(
-                    "BrokerScaler {} has the same target; delete one of the two",
-                    first.0.metadata.name.as_deref().unwrap_or_default()
-                );
+            let has_same_target = |other: &&DynamicObject| {
+                let (theirs, ours) = (&other.data["spec"]["target"], &scaler.spec.target);
+                theirs["kind"] == json!(ours.kind) && theirs["name"] == ours.name
+            };
+            if let Some(first) = all.iter().find(has_same_target).filter(|first| first.metadata.uid != metadata.uid) {
+                let message = format!("BrokerScaler {} has the same target; delete one of the two", first.name_any());
                 return Err(Report::new(Standing::Stalled, "ReplicasManagedElsewhere", message));
             }
             let target = Target::read(context, &scaler).await.map_err(|error| failure(WORKLOAD_UNAVAILABLE, error))?;
             Ok(Box::new((scaler, target)))
         };
-        Self { metadata, status, found: found.await }
+        Self { found: found.await, metadata, status }
     }
 
     pub fn draining(&self) -> &[BrokerId] {
         &self.status.draining
     }
 
-    pub fn judge(self, view: &PassView, fits: impl Fits) -> Verdict {
-        let (resource, target) = match &self.found {
-            Ok(found) => &**found,
-            Err(why) => {
-                let why = why.clone();
-                return self.unjudged(why);
-            }
-        };
+    pub fn is_guarded(&self) -> bool {
+        self.status.guarded_replicas.is_some()
+    }
+
+    fn scaler(&self, resource: &BrokerScaler, target: &Target) -> Scaler {
         let limits = &resource.spec.limits;
-        let scaler = Scaler {
+        Scaler {
             // While another tool owns the size, ours is no wish: nothing new is drained for it.
             wanted: resource.spec.replicas.filter(|_| target.rival.is_none()).unwrap_or(target.workload.replicas),
             limits: limits.min_replicas.unwrap_or(1)..=limits.max_replicas.unwrap_or(u32::MAX),
             draining: self.status.draining.iter().copied().collect(),
             was_drained: find(&self.status.conditions, READY)
                 .is_some_and(|ready| [DRAINED, CANNOT_SCALE].contains(&&*ready.reason)),
+        }
+    }
+
+    /// A size that a rival has asked for is left alone.
+    fn size_to_restore(&self) -> Option<u32> {
+        let (resource, target) = &**self.found.as_ref().ok()?;
+        let is_reset = |rival: &Rival| rival.kind == RivalKind::Helm3 && target.workload.replicas == 1;
+        let size = self.scaler(resource, target).size_to_restore(self.status.guarded_replicas, &target.workload);
+        size.filter(|_| target.rival.as_ref().is_none_or(is_reset))
+    }
+
+    /// Runs beside the reconcile pass, so the scaler is read again: that pass may have shrunk the workload meanwhile.
+    pub async fn restore(&self, context: &Context, events: &mut Events) -> Result<(), KubeError> {
+        let (Some(size), Ok(found)) = (self.size_to_restore(), &self.found) else { return Ok(()) };
+        let ((scaler, target), name) = (&**found, found.0.name_any());
+        let api = context.objects::<BrokerScaler>(&scaler.namespace().unwrap_or_default());
+        let now = call(format!("read {name} once more"), api.get_metadata(&name)).await?;
+        if now.metadata.resource_version == self.metadata.resource_version {
+            context.check_leading()?;
+            target.resize(size).await?;
+            let (workload, fallen) = (target.name(), target.workload.replicas);
+            let message = format!("{workload} fell to {fallen} with no drain, and is put back to {size}");
+            events.tell::<BrokerScaler>(&self.metadata, true, "SizeRestored", &message);
+        }
+        Ok(())
+    }
+
+    pub fn judge(self, view: &PassView, fits: impl Fits) -> Verdict {
+        let (resource, target) = match (&self.found, self.size_to_restore()) {
+            (Ok(found), None) => &**found,
+            (Ok(_), Some(size)) => {
+                let message = format!("the workload has fallen with no drain, and is put back to {size}");
+                return self.unjudged(Report::new(Standing::Working, "WaitingForBrokers", message));
+            }
+            (Err(why), _) => {
+                let why = why.clone();
+                return self.unjudged(why);
+            }
         };
-        let mut step = scaler.step(&target.workload, view, fits);
-        if let Some(rival) = &target.rival {
-            let message = format!(
-                "{rival} manages the replicas of {}, and would undo any change; leave that field out of Git",
-                target.name()
-            );
+        let mut step = self.scaler(resource, target).step(&target.workload, view, fits);
+        let is_ours = self.is_guarded() || target.workload.check_ids(view).is_ok();
+        let may_act =
+            view.settings.mode != Mode::Observe && is_ours && target.rival.as_ref().is_none_or(Rival::is_gitops);
+        if let Some(rival) = target.rival.as_ref().filter(|_| view.settings.mode != Mode::Observe) {
+            let message = rival.describe(&target.name(), target.is_exposed);
             step.report = Report::new(Standing::Stalled, "ReplicasManagedElsewhere", message);
         }
-        Verdict { of: self, step, may_act: view.settings.mode != Mode::Observe }
+        let guarded = may_act.then_some(target.workload.replicas);
+        Verdict { of: self, step, may_act, guarded }
     }
 
     pub fn unjudged(self, report: Report) -> Verdict {
         let step = Step { report, draining: self.status.draining.iter().copied().collect(), resize: None };
-        Verdict { of: self, step, may_act: false }
+        Verdict { guarded: self.status.guarded_replicas, of: self, step, may_act: false }
     }
 }
 
@@ -122,6 +166,7 @@ impl Verdict {
             observed_generation: metadata.generation.unwrap_or_default(),
             conditions: Conditions::after(&before.conditions, metadata).with_health(report).into_list(),
             replicas: target.map_or(before.replicas, |target| target.workload.replicas),
+            guarded_replicas: self.step.resize.filter(|_| has_acted).or(self.guarded),
             selector: target.map(|target| target.selector.clone()).or_else(|| before.selector.clone()),
             draining: draining.iter().copied().collect(),
         };
@@ -133,7 +178,11 @@ impl Verdict {
             events.report::<BrokerScaler>(metadata, report);
         }
         Ok(match &*report.reason {
-            _ if has_acted || status.draining != before.draining => Some(Duration::ZERO),
+            _ if has_acted
+                || (&status.draining, status.guarded_replicas) != (&before.draining, before.guarded_replicas) =>
+            {
+                Some(Duration::ZERO)
+            }
             // A second later, so that a topic that was being created has reached every broker's metadata.
             DRAINED => Some(Duration::from_secs(1)),
             "WaitingForBrokers" | WORKLOAD_UNAVAILABLE | CANNOT_SCALE | "CannotVerify" => Some(POLL),
@@ -152,12 +201,13 @@ impl Verdict {
                 .await?;
         } else if let Some(size) = self.step.resize {
             let now = call(format!("read {name} once more"), api.get_metadata(name)).await?.metadata;
-            if (&now.uid, now.generation) == (&metadata.uid, metadata.generation) {
-                target.resize(size).await?;
+            if (&now.uid, now.generation) != (&metadata.uid, metadata.generation) {
+                return Err(KubeError::conflict(format!("scale {}", target.name())));
             }
+            target.resize(size).await?;
         } else if self.may_act && target.is_exposed {
             // With the same value this only shares the field, so that taking it out of Git does not reset it to 1.
-            return target.resize(target.workload.replicas).await.map(|()| false);
+            target.resize(target.workload.replicas).await?;
         } else {
             return Ok(false);
         }

@@ -1,6 +1,6 @@
-//! StatefulSets and Strimzi's node pools: which brokers they run, who manages their size, and how it is changed.
+//! StatefulSets and Strimzi's node pools: which brokers they run, and how their size is changed.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ManagedFieldsEntry};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch},
@@ -8,10 +8,12 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use super::rivals::{self, Rival};
 use crate::{
-    api::{BrokerScaler, names::MANAGER, policy::autoscaling::ShrunkPools, scaler::TargetKind},
+    api::{BrokerScaler, policy::autoscaling::ShrunkPools, scaler::TargetKind},
     control::scaling::{
         Brokers,
+        pods::Pod,
         scaler::{Member, Workload, strimzi_removal_order},
     },
     model::ids::BrokerId,
@@ -22,7 +24,6 @@ use crate::{
 };
 
 const STRIMZI_GROUP: &str = "kafka.strimzi.io";
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Far past any Kafka cluster. It bounds what a wrong number in a workload can cost us.
 const MOST_MEMBERS: u32 = 10_000;
 
@@ -33,8 +34,7 @@ pub struct Target {
     kind: TargetKind,
     pub workload: Workload,
     pub selector: String,
-    /// The GitOps tool that manages its size.
-    pub rival: Option<String>,
+    pub rival: Option<Rival>,
     /// A StatefulSet whose size we do not manage yet, and which would fall to 1 if its manager let go.
     pub is_exposed: bool,
 }
@@ -50,7 +50,7 @@ impl Target {
             TargetKind::StatefulSet => {
                 let selector = serde_json::from_value::<LabelSelector>(object.data["spec"]["selector"].clone()).ok();
                 let selector = selector.and_then(|selector| Selector::try_from(selector).ok()).map(|it| it.to_string());
-                (stateful_set(&object, scaler.spec.first_broker_id.map_or(0, |id| id.0)), selector)
+                (stateful_set(&object, scaler.spec.first_broker_id.map(Into::into)), selector)
             }
             TargetKind::KafkaNodePool => {
                 (node_pool(&object), object.data["status"]["labelSelector"].as_str().map(Into::into))
@@ -59,9 +59,9 @@ impl Target {
         // An HPA refuses an empty selector, even for a metric that needs no pods.
         let selector =
             selector.filter(|it| !it.is_empty()).unwrap_or_else(|| format!("strimzi.io/pool-name={}", target.name));
-        let is_shared = size_managers(&object).any(|entry| entry.manager.as_deref() == Some(MANAGER));
-        let is_exposed = target.kind == TargetKind::StatefulSet && !is_shared;
-        Ok(Self { api, kind: target.kind, workload, selector, rival: rival(&object), is_exposed, object })
+        let is_exposed = target.kind == TargetKind::StatefulSet && !rivals::is_shared_with_us(&object);
+        let rival = rivals::find(context, &object, &resource.kind).await?;
+        Ok(Self { api, kind: target.kind, workload, selector, rival, is_exposed, object })
     }
 
     pub fn name(&self) -> String {
@@ -90,56 +90,41 @@ fn count(value: &Value) -> u32 {
     value.as_u64().unwrap_or_default().try_into().unwrap_or(u32::MAX)
 }
 
-fn stateful_set(object: &DynamicObject, first_broker_id: i32) -> Workload {
+fn stateful_set(object: &DynamicObject, first_broker_id: Option<BrokerId>) -> Workload {
     let replicas = count(&object.data["spec"]["replicas"]);
     let start = count(&object.data["spec"]["ordinals"]["start"]);
     let member = |ordinal: u32| Member {
-        broker: BrokerId(first_broker_id.saturating_add_unsigned(ordinal)),
-        pod: Some(format!("{}-{ordinal}", object.name_any())),
+        broker: BrokerId(first_broker_id.map_or(0, |id| id.0).saturating_add_unsigned(ordinal)),
+        pod: Some(pod_of(object, format!("{}-{ordinal}", object.name_any()))),
     };
     Workload {
         replicas,
         members: (start..start.saturating_add(replicas.min(MOST_MEMBERS))).rev().map(member).collect(),
         has_surplus_pods: count(&object.data["status"]["replicas"]) > replicas,
         has_controllers: false,
+        has_given_ids: first_broker_id.is_some(),
     }
+}
+
+fn pod_of(workload: &DynamicObject, name: String) -> Pod {
+    Pod { namespace: workload.namespace().unwrap_or_default(), name, ip: None }
 }
 
 fn node_pool(object: &DynamicObject) -> Workload {
     let nodes: Brokers = serde_json::from_value(object.data["status"]["nodeIds"].clone()).unwrap_or_default();
     let order =
         strimzi_removal_order(&nodes, object.annotations().get("strimzi.io/remove-node-ids").map(String::as_str));
+    let cluster = object.labels().get("strimzi.io/cluster");
+    let pod = |broker| cluster.map(|cluster| pod_of(object, format!("{cluster}-{}-{broker}", object.name_any())));
     Workload {
+        has_given_ids: true,
         replicas: count(&object.data["spec"]["replicas"]),
-        members: order.into_iter().map(|broker| Member { broker, pod: None }).collect(),
+        members: order.into_iter().map(|broker| Member { broker, pod: pod(broker) }).collect(),
         has_surplus_pods: false,
         has_controllers: object.data["spec"]["roles"]
             .as_array()
             .is_some_and(|roles| roles.contains(&json!("controller"))),
     }
-}
-
-fn size_managers(object: &DynamicObject) -> impl Iterator<Item = &ManagedFieldsEntry> {
-    let has_size = |entry: &&ManagedFieldsEntry| {
-        entry.fields_v1.as_ref().is_some_and(|it| it.0["f:spec"]["f:replicas"].is_object())
-    };
-    object.managed_fields().iter().filter(has_size)
-}
-
-fn rival(object: &DynamicObject) -> Option<String> {
-    let last_applied = object.annotations().get(LAST_APPLIED).and_then(|text| serde_json::from_str::<Value>(text).ok());
-    // A client-side apply is listed as the manager of a size that it merely left to the default.
-    let left_out = last_applied.is_some_and(|applied| applied["spec"]["replicas"].is_null());
-    size_managers(object).find_map(|entry| {
-        let manager = entry.manager.as_deref()?;
-        let tool = match manager {
-            "kustomize-controller" | "helm-controller" => "Flux",
-            "helm" => "Helm",
-            _ if manager.starts_with("argocd") => "Argo CD",
-            _ => return None,
-        };
-        (!left_out || entry.operation.as_deref() == Some("Apply")).then(|| format!("{tool} ({manager})"))
-    })
 }
 
 /// The brokers that Strimzi is waiting to remove, because their pools' owners have lowered `replicas`.
@@ -174,29 +159,11 @@ pub async fn shrunk_pools(
 mod tests {
     use super::*;
 
-    fn managed_by(manager: &str, operation: &str, last_applied: Option<Value>) -> DynamicObject {
-        let entry = json!({"manager": manager, "operation": operation, "fieldsV1": {"f:spec": {"f:replicas": {}}}});
-        let annotations = last_applied.map(|applied| json!({LAST_APPLIED: applied.to_string()}));
-        serde_json::from_value(json!({"metadata": {"managedFields": [entry], "annotations": annotations}})).unwrap()
-    }
-
-    #[test]
-    fn only_a_gitops_tool_that_sets_the_size_is_a_rival() {
-        let (with_size, without) = (json!({"spec": {"replicas": 3}}), json!({"spec": {}}));
-        assert_eq!(
-            rival(&managed_by("kustomize-controller", "Apply", None)).as_deref(),
-            Some("Flux (kustomize-controller)")
-        );
-        assert!(rival(&managed_by("argocd-controller", "Update", Some(with_size))).is_some());
-        assert_eq!(rival(&managed_by("argocd-controller", "Update", Some(without))), None);
-        assert_eq!(rival(&managed_by("kubectl", "Update", None)), None);
-    }
-
     #[test]
     fn a_stateful_sets_brokers_follow_its_first_ordinal_and_the_first_id() {
         let object = json!({"metadata": {"name": "kafka"}, "spec": {"replicas": 3, "ordinals": {"start": 5}}});
         assert_eq!(
-            stateful_set(&serde_json::from_value(object).unwrap(), 100).beyond(1),
+            stateful_set(&serde_json::from_value(object).unwrap(), Some(BrokerId(100))).beyond(1),
             [106, 107].map(BrokerId).into()
         );
     }

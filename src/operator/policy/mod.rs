@@ -1,11 +1,12 @@
 //! One policy's task: read it, make a pass of the engine, publish the result, and sleep.
 
 mod problem;
+mod secrets;
 mod setup;
 mod status;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
@@ -39,7 +40,7 @@ use crate::{
     control::scaling::{PassView, Report, Standing, brokers_wanted},
     engine::{Pass, RunMode, ports::Store},
     model::{
-        ids::PlanName,
+        ids::{PlanName, named},
         notification::Occasion,
         progress::PROGRESS_EVERY,
         settings::{Mode, Settings},
@@ -49,6 +50,8 @@ use crate::{
 
 /// The longest wait after a failed pass. With moves in flight it is always [`RETRY_AFTER`].
 const LONGEST_RETRY: Duration = Duration::from_secs(16);
+/// An API server that has just started may refuse for a moment what it will allow.
+const ROLE_LOST_AFTER: Duration = Duration::from_secs(15);
 const IDLE: Duration = Duration::from_secs(60);
 
 /// Runs until it is aborted. A bug in one pass costs that policy its caches, and no other policy anything.
@@ -61,6 +64,7 @@ pub async fn serve(context: Arc<Context>, key: PolicyKey, store: KubeStore, wake
             notifier: Notifier::new(key.clone()),
             retry_after: RETRY_AFTER,
             published_at: None,
+            forbidden_since: None,
             context: context.clone(),
             key: key.clone(),
             store: store.clone(),
@@ -82,6 +86,8 @@ struct Worker {
     notifier: Notifier,
     retry_after: Duration,
     published_at: Option<Instant>,
+    /// Since when the API server has refused to show the policy.
+    forbidden_since: Option<Instant>,
 }
 
 /// The policy as one round found it.
@@ -113,7 +119,10 @@ impl Worker {
         let mut node_marks = self.context.node_marks.subscribe();
         let mut last_error = None;
         loop {
+            let context = self.context.clone();
+            let turn = context.liveness.begin(format_args!("the reconcile pass of policy {}", self.key));
             let round = self.round().await;
+            drop(turn);
             if let Err(error) = &round {
                 self.context.board.count_error(&self.key, ErrorSource::Kubernetes);
                 if last_error.as_ref() != Some(error) {
@@ -133,7 +142,15 @@ impl Worker {
     async fn round(&mut self) -> Result<Duration, KubeError> {
         self.context.check_leading()?;
         let policies = self.context.objects::<BalancePolicy>(&self.key.namespace);
-        let object = call("read the policy", policies.get_opt(&self.key.name)).await?.filter(|object| {
+        let object = call("read the policy", policies.get_opt(&self.key.name)).await;
+        let is_forbidden = object.as_ref().is_err_and(KubeError::is_forbidden);
+        self.forbidden_since = is_forbidden.then(|| self.forbidden_since.unwrap_or_else(Instant::now));
+        let has_lost_role = self.forbidden_since.is_some_and(|since| since.elapsed() >= ROLE_LOST_AFTER);
+        self.store.set_role_lost(has_lost_role);
+        if has_lost_role {
+            return Ok(self.wind_down().await);
+        }
+        let object = object?.filter(|object| {
             self.store.is_for(&object.metadata)
                 && (object.metadata.deletion_timestamp.is_none() || has_finalizer(&object.metadata))
         });
@@ -147,14 +164,14 @@ impl Worker {
             metadata: object.metadata.clone(),
             warnings: ignored.map(|path| format!("{path} is ignored: the CRD is newer than the operator")).collect(),
         };
-        self.store.follow(&found.metadata, found.status.cluster_id.as_ref());
+        self.store.follow(&found.metadata, found.status.cluster_key.as_ref().or(found.status.cluster_id.as_ref()));
         let problem = self.setup.refresh(&self.context, &self.store, object).await.err();
         self.notifier.post_to(&self.setup.webhooks);
         found.warnings.extend(self.setup.warnings.iter().cloned().chain(self.notifier.warnings()));
         let seen = found.status.observed_annotations.get(RELEASE_ANNOTATION);
         let released = found.annotations().remove(RELEASE_ANNOTATION).filter(|value| Some(value) != seen);
         let holds = without_released(&found.status.holds, &released.unwrap_or_default());
-        let requests = self.hooks.read(&self.setup.autoscaling, &holds).await?;
+        let requests = self.hooks.read(&self.setup.autoscaling, &holds, &found.status.leaving).await?;
 
         let taken = match problem {
             Some(_) if !has_finalizer(&found.metadata) => {
@@ -168,6 +185,25 @@ impl Worker {
             (_, Some(problem)) | (Some(Err(problem)), None) => self.after_failure(found, requests, problem).await,
             (None, None) => Ok(IDLE),
         }
+    }
+
+    /// With no rights in the policy's namespace, the journal and the last settings are enough to end what is in flight.
+    async fn wind_down(&mut self) -> Duration {
+        if let Some((engine, settings)) = self.setup.engine() {
+            let settings = Settings { suspend: true, ..settings };
+            match Box::pin(engine.pass(&settings, RunMode::WindDown)).await {
+                Ok(pass) if pass.status.needs_finalizer => return pass.status.next_pass,
+                Ok(_) => warn!("the policy cannot be read; nothing of it is in flight or throttled"),
+                Err(error) => {
+                    warn!(%error, "the policy cannot be read, and its throttles cannot be looked after");
+                    return LONGEST_RETRY;
+                }
+            }
+        }
+        self.setup = Setup::default();
+        self.store.release().await;
+        self.context.board.forget(&self.key);
+        LONGEST_RETRY
     }
 
     /// A caretaker starts nothing, and looks after what is in flight with the last good settings.
@@ -216,6 +252,8 @@ impl Worker {
         let status = BalancePolicyStatus {
             brokers_wanted: brokers_wanted(&pass.snapshot, &settings, self.setup.autoscaling.target_utilization()),
             holds: requests.holds.clone(),
+            leaving: requests.leaving.clone(),
+            cluster_key: self.store.cluster_key().filter(|key| Some(key) != pass.snapshot.cluster_id.as_ref()),
             ..status::of_pass(&found, &pass, &settings, &report)
         };
         self.context.board.publish(&self.key, &status, Some((&pass, took)));
@@ -225,8 +263,8 @@ impl Worker {
         let is_too_soon = !pass.status.moving.is_empty()
             && self.published_at.is_some_and(|at| at.elapsed() < PROGRESS_EVERY)
             && status::has_only_new_figures(&found.status, &status);
-        let is_awaited =
-            status.holds != found.status.holds || status.observed_annotations != found.status.observed_annotations;
+        let is_awaited = (&status.holds, &status.leaving, &status.observed_annotations)
+            != (&found.status.holds, &found.status.leaving, &found.status.observed_annotations);
         if !(has_no_news || is_too_soon) || is_awaited {
             self.publish(&found, &status, &report).await?;
         }
@@ -239,9 +277,13 @@ impl Worker {
         &mut self,
         found: Found,
         requests: Requests,
-        problem: Problem,
+        mut problem: Problem,
     ) -> Result<Duration, KubeError> {
         self.context.board.count_error(&self.key, problem.source);
+        let throttled: BTreeSet<_> = found.status.throttles.iter().map(|throttle| throttle.broker).collect();
+        if !throttled.is_empty() {
+            problem.report.message += &format!("; until then the throttles stay on {}", named(&throttled));
+        }
         let status =
             BalancePolicyStatus { holds: requests.holds.clone(), ..status::of_failure(&found, &problem.report) };
         self.context.board.publish(&self.key, &status, None);

@@ -25,12 +25,8 @@ impl Problem {
         Self::new(ErrorSource::Policy, Standing::Working, "WaitingForSecret", cause)
     }
 
-    pub fn cloud_identity_denied(namespace: &str) -> Self {
-        let message = format!(
-            "spec.kafka.sasl.aws: set credentialsSecret, or run the operator with --cloud-identity-namespace \
-             {namespace} to let this namespace use the operator's own identity"
-        );
-        Self::new(ErrorSource::Policy, Standing::Stalled, "CloudIdentityDenied", message)
+    pub fn not_allowed(reason: &str, message: impl Display) -> Self {
+        Self::new(ErrorSource::Policy, Standing::Stalled, reason, message)
     }
 }
 

@@ -108,7 +108,7 @@ pub fn has_only_new_figures(old: &BalancePolicyStatus, new: &BalancePolicyStatus
             signals,
             plan,
             [status.warnings.len(), status.problems.len()],
-            status.brokers,
+            (status.brokers, status.throttles.is_empty()),
         )
     };
     verdicts(old) == verdicts(new)

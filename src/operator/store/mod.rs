@@ -1,5 +1,6 @@
 //! The engine's `Store` on Kubernetes: a Lease and a journal for each Kafka cluster, and plans for each policy.
 
+mod clusters;
 pub mod gzip;
 mod journal;
 mod plans;
@@ -29,6 +30,7 @@ use crate::{
         journal::Journal,
         plan::Plan,
         progress::{Origin, PlanAction, PlanRecord, PlanStatus},
+        snapshot::Snapshot,
     },
 };
 
@@ -43,6 +45,10 @@ struct Shared {
     actor: String,
     is_closed: AtomicBool,
     has_finalizer: AtomicBool,
+    /// Nothing in the policy's namespace can be read or written, so it seems to have no plans.
+    has_lost_role: AtomicBool,
+    /// Of the cluster that was last seen.
+    key: Mutex<Option<ClusterId>>,
     /// The cluster on which the policy has unfinished work.
     bound_to: Mutex<Option<ClusterId>>,
     tenure: Mutex<Option<Tenure>>,
@@ -68,6 +74,8 @@ impl KubeStore {
             uid,
             is_closed: AtomicBool::new(false),
             has_finalizer: AtomicBool::new(false),
+            has_lost_role: AtomicBool::new(false),
+            key: Mutex::default(),
             bound_to: Mutex::default(),
             tenure: Mutex::default(),
         }))
@@ -77,16 +85,28 @@ impl KubeStore {
         policy.uid.as_ref() == Some(&self.0.uid)
     }
 
-    /// Takes in the policy as it has just been read, with the cluster id in its status.
+    /// Takes in the policy as it has just been read, with the key of the cluster in its status.
     pub fn follow(&self, policy: &ObjectMeta, cluster: Option<&ClusterId>) {
         self.0.has_finalizer.store(has_finalizer(policy), Ordering::Relaxed);
         *locked(&self.0.bound_to) = cluster.filter(|_| has_finalizer(policy)).cloned();
     }
 
+    pub fn cluster_key(&self) -> Option<ClusterId> {
+        locked(&self.0.key).clone()
+    }
+
+    pub fn set_role_lost(&self, is_lost: bool) {
+        self.0.has_lost_role.store(is_lost, Ordering::Relaxed);
+    }
+
+    fn has_lost_role(&self) -> bool {
+        self.0.has_lost_role.load(Ordering::Relaxed)
+    }
+
     /// The policy has our finalizer only while it has unfinished work, so an idle one is deleted at once.
     pub async fn protect_policy(&self, wanted: bool) -> Result<(), KubeError> {
         let Shared { context, policy, has_finalizer, .. } = &*self.0;
-        if has_finalizer.load(Ordering::Relaxed) != wanted {
+        if has_finalizer.load(Ordering::Relaxed) != wanted && !self.has_lost_role() {
             self.check_open()?;
             let exists =
                 set_finalizer(&context.objects::<BalancePolicy>(&policy.namespace), &policy.name, wanted).await?;
@@ -151,6 +171,14 @@ impl Store for KubeStore {
         &self.0.actor
     }
 
+    async fn key_of(&self, id: &ClusterId, snapshot: &Snapshot) -> Result<ClusterId, StoreError> {
+        self.check_open()?;
+        let seen = clusters::Seen { id, snapshot, actor: &self.0.actor, busy_with: locked(&self.0.bound_to).clone() };
+        let key = clusters::key_of(&self.0.context, &seen).await?;
+        *locked(&self.0.key) = Some(key.clone());
+        Ok(key)
+    }
+
     async fn claim(&self, cluster: &ClusterId) -> Result<Claim, StoreError> {
         self.check_open()?;
         if let Some(other) = locked(&self.0.bound_to).as_ref().filter(|&other| other != cluster) {
@@ -194,7 +222,7 @@ impl Store for KubeStore {
     }
 
     async fn plans(&self) -> Result<Vec<PlanRecord>, StoreError> {
-        self.0.plans.records().await
+        if self.has_lost_role() { Ok(Vec::new()) } else { self.0.plans.records().await }
     }
 
     async fn load_plan(&self, name: &PlanName) -> Result<Option<Plan>, StoreError> {

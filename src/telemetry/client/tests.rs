@@ -17,6 +17,10 @@ enum Reply {
 type Replier = fn(&str) -> Reply;
 
 /// A server that answers each request's text in one way.
+fn client_of(connection: &PrometheusConnection) -> Client {
+    Client::new(connection, &Egress::default()).unwrap()
+}
+
 async fn serve(reply: Replier) -> PrometheusConnection {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/prefix/", listener.local_addr().unwrap());
@@ -58,10 +62,10 @@ async fn a_bad_peer_gives_an_error_that_names_it() {
         (|_| Reply::Endless, "more than 16.0 MiB"),
     ];
     for (reply, expected) in cases {
-        let message = complaint(Client::new(&serve(reply).await).unwrap()).await;
+        let message = complaint(client_of(&serve(reply).await)).await;
         assert!(message.contains(expected), "{message}");
     }
-    let silent = Client::new(&serve(|_| Reply::Never).await).unwrap().with_timeout(Duration::from_millis(50));
+    let silent = client_of(&serve(|_| Reply::Never).await).with_timeout(Duration::from_millis(50));
     assert!(complaint(silent).await.contains("did not answer within"));
 }
 
@@ -70,7 +74,7 @@ async fn a_proxy_that_refuses_post_is_asked_with_get() {
     let only_get = |request: &str| {
         Reply::Whole(if request.starts_with("GET /prefix/api/v1/query?") { 200 } else { 405 }, EMPTY.into())
     };
-    assert_eq!(Client::new(&serve(only_get).await).unwrap().rows("up", 0).await, Ok(Vec::new()));
+    assert_eq!(client_of(&serve(only_get).await).rows("up", 0).await, Ok(Vec::new()));
 }
 
 #[tokio::test]
@@ -80,7 +84,7 @@ async fn a_token_that_the_server_repeats_is_not_shown() {
         Reply::Whole(422, format!(r#"{{"status":"error","error":"bad {header}"}}"#))
     };
     let auth = Some(Auth::Bearer(Secret::new("open-sesame\n".into())));
-    let message = complaint(Client::new(&PrometheusConnection { auth, ..serve(echo).await }).unwrap()).await;
+    let message = complaint(client_of(&PrometheusConnection { auth, ..serve(echo).await })).await;
     assert!(message.contains("bad authorization: Bearer [redacted]"), "{message}");
 }
 
@@ -98,7 +102,7 @@ fn padded(request: &str) -> Reply {
 #[tokio::test]
 async fn policies_share_one_room_for_answers_and_a_small_one_needs_none() {
     static ROOM: Semaphore = Semaphore::const_new(3 << 20);
-    let policy = async || Client { room: &ROOM, ..Client::new(&serve(padded).await).unwrap() };
+    let policy = async || Client { room: &ROOM, ..client_of(&serve(padded).await) };
     let (one, other) = (policy().await, policy().await);
     let held = one.fetch("large", 0, LARGEST_ANSWER).await.unwrap();
     assert!(other.rows("large", 0).await.unwrap_err().to_string().contains("others took all"));
@@ -109,7 +113,7 @@ async fn policies_share_one_room_for_answers_and_a_small_one_needs_none() {
 
 #[tokio::test]
 async fn a_wide_gate_is_refused_with_its_cure() {
-    let client = Client::new(&serve(|_| Reply::Endless).await).unwrap();
+    let client = client_of(&serve(|_| Reply::Endless).await);
     let refusal = client.each_gate_row("lag", 0, drop).await.unwrap_err().to_string();
     assert!(refusal.ends_with("more than 4.00 MiB in one answer to lag; put the query in max(...)"), "{refusal}");
 }
@@ -118,7 +122,7 @@ async fn a_wide_gate_is_refused_with_its_cure() {
 async fn few_gates_are_asked_at_a_time() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let client = Client::new(&PrometheusConnection { url, ..PrometheusConnection::default() }).unwrap();
+    let client = client_of(&PrometheusConnection { url, ..PrometheusConnection::default() });
     let mut gates = tokio::task::JoinSet::new();
     for client in vec![client; 32] {
         gates.spawn(async move { client.each_gate_row("up", 0, drop).await });
@@ -132,7 +136,7 @@ async fn few_gates_are_asked_at_a_time() {
 
 #[tokio::test]
 async fn large_answers_are_read_one_at_a_time_and_small_ones_do_not_wait() {
-    let client = Client::new(&serve(padded).await).unwrap();
+    let client = client_of(&serve(padded).await);
     let first = client.fetch("large", 0, LARGEST_ANSWER).await.unwrap();
     assert_eq!(client.rows("small", 0).await, Ok(Vec::new()));
     assert!(client.reading_large_answer.try_lock().is_err());
@@ -146,7 +150,7 @@ async fn an_answer_with_too_many_topics_is_not_kept() {
         let rows: Vec<_> = (0..200_001).map(|n| format!(r#"{{"metric":{{"topic":"{n}"}},"value":[1,"1"]}}"#)).collect();
         Reply::Whole(200, EMPTY.replace("[]", &format!("[{}]", rows.join(","))))
     };
-    let client = Client::new(&serve(topics).await).unwrap().with_timeout(Duration::from_secs(120));
+    let client = client_of(&serve(topics).await).with_timeout(Duration::from_secs(120));
     let take = |rates: &mut ByTopic<f64>, row: Row| *rates.entry(row.labels.get("topic").unwrap()) = row.value;
     let refusal = ByTopic::read(&client, "rates", 0, take).await.unwrap_err();
     assert_eq!(refusal.to_string(), "rates gave more topics than the limit of 200000");

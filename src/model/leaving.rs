@@ -1,0 +1,15 @@
+//! What is done about the brokers whose nodes are being taken away.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ids::BrokerId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct LeavingBrokers {
+    /// At most a third of the brokers, rounded up.
+    pub demoted: Vec<BrokerId>,
+    /// Those of them that are also emptied, one after the other.
+    pub drained: Vec<BrokerId>,
+}
