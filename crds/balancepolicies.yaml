@@ -75,12 +75,12 @@ spec:
                     description: Demotes or drains the brokers on a node that is cordoned, or tainted by Karpenter or the cluster autoscaler. The operator must run with `--watch-nodes`.
                     properties:
                       firstBrokerId:
-                        description: 'A broker''s id is this plus the number that ends its pod''s name. Default: 0, which is right for Strimzi.'
+                        description: 'For brokers whose hosts name no pod: a broker''s id is this plus the number that ends its pod''s name.'
                         format: int32
                         minimum: 0.0
                         type: integer
                       localDisks:
-                        description: The brokers' disks go with their nodes, so they are drained at once and not just demoted.
+                        description: The brokers' disks go with their nodes, so they are drained too, one at a time.
                         type: boolean
                       podSelector:
                         description: The label selector of the broker pods, in this namespace, as in `app=kafka,role=broker`.
@@ -871,7 +871,7 @@ spec:
                             description: The audience to ask for.
                             type: string
                           caSecret:
-                            description: 'The authorities to trust at the token endpoint, in PEM. Default key: `ca.crt`. Without it, the system''s.'
+                            description: 'The authorities to trust at the token endpoint, in PEM. Default keys: every `ca*.crt`. Without it, the system''s.'
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -944,7 +944,7 @@ spec:
                     description: Naming it turns TLS on; `{}` trusts the system's authorities.
                     properties:
                       caSecret:
-                        description: 'The authorities to trust, in PEM. Default key: `ca.crt`. Without it or `trustStore`, the system''s are trusted.'
+                        description: 'The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it or `trustStore`, the system''s are trusted.'
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -1279,7 +1279,7 @@ spec:
                     description: For an `https` address.
                     properties:
                       caSecret:
-                        description: 'The authorities to trust, in PEM. Default key: `ca.crt`. Without it, the system''s are trusted.'
+                        description: 'The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it, the system''s are trusted.'
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -1502,6 +1502,9 @@ spec:
               clusterId:
                 description: Kafka's id for the cluster.
                 type: string
+              clusterKey:
+                description: What the Lease and the journal are named after, where another cluster has the same id.
+                type: string
               conditions:
                 description: '`Ready`, `Reconciling`, `Stalled`, `Balanced` and `MetricsAvailable`.'
                 items:
@@ -1719,6 +1722,22 @@ spec:
                   - topic
                   type: object
                 type: array
+              leaving:
+                description: The brokers that are demoted or drained because their nodes are leaving.
+                properties:
+                  demoted:
+                    description: At most a third of the brokers, rounded up.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                  drained:
+                    description: Those of them that are also emptied, one after the other.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                type: object
               observedAnnotations:
                 additionalProperties:
                   type: string

@@ -40,9 +40,10 @@ rules:
   - apiGroups: [evenkeel.dev]
     resources: [balancepolicies, brokerscalers]
     verbs: [get, list, watch, patch]
+  # A request is deleted when its ttl is over.
   - apiGroups: [evenkeel.dev]
     resources: [brokermaintenances]
-    verbs: [list, watch]
+    verbs: [list, watch, delete]
   - apiGroups: [evenkeel.dev]
     resources: [rebalanceplans]
     verbs: [get, list, watch, create, patch, delete]
@@ -73,6 +74,14 @@ rules:
   - apiGroups: [kafka.strimzi.io]
     resources: [kafkanodepools/scale]
     verbs: [patch]
+  # To see whether something else scales them.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  # A Service of type ExternalName may stand for any host, so it does not count as the namespace's own.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -188,6 +197,8 @@ spec:
             - --log-format=json
             - --lease-namespace=evenkeel
           env:
+            - name: EVENKEEL_ALLOWED_ADDRESSES
+              value: "[]"
             - name: EVENKEEL_IDENTITY
               valueFrom:
                 fieldRef:

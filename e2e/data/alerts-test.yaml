@@ -213,3 +213,31 @@ tests:
             exp_annotations:
               summary: Replicas of kafka/prod are out of sync.
               description: Balancing waits meanwhile. `evenkeel top` shows where they are.
+  - name: EvenkeelThrottlesUnattended fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_unattended_throttles{policy_namespace="kafka",policy="prod"}
+        values: 0x5 3x20
+    alert_rule_test:
+      - {alertname: EvenkeelThrottlesUnattended, eval_time: 9m, exp_alerts: []}
+      - alertname: EvenkeelThrottlesUnattended
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, policy: prod, severity: warning}
+            exp_annotations:
+              summary: Brokers of kafka/prod stay throttled, with nobody to restore them.
+              description: Its Ready condition names the brokers and the cause.
+  - name: EvenkeelNamespaceNotServed fires within minutes
+    interval: 1m
+    input_series:
+      - series: evenkeel_namespace_served{policy_namespace="kafka"}
+        values: 1x5 0x20
+    alert_rule_test:
+      - {alertname: EvenkeelNamespaceNotServed, eval_time: 9m, exp_alerts: []}
+      - alertname: EvenkeelNamespaceNotServed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {policy_namespace: kafka, severity: warning}
+            exp_annotations:
+              summary: The operator has lost its Role in the namespace kafka.
+              description: Upgrade the release to make the Role again, or take the namespace out of watch.namespaces.

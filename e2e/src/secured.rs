@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::admin::wire::{check, text};
+use crate::admin::{BrokerId, Resource};
 use crate::kafka::{Exporter, Kafka, KafkaSpec, Quorum};
 use crate::lab::Lab;
 use crate::process::run;
@@ -90,6 +91,13 @@ impl SecuredKafka {
         Ok(secured)
     }
 
+    /// Gives one broker's `SASL` listener a certificate that `other-ca.pem` has signed.
+    pub fn show_other_authority(&self, lab: &Lab, broker: BrokerId) -> Result<()> {
+        let both = [std::fs::read(lab.path("renewed.key")?)?, std::fs::read(lab.path("renewed.pem")?)?].concat();
+        let store = lab.file("renewed-and-key.pem", both)?.display().to_string();
+        self.kafka.admin().set_config(&Resource::Broker(broker), "listener.name.sasl.ssl.keystore.location", &store)
+    }
+
     pub fn set_scram_password(&self, password: &str) -> Result<()> {
         const ITERATIONS: i32 = 4096;
         for (mechanism, digest, length) in [(1, "SHA256", 32), (2, "SHA512", 64)] {
@@ -142,9 +150,14 @@ fn tool(program: &str, folder: &Path, arguments: &str) -> Result<String> {
 fn make_certificates(folder: &Path) -> Result<()> {
     const LEAF: &str = " -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
     let broker = format!("{LEAF} -addext subjectAltName=IP:127.0.0.1");
-    for (file, name, extra) in
-        [("ca", "ca", ""), ("other-ca", "other", ""), ("broker", "broker", &broker), ("client", USER, LEAF)]
-    {
+    let renewed = broker.replace(" ca.", " other-ca.");
+    for (file, name, extra) in [
+        ("ca", "ca", ""),
+        ("other-ca", "other", ""),
+        ("broker", "broker", &broker),
+        ("renewed", "broker", &renewed),
+        ("client", USER, LEAF),
+    ] {
         let request =
             format!("req -x509 -newkey rsa:2048 -nodes -keyout {file}.key -out {file}.pem -subj /CN={name}{extra}");
         tool("openssl", folder, &request)?;

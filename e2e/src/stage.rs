@@ -50,6 +50,12 @@ pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "evenkeel.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
+/// With the label that lets a policy log in with it, or without.
+pub fn secret(name: &str, data: Value, is_labelled: bool) -> Value {
+    let labels = if is_labelled { json!({"evenkeel.dev/credentials": "true"}) } else { json!({}) };
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": data})
+}
+
 /// Applies a JSON merge patch.
 pub fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {

@@ -189,7 +189,7 @@ pub fn safe_to_stop(options: &StopOptions) -> Result<(), Failure> {
         Some(_) => {
             let (settings, snapshot, _) = options.input.read(&Sampling::NONE)?;
             wanted::check_known("BROKER", &brokers, &snapshot)?;
-            stopping(&snapshot, &settings.rules, &brokers)
+            stopping(&snapshot, &settings.rules, &brokers, None)
         }
         None => block_on(on_live_cluster(options, &brokers))?,
     };
@@ -203,7 +203,7 @@ async fn on_live_cluster(options: &StopOptions, brokers: &BTreeSet<BrokerId>) ->
         let mut snapshot = live.cluster.observe().await?;
         live.settings.rules.overlay(&mut snapshot);
         wanted::check_known("BROKER", brokers, &snapshot)?;
-        let mut found = stopping(&snapshot, &live.settings.rules, brokers);
+        let mut found = stopping(&snapshot, &live.settings.rules, brokers, live.cluster.voters().await?);
         let unread = some_of(snapshot.topics.iter().filter(|topic| topic.min_isr.is_none()).map(|topic| &topic.name));
         found
             .other_reasons

@@ -36,7 +36,7 @@ pub struct Options {
     source: Source,
 }
 
-async fn read(cluster: &KafkaCluster) -> Result<(Snapshot, Vec<FoundThrottle>), Failure> {
+async fn read(cluster: &KafkaCluster) -> Result<(Snapshot, Vec<FoundThrottle>, Option<String>), Failure> {
     let snapshot = cluster.observe().await?;
     let query = throttles::query_all(&snapshot);
     let views = cluster.throttles(&query).await?;
@@ -44,19 +44,21 @@ async fn read(cluster: &KafkaCluster) -> Result<(Snapshot, Vec<FoundThrottle>), 
         return Err(Failure::Failed(format!("broker {silent} did not give its configs; try again")));
     }
     let found = throttles::found(&views, &snapshot);
-    Ok((snapshot, found))
+    Ok((snapshot, found, throttles::describe_default(&views)))
 }
 
 pub async fn run(options: &Options) -> Result<(), Failure> {
     let cluster = options.source.live().await?.cluster;
-    let (snapshot, found) = read(&cluster).await?;
+    let (snapshot, found, default) = read(&cluster).await?;
+    default.into_iter().for_each(terminal::warn);
     let path = options.state.clone().or_else(|| apply::default_path(&snapshot));
     let journal = path.as_deref().map(apply::peek_at_journal).transpose()?.flatten().unwrap_or_default();
+    let is_applying = path.as_deref().is_some_and(apply::is_in_use);
     let operators = resources::policies::throttling(&options.source.kube, &snapshot).await?;
     let with_owner = |mut throttle: FoundThrottle| {
         let policy = operators.iter().find(|(_, configs)| configs.contains(&throttle.config.resource()));
-        // The operator sets them a moment before its move starts, and removes them itself.
-        throttle.is_used |= policy.is_some();
+        // These set them a moment before a move starts, and remove them themselves.
+        throttle.is_used |= policy.is_some() || is_applying && holds(&journal, &throttle.config);
         let owner = match (policy, &path) {
             (Some((policy, _)), _) => format!("the policy {policy}"),
             (None, Some(path)) if holds(&journal, &throttle.config) => format!("the apply of {}", path.display()),
@@ -104,7 +106,7 @@ async fn remove(
     cluster: &KafkaCluster,
     agreed: &[FoundThrottle],
 ) -> Result<(Vec<ThrottleConfig>, Vec<String>), Failure> {
-    let (_, found) = read(cluster).await?;
+    let (_, found, _) = read(cluster).await?;
     let unchanged = found.into_iter().filter(|throttle| agreed.contains(throttle)).map(|throttle| throttle.config);
     let (lists, rates): (Vec<_>, Vec<_>) = unchanged.partition(|config| matches!(config, ThrottleConfig::List(..)));
     let (mut removed, mut failures) = (Vec::new(), Vec::new());

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::{Failure, broker_id};
 use crate::{
     model::{
-        ids::{BrokerId, Rack, brokers_are, named, some_of},
+        ids::{BrokerId, Rack, brokers_are, counted, named, some_of},
         rules::Rules,
-        snapshot::Snapshot,
+        snapshot::{Snapshot, Storage},
     },
     planner::what_if::{add_broker, grow, lose},
 };
@@ -89,8 +89,15 @@ impl WhatIf {
         }
         let is_only_a_loss = parts.is_empty();
         if !lost.is_empty() {
+            let is_gone = |replicas: &[BrokerId]| replicas.iter().all(|id| lost.contains(id));
+            let gone =
+                snapshot.partitions().filter(|(topic, it)| topic.storage != Storage::Shared && is_gone(&it.replicas));
+            let data = match gone.count() {
+                0 => String::new(),
+                count => format!(", with every replica of {}", counted(count, "partition")),
+            };
             lose(snapshot, &lost);
-            parts.push(format!("{} lost", brokers_are(&lost)));
+            parts.push(format!("{} lost{data}", brokers_are(&lost)));
         }
         rules.overlay(snapshot);
         Ok((!parts.is_empty()).then(|| Supposed { sentence: parts.join(", and "), lost, is_only_a_loss }))

@@ -11,7 +11,7 @@ pub fn reviewed(path: &Path) -> Result<Plan, InputError> {
     if json.parse::<Outline>()?.0.partitions.is_some() {
         return Err(json.error("this is a file for kafka-reassign-partitions: give it to --reassignment"));
     }
-    let plan: Plan = json.parse_last("plan")?;
+    let plan: Plan = json.parse_last("plan; save it whole, without --summary")?;
     match &plan.what_if {
         Some(supposed) => Err(text.error(format!("this plan can never be applied, since it supposes that {supposed}"))),
         None => Ok(plan),

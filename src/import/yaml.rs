@@ -94,7 +94,13 @@ impl Document<'_> {
         if let Some(path) = unknown.iter().find(|path| !["apiVersion", "kind", "status"].contains(&path.as_str())) {
             return Err(self.error(path, "unknown field"));
         }
-        typed.map_err(|error| self.error(&error.path().to_string(), in_plain_words(&error.inner().to_string())))
+        typed.map_err(|error| match (error.path().to_string(), error.inner().to_string()) {
+            // What stands there may be the secret itself, which the usual message would repeat.
+            (path, cause) if path.ends_with("Secret") && cause.starts_with("invalid type") => {
+                self.error(&path, "must name a Secret that holds the value, as in {name: my-secret}")
+            }
+            (path, cause) => self.error(&path, in_plain_words(&cause)),
+        })
     }
 
     /// `path` is spelled like `spec.topics.exclude[0]`. A field that is absent gets the line of its parent.

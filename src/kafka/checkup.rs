@@ -66,7 +66,9 @@ impl KafkaCluster {
         let views = self.throttles(&throttles::query_all(snapshot)).await?;
         let found = throttles::found(&views, snapshot);
         let any = match some_of(found.iter().filter(|it| !it.is_used).map(|it| &it.config)) {
-            _ if found.is_empty() => Finding::pass("Throttles", "none is set"),
+            _ if found.is_empty() => {
+                Finding::pass("Throttles", throttles::describe_default(&views).unwrap_or("none is set".into()))
+            }
             unused if unused.is_empty() => Finding::pass("Throttles", "set only where partitions are moving"),
             unused => Finding::warn(
                 "Throttles",

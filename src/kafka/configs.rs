@@ -184,8 +184,11 @@ async fn throttle_view(
     let mut questions = vec![Question { resource: BROKER_RESOURCE, name: &id, keys: &rate_keys }];
     questions.extend(topics.iter().map(|name| Question { resource: TOPIC_RESOURCE, name, keys: &topic_keys }));
     let mut answers = describe(pool, address, &questions).await?.into_iter();
+    let of_broker = answers.next().flatten().unwrap_or_default();
+    let is_inherited = |key: &RateKey| of_broker.source(key.config_name()) == Some(Source::ClusterDefault);
     let mut view = ThrottleView {
-        rates: answers.next().flatten().unwrap_or_default().overrides(&RateKey::ALL, RateKey::config_name),
+        rates: of_broker.overrides(&RateKey::ALL, RateKey::config_name),
+        inherited: RateKey::ALL.into_iter().filter(is_inherited).collect(),
         // Both came with Kafka 3.7.
         caps_min_isr: pool.peer(address).await?.version_of::<DescribeClusterRequest>() >= Some(1),
         ..ThrottleView::default()

@@ -20,6 +20,7 @@ mod logs;
 mod observe;
 mod offsets;
 mod patience;
+mod quorum;
 mod rivals;
 mod router;
 #[cfg(test)]

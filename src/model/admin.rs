@@ -67,6 +67,8 @@ pub type ThrottleViews = BTreeMap<BrokerId, ThrottleView>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ThrottleView {
     pub rates: BTreeMap<RateKey, String>,
+    /// The rates that the broker has from a default for the whole cluster.
+    pub inherited: Vec<RateKey>,
     /// A topic that the broker does not know is absent; one with no override has an empty map.
     pub lists: BTreeMap<TopicName, BTreeMap<ListKey, String>>,
     /// For the same topics as `lists`.

@@ -120,6 +120,12 @@ pub struct Plan {
     /// What was supposed of the cluster. Such a plan can never be applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub what_if: Option<String>,
+    /// The brokers that the command line was asked to empty, for `apply --plan` to hold it to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drains: Vec<BrokerId>,
+    /// The same for demotions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub demotes: Vec<BrokerId>,
 }
 
 impl Plan {
@@ -139,6 +145,8 @@ impl Plan {
             disks: Vec::new(),
             problems: Vec::new(),
             what_if: None,
+            drains: Vec::new(),
+            demotes: Vec::new(),
         }
     }
 

@@ -51,6 +51,12 @@ pub fn found(views: &ThrottleViews, snapshot: &Snapshot) -> Vec<FoundThrottle> {
     set.map(|(config, value)| FoundThrottle { is_used: used.contains(&config), config, value: value.clone() }).collect()
 }
 
+/// No tool sets such a default for a move, so it is someone's choice, and is never removed.
+pub fn describe_default(views: &ThrottleViews) -> Option<String> {
+    let keys: BTreeSet<_> = views.values().flat_map(|view| &view.inherited).map(|key| key.config_name()).collect();
+    (!keys.is_empty()).then(|| format!("the whole cluster has a default for {}", some_of(keys)))
+}
+
 pub fn describe_unused(throttles: &[FoundThrottle]) -> Option<String> {
     let unused = throttles.iter().filter(|throttle| !throttle.is_used).map(|throttle| &throttle.config);
     let mut owners: Vec<_> = unused.map(ThrottleConfig::resource).collect();

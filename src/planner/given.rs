@@ -134,6 +134,8 @@ fn check_move(
 ) -> Result<(), String> {
     let is_repeated = |at: usize| step.to[..at].contains(&step.to[at]);
     let needed = topic.needed_in_sync(step.from.len());
+    // A broker that is gained and down is named below.
+    let live = |ids: &[BrokerId]| ids.iter().filter(|id| snapshot.is_up(**id) || !step.from.contains(id)).count();
     let own = match () {
         () if partition.moving.is_some() => Some("it is being reassigned".to_owned()),
         () if is_offline(snapshot, partition) => Some("it is offline".to_owned()),
@@ -145,6 +147,9 @@ fn check_move(
         }
         () if step.to.len() < needed => {
             Some(format!("it would have fewer replicas than the {needed} that a write needs"))
+        }
+        () if live(&step.to) < needed.min(live(&step.from)) => {
+            Some(format!("fewer of its replicas would be up than the {needed} that a write needs"))
         }
         () => None,
     };

@@ -83,7 +83,13 @@ fn in_parts(out: &mut dyn Write, table: &Table, parts: &[Vec<usize>]) -> io::Res
     if table.rows.is_empty() {
         return Ok(());
     }
-    let (widths, header) = (widths(table), Vec::from_iter(table.columns.iter().map(Cell::plain)));
+    let (mut widths, header) = (widths(table), Vec::from_iter(table.columns.iter().map(Cell::plain)));
+    // A long name gets a line of its own, where that lets the other columns fit.
+    let others: usize = widths[1..].iter().map(|width| width + 2).sum();
+    let room = screen_width().and_then(|width| width.checked_sub(others + 2));
+    widths[0] = room
+        .filter(|&room| parts.len() == 1 && room >= header[0].text.len())
+        .map_or(widths[0], |room| room.min(widths[0]));
     writeln!(out, "{}", style(table.title).bold())?;
     for (number, part) in parts.iter().enumerate() {
         if number > 0 {
@@ -99,7 +105,10 @@ fn in_parts(out: &mut dyn Write, table: &Table, parts: &[Vec<usize>]) -> io::Res
                     Tone::Good => text.green(),
                     Tone::Bad => text.red(),
                 };
-                line += &format!("  {text}{}", " ".repeat(widths[column] - measure_text_width(&cell.text)));
+                line += &match widths[column].checked_sub(measure_text_width(&cell.text)) {
+                    Some(padding) => format!("  {text}{}", " ".repeat(padding)),
+                    None => format!("  {text}\n{}", " ".repeat(widths[column] + 2)),
+                };
                 start += widths[column] + 2;
             }
             writeln!(out, "{}", line.trim_end())?;

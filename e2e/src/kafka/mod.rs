@@ -86,7 +86,10 @@ impl Kafka {
         let random = u128::from(RandomState::new().hash_one(0));
         let kafka = Self {
             name: unique_name("kafka"),
-            cluster_id: BASE64_URL_SAFE_NO_PAD.encode((random << 56 | random).to_be_bytes()),
+            cluster_id: spec
+                .cluster_id
+                .clone()
+                .unwrap_or(BASE64_URL_SAFE_NO_PAD.encode((random << 56 | random).to_be_bytes())),
             quorum_address: ports::free_address()?,
             java,
             admin: Admin::default(),

@@ -29,6 +29,7 @@ pub(super) enum Scope {
 #[derive(Clone, Debug)]
 pub struct KafkaSpec {
     pub(super) version: String,
+    pub(super) cluster_id: Option<String>,
     pub(super) quorum: Quorum,
     pub(super) brokers: BrokerId,
     pub(super) racks: BrokerId,
@@ -45,6 +46,7 @@ impl KafkaSpec {
     pub fn new(brokers: BrokerId) -> Self {
         Self {
             version: DEFAULT_VERSION.to_owned(),
+            cluster_id: None,
             quorum: Quorum::Dedicated,
             brokers,
             racks: 2,
@@ -60,6 +62,11 @@ impl KafkaSpec {
     /// Any release on Maven Central. Its jars are fetched on first use.
     pub fn version(self, version: &str) -> Self {
         Self { version: version.to_owned(), ..self }
+    }
+
+    /// In place of a random one.
+    pub fn cluster_id(self, id: &str) -> Self {
+        Self { cluster_id: Some(id.to_owned()), ..self }
     }
 
     pub fn quorum(self, quorum: Quorum) -> Self {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use evenkeel_e2e::admin::{FOLLOWER_RATE, LEADER_RATE};
+use evenkeel_e2e::admin::LEADER_RATE;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::{POLICY, wait_until_drained};
 
@@ -55,7 +55,7 @@ fn a_journal_deleted_with_no_operator_running_is_reported(lab: &Lab) -> Result<(
     operator.kill();
     delete_journal(stage)?;
     let _operator = stage.operator()?;
-    check_names(&stage.wait_for_warning("JournalLost")?, &[LEADER_RATE, FOLLOWER_RATE, TOPIC, "kafka-configs"])?;
+    check_names(&stage.wait_for_warning("JournalLost")?, &["broker 3", TOPIC, "evenkeel throttles --remove"])?;
     rebalance.verify()
 }
 

@@ -30,6 +30,7 @@ mod risks;
 mod scale;
 mod scaling;
 mod security;
+mod sharing;
 mod shipping;
 mod stalls;
 mod status;
@@ -79,6 +80,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(maintenance::scenarios());
     scenarios.extend(recipes::scenarios());
     scenarios.extend(scaling::scenarios());
+    scenarios.extend(sharing::scenarios());
     scenarios.extend(contract::scenarios());
     scenarios.extend(benchmark::scenarios());
     evenkeel_e2e::runner::run(scenarios)

@@ -122,14 +122,15 @@ fn a_demotion_lasts_as_long_as_its_request_or_its_nodes_taint(lab: &Lab) -> Resu
         "interval": "10m",
         "triggerFor": "10m",
         "coolDown": "10m",
-        "autoscaling": {"leavingNodes": {"podSelector": "app=kafka"}},
+        "autoscaling": {"leavingNodes": {"podSelector": "app=kafka", "firstBrokerId": 0}},
     }))?;
 
     request(&stage, "demote", "Demote", &[1])?;
     namespace.wait_for(Kind::MAINTENANCE, "demote", "Complete", "True")?;
     ensure!(stage.admin().metadata()?.leaders_on(1) == 0, "the request was complete while broker 1 led");
-    namespace.delete(Kind::MAINTENANCE, "demote")?;
+    namespace.patch(Kind::MAINTENANCE, "demote", json!({"spec": {"ttl": "3s"}}))?;
     wait_until_leads(&stage, 1, true)?;
+    ensure!(namespace.list(Kind::MAINTENANCE)?.is_empty(), "the request has outlived its ttl");
 
     namespace.kubectl(&["taint", "node", &node, "karpenter.sh/disrupted:NoSchedule"])?.success()?;
     wait_until_leads(&stage, 2, false)?;

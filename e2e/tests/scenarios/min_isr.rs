@@ -105,7 +105,7 @@ fn a_single_replica_takes_writes_through_a_rollback_a_crash_and_a_move(lab: &Lab
 
     let plan = stage.approve_next("Drain")?;
     topics.watch_both_being_copied()?;
-    stage.cli(&["rollback", plan.name()])?.success()?;
+    stage.cli(&["rollback", "--yes", plan.name()])?.success()?;
     stage.wait_for_phase(&plan, "RolledBack")?;
     topics.wait_until_restored()?;
     ensure!(admin.layout()? == before, "the rollback left {:?}", admin.layout()?);

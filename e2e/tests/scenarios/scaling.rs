@@ -8,7 +8,7 @@ use evenkeel_e2e::wait::give_up;
 
 const TOPIC: &str = "orders";
 /// The name of the scaler and of its workload.
-const NAME: &str = "kafka";
+pub const NAME: &str = "kafka";
 const NODE_POOL: Kind = Kind { api: "/apis/kafka.strimzi.io/v1", plural: "kafkanodepools" };
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -20,7 +20,7 @@ pub fn scenarios() -> Vec<Scenario> {
     ]
 }
 
-fn stateful_set(replicas: Option<i32>) -> Value {
+pub fn stateful_set(replicas: Option<i32>) -> Value {
     let labels = json!({"app": NAME});
     let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": NAME, "image": "kafka"}]}});
     let mut spec = json!({"selector": {"matchLabels": labels}, "template": pod});
@@ -32,7 +32,13 @@ fn stateful_set(replicas: Option<i32>) -> Value {
 
 fn apply_scaler(stage: &Stage, api_version: &str, kind: &str) -> Result<()> {
     let target = json!({"apiVersion": api_version, "kind": kind, "name": NAME});
-    stage.namespace.apply(&resource("BrokerScaler", NAME, json!({"policy": POLICY, "target": target})))
+    // The lab's brokers advertise an address that names no pod.
+    let first = (kind == "StatefulSet").then_some(0);
+    stage.namespace.apply(&resource(
+        "BrokerScaler",
+        NAME,
+        json!({"policy": POLICY, "target": target, "firstBrokerId": first}),
+    ))
 }
 
 fn scale(stage: &Stage, replicas: i32) -> Result<()> {

@@ -11,7 +11,7 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::process::run;
 use evenkeel_e2e::secured::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs};
 use evenkeel_e2e::secured::{On, Operation, PASSWORD, SecuredKafka, USER};
-use evenkeel_e2e::stage::{check_at_rest, policy, resource};
+use evenkeel_e2e::stage::{check_at_rest, policy, resource, secret};
 
 const WRONG_PASSWORD: &str = "not-the-pa55word";
 const NEXT_PASSWORD: &str = "the-next-pa55word";
@@ -185,10 +185,7 @@ impl Session<'_> {
     /// One policy acts with a Secret that is rotated. The other only looks, with tokens that keep running out.
     fn the_operator_outlives_its_logins(&self) -> Result<()> {
         let (namespace, kafka) = (self.lab.namespace()?, &self.secured.kafka);
-        let secret = |name: &str, data: Value| {
-            namespace
-                .apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
-        };
+        let secret = |name: &str, data: Value| namespace.apply(&secret(name, data, !name.ends_with("ca-cert")));
         let apply = |name: &str, sasl: Value, mut changes: Value| {
             let tls = json!({"caSecret": {"name": "cluster-ca-cert"}});
             changes["kafka"] = json!({"bootstrapServers": [self.address("SASL")?], "tls": tls, "sasl": sasl});
@@ -211,6 +208,10 @@ impl Session<'_> {
         self.said.borrow_mut().push_str(&namespace.kubectl(&["get", "balancepolicies", "-o", "json"])?.success()?);
         secret(USER, json!({"password": NEXT_PASSWORD}))?;
         namespace.wait_for(Kind::POLICY, "acts", "Ready", "True")?;
+        // As Strimzi replaces its authority's key: broker 0 still shows a certificate of the old one.
+        let [old, new] = ["ca.pem", "other-ca.pem"].map(|file| anyhow::Ok(fs::read_to_string(self.lab.path(file)?)?));
+        secret("cluster-ca-cert", json!({"ca.crt": new?, "ca-2026-01-05T10-00-00Z.crt": old?}))?;
+        self.secured.show_other_authority(self.lab, 1)?;
         namespace.patch(Kind::POLICY, "acts", json!({"spec": {"suspend": false}}))?;
         wait_until("broker 1 is drained, and a second token is in use", || {
             ensure!(kafka.admin().metadata()?.replicas_on(1) == 0, "it holds replicas");
@@ -249,7 +250,7 @@ fn msk_iam_signs_with_the_secrets_keys(lab: &Lab) -> Result<()> {
     let policy =
         resource("BalancePolicy", "msk", json!({"kafka": {"bootstrapServers": [fake.address(0)], "sasl": sasl}}));
     let keys = json!({"AWS_ACCESS_KEY_ID": "AKIDEXAMPLE", "AWS_SECRET_ACCESS_KEY": "not-a-real-key"});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "aws"}, "stringData": keys});
+    let secret = secret("aws", keys, false);
     lab.file("policy.yaml", format!("{policy}\n---\n{secret}\n"))?;
     lab.cli(&["snapshot", "--policy", "policy.yaml"])?.success()?;
 

@@ -105,7 +105,7 @@ fn a_rollback_that_undid_nothing_has_failed_and_can_be_asked_for_again(lab: &Lab
     stage.kafka.stop(2)?;
     stage.patch_policy(json!({"brokers": {"drain": null}, "execution": {"stallDeadline": "3s"}}))?;
     stage.wait_for_policy("Ready", "True")?;
-    stage.cli(&["rollback", plan.name()])?.success()?;
+    stage.cli(&["rollback", "--yes", plan.name()])?.success()?;
     stage.wait_for_phase(&plan, "Failed")?;
     wait_until("the request is taken off the plan", || {
         let annotations = stage.namespace.get(Kind::PLAN, plan.name())?["metadata"]["annotations"].clone();
@@ -115,7 +115,7 @@ fn a_rollback_that_undid_nothing_has_failed_and_can_be_asked_for_again(lab: &Lab
 
     stage.patch_policy(json!({"execution": null}))?;
     stage.kafka.start(2)?;
-    stage.cli(&["rollback", plan.name()])?.success()?;
+    stage.cli(&["rollback", "--yes", plan.name()])?.success()?;
     stage.wait_for_phase(&plan, "RolledBack")?;
     admin.wait_on_all("the replicas are where they were", |metadata| {
         ensure!(metadata.layout() == before, "they are on {:?}", metadata.layout());

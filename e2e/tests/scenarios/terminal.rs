@@ -174,7 +174,7 @@ fn a_plan_is_seen_approved_reported_and_rolled_back(lab: &Lab) -> Result<()> {
     let page = cli(&["report"])?.success()?;
     ensure!([name, "Timeline", "Measured", "Recovery"].iter().all(|word| page.contains(word)), "{page}");
 
-    cli(&["rollback", &format!("rebalanceplan.evenkeel.dev/{name}")])?.success()?;
+    cli(&["rollback", "--yes", &format!("rebalanceplan.evenkeel.dev/{name}")])?.success()?;
     wait_until_shown(&["Needs you", "RolledBack"])?;
     wait_for_layout(stage.admin(), &before)?;
 

@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 
-pub use self::state::{default_path, latest_plan, peek_at_journal};
+pub use self::state::{default_path, is_in_use, latest_plan, peek_at_journal};
 use self::{
     drive::Driver,
     resume::CopyLimits,
@@ -91,8 +91,8 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     // Whoever runs the command has decided. The mode is for the operator.
     live.settings.mode = Mode::Manual;
     let mut job = options.job.job(&mut live.settings)?;
-    if let Some(Plan { kind, moves, .. }) = options.plan.as_deref().map(import::plan::reviewed).transpose()? {
-        job = Job::of(Task::Reviewed(kind, moves));
+    if let Some(plan) = options.plan.as_deref().map(import::plan::reviewed).transpose()? {
+        job = Job::reviewed(plan, &mut live.settings.rules);
     }
     if options.rollback {
         // The policy is the one that asked for the drain, and would keep the logs from going back.
@@ -114,6 +114,10 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
     );
     if !options.release.is_empty() {
         job = release_of(options, &store, &live.settings, &observed.snapshot)?;
+    } else if !options.rollback && !matches!(job.task, Task::Everything) {
+        // One job does not undo an earlier one: a broker stays demoted until it is released.
+        let owed = release::owed(&store.journal().map_err(Failure::because)?.memory, &live.settings.rules);
+        live.settings.rules.demote.extend(owed.into_keys());
     }
 
     let latest = store.latest();
@@ -187,6 +191,7 @@ async fn end_plan(options: &Options, mut driver: Driver) -> Result<(), Failure> 
         }
         _ => {}
     }
+    terminal::say("Waiting for the moves to end, and for every broker to show that.");
     driver.run(RunMode::WindDown).await?;
     driver.store().withdraw_all().map_err(Failure::because)?;
     let record = driver.store().latest();

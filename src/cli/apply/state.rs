@@ -118,6 +118,12 @@ pub fn peek_at_journal(path: &Path) -> Result<Option<Journal>, InputError> {
     State::parse(&text)?.journal().map_err(|error| text.error(error.to_string()))
 }
 
+/// Whether an `apply` is running on this file now.
+pub fn is_in_use(state: &Path) -> bool {
+    let lock = File::open(fs::canonicalize(state).unwrap_or_else(|_| state.to_owned()).with_added_extension("lock"));
+    lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 /// The file whose existence asks the run that holds the lock to cancel its plan.
 pub fn cancel_request(state: &Path) -> PathBuf {
     state.with_added_extension("cancel")

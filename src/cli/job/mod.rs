@@ -24,7 +24,7 @@ use crate::{
         plan::{Assignment, Horizon, Kind, Move, Plan, PlanRequest, Purpose},
         rules::Rules,
         settings::Settings,
-        snapshot::{Partition, Snapshot, Storage},
+        snapshot::{Partition, Snapshot, Storage, Topic},
     },
     planner::{forecast, given},
 };
@@ -62,6 +62,17 @@ pub enum Task {
 impl Job {
     pub fn of(task: Task) -> Self {
         Self { task, ..Self::default() }
+    }
+
+    /// Also adds to the rules what the plan was made for, as flags would.
+    pub fn reviewed(Plan { kind, moves, drains, demotes, .. }: Plan, rules: &mut Rules) -> Self {
+        rules.drain.extend(&drains);
+        rules.demote.extend(&demotes);
+        Self {
+            drain: BTreeSet::from_iter(drains),
+            demote: BTreeSet::from_iter(demotes),
+            ..Self::of(Task::Reviewed(kind, moves))
+        }
     }
 
     fn is_everything(&self) -> bool {
@@ -132,6 +143,9 @@ impl Job {
                 given::checked(snapshot, rules, &request(kind), moves).map_err(refused)?
             }
         };
+        let promised = self.promised(rules).filter(|_| self.topics.is_empty()).unwrap_or_default();
+        (plan.drains, plan.demotes) = (Vec::from_iter(promised.drain), Vec::from_iter(promised.demote));
+        plan.warnings.extend(self.left_out(snapshot));
         plan.problems = problems_of(snapshot, rules);
         let problems = plan.problems.iter().map(|problem| format!("The cluster is not healthy: {problem}."));
         let of_cluster = snapshot.warnings.iter().chain(&snapshot.advise_only).cloned().chain(real_leaders(snapshot));
@@ -141,6 +155,27 @@ impl Job {
             }
         }
         Ok(plan)
+    }
+
+    /// What `--topic` keeps the job from doing.
+    fn left_out(&self, snapshot: &Snapshot) -> Option<String> {
+        let (what, left) = match &self.task {
+            Task::Reassignment { assignments, .. } => {
+                let skipped = assignments.iter().map(|it| &it.partition).filter(|id| !self.covers(&id.topic));
+                ("skips these entries of the file", some_of(skipped))
+            }
+            _ => {
+                let stays = |topic: &&Topic| {
+                    !self.covers(&topic.name)
+                        && topic.partitions.iter().flat_map(|it| &it.replicas).any(|id| self.drain.contains(id))
+                };
+                (
+                    "leaves these topics on a drained broker",
+                    some_of(snapshot.topics.iter().filter(stays).map(|it| &it.name)),
+                )
+            }
+        };
+        (!left.is_empty()).then(|| format!("--topic {what}: {left}."))
     }
 
     fn covers(&self, topic: &str) -> bool {
@@ -175,26 +210,31 @@ impl Job {
         left.into_iter().map(|sentence| format!("after this plan, {sentence}")).collect()
     }
 
-    /// One sentence for each part of the job that the cluster does not show as done.
-    pub fn not_done(&self, snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
+    /// The rules that hold once the job is done.
+    fn promised(&self, rules: &Rules) -> Option<Rules> {
         let only = Rules { pinned_topics: rules.pinned_topics.clone(), ..Rules::default() };
-        let promised = match &self.task {
+        Some(match &self.task {
             Task::Everything | Task::Reassignment { balances: true, .. } => rules.clone(),
-            Task::Drain => Rules { drain: self.drain.clone(), ..only },
-            Task::Demote => Rules { demote: self.demote.clone(), ..only },
+            Task::Drain | Task::Demote | Task::Reviewed(..) => {
+                Rules { drain: self.drain.clone(), demote: self.demote.clone(), ..only }
+            }
             Task::Factor => {
                 let (replication_factor, exclude) = (rules.replication_factor.clone(), &rules.exclude | &rules.drain);
                 Rules { replication_factor, exclude, ..only }
             }
-            Task::Release(_, moves) => {
-                let leads = |step: &&Move| {
-                    snapshot.find(&step.id()).is_none_or(|(_, it)| it.leader() == step.to.first().copied())
-                };
-                let left = some_of(moves.iter().filter(|step| !leads(step)).map(Move::id));
-                return Vec::from_iter((!left.is_empty()).then(|| format!("the old leader does not lead {left}")));
-            }
-            Task::Repair | Task::Reassignment { .. } | Task::Reviewed(..) => return Vec::new(),
-        };
+            Task::Repair | Task::Reassignment { .. } | Task::Release(..) => return None,
+        })
+    }
+
+    /// One sentence for each part of the job that the cluster does not show as done.
+    pub fn not_done(&self, snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
+        if let Task::Release(_, moves) = &self.task {
+            let leads =
+                |step: &&Move| snapshot.find(&step.id()).is_none_or(|(_, it)| it.leader() == step.to.first().copied());
+            let left = some_of(moves.iter().filter(|step| !leads(step)).map(Move::id));
+            return Vec::from_iter((!left.is_empty()).then(|| format!("the old leader does not lead {left}")));
+        }
+        let Some(promised) = self.promised(rules) else { return Vec::new() };
         if self.topics.is_empty() {
             return wanted::not_done(snapshot, &promised);
         }

@@ -56,6 +56,7 @@ calls! {
     SaslAuthenticateRequest "SaslAuthenticate" 1..=2, 64 * KIB;
     MetadataRequest "Metadata" 8..=12, 64 * MIB, walk_metadata;
     DescribeClusterRequest "DescribeCluster" 0..=2, MIB;
+    DescribeQuorumRequest "DescribeQuorum" 1..=1, MIB;
     DescribeLogDirsRequest "DescribeLogDirs" 2..=4, 32 * MIB;
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;

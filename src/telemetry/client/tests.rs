@@ -16,11 +16,11 @@ enum Reply {
 
 type Replier = fn(&str) -> Reply;
 
-/// A server that answers each request's text in one way.
 fn client_of(connection: &PrometheusConnection) -> Client {
     Client::new(connection, &Egress::default()).unwrap()
 }
 
+/// A server that answers each request's text in one way.
 async fn serve(reply: Replier) -> PrometheusConnection {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/prefix/", listener.local_addr().unwrap());

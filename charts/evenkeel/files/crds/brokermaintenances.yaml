@@ -43,7 +43,7 @@ spec:
         description: Asks for brokers to be drained or demoted. Wait for its condition Complete.
         properties:
           spec:
-            description: What is asked. Only `urgent` can be changed; delete the request to put the brokers back in service.
+            description: What is asked. Only `urgent` and `ttl` can be changed; delete the request to put the brokers back in service.
             properties:
               action:
                 description: '`Drain` empties the brokers. `Demote` moves only their leadership.'
@@ -79,6 +79,11 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                 type: string
+              ttl:
+                description: 'The operator deletes a drain this long after it is complete, and a demotion this long after it was made. Default: it stands until someone deletes it.'
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
+                type: string
               urgent:
                 description: Moves off these brokers ignore windows and byte budgets. Set on a request that stands, it keeps its plan and that plan's approval.
                 type: boolean
@@ -88,7 +93,7 @@ spec:
             - policy
             type: object
             x-kubernetes-validations:
-            - message: only urgent can be changed; delete the request and make another
+            - message: only urgent and ttl can be changed; delete the request and make another
               rule: self.policy == oldSelf.policy && self.action == oldSelf.action && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor) && has(self.logDirs) == has(oldSelf.logDirs) && (!has(self.logDirs) || self.logDirs == oldSelf.logDirs)
             - message: logDirs needs the action Drain, and goes with neither urgent nor holdFor
               rule: '!has(self.logDirs) || self.action == ''Drain'' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)'

@@ -43,7 +43,7 @@ spec:
             description: The wanted size, and the workload that runs the brokers.
             properties:
               firstBrokerId:
-                description: 'For a StatefulSet: a broker''s id is this plus its pod''s ordinal. Default: 0.'
+                description: 'For a StatefulSet: a broker''s id is this plus its pod''s ordinal. Default: 0, if the brokers'' hosts name their pods.'
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -157,6 +157,11 @@ spec:
                   format: int32
                   type: integer
                 type: array
+              guardedReplicas:
+                description: The size that the workload is put back to, if it falls with no drain.
+                format: int32
+                minimum: 0.0
+                type: integer
               observedGeneration:
                 description: The generation that this status is about.
                 format: int64

@@ -61,7 +61,7 @@ impl<'a> Site<'a> {
 
     fn run(&self, command: &str, prometheus: Value) -> Result<Outcome> {
         let spec = json!({"kafka": {"bootstrapServers": [self.kafka.address(0)]}, "prometheus": prometheus});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "prometheus"}, "stringData": self.secret});
+        let secret = evenkeel_e2e::stage::secret("prometheus", json!(self.secret), true);
         self.lab.file("policy.yaml", format!("{}\n---\n{secret}", resource("BalancePolicy", "prod", spec)))?;
         self.lab.cli(&[command, "--policy", "policy.yaml"])
     }

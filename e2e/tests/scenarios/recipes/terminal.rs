@@ -38,11 +38,14 @@ pub fn one_job_at_a_time_is_reviewed_run_and_undone(lab: &Lab) -> Result<()> {
     ensure!(cli("plan --lose 3 -o json")?.json()?["cost"]["replicasToCopy"] == 5);
     cli("plan --check")?.success()?;
 
-    cli("apply --demote 1 --yes")?.success()?;
+    lab.file("demotion.json", cli("plan --demote 1 -o json")?.success()?)?;
+    cli("apply --plan demotion.json --yes")?.success()?;
     has_changed(&first, &["clicks", "orders"])?;
+    cli("apply --demote 3 --yes")?.success()?;
+    ensure!(admin.metadata()?.leaders_on(1) == 0, "a second demotion gave broker 1 a leader");
     cli("safe-to-stop 1")?.success()?;
     cli("safe-to-stop 1,2")?.exits_with(1)?;
-    cli("apply --release 1 --yes")?.success()?;
+    cli("apply --release 1,3 --yes")?.success()?;
     has_changed(&first, &[])?;
 
     // Every replica of one partition is replaced, which must go one at a time.
@@ -71,6 +74,11 @@ pub fn one_job_at_a_time_is_reviewed_run_and_undone(lab: &Lab) -> Result<()> {
         let id = ("clicks".to_owned(), step["partition"].as_i64().unwrap_or_default() as i32);
         ensure!(json!(admin.layout()?[&id]) == step["to"], "{step} did not run as it was reviewed");
     }
+
+    lab.file("drain.json", cli("plan --drain 3 -o json")?.success()?)?;
+    admin.create_topic("late", &[vec![3]], &[])?;
+    let left = cli("apply --plan drain.json --yes --accept-risks")?.exits_with(1)?.stderr;
+    ensure!(left.contains("broker 3 is not drained"), "{left}");
     traffic.verify().map(drop)
 }
 
@@ -86,6 +94,7 @@ pub fn a_drain_is_cancelled_and_lost_throttles_are_removed(lab: &Lab) -> Result<
     };
 
     let (before, mut running) = (admin.layout()?, start_draining()?);
+    ensure!(!cli("throttles -o json --state=state.json")?.success()?.contains(r#""inUse": false"#));
     ensure!(cli("throttles -o json")?.success()?.contains(r#""inUse": true"#));
     cli("apply --cancel")?.success()?;
     ensure!(running.wait()?.code() == Some(1) && running.log().contains("it was cancelled"), "{}", running.log());

@@ -44,7 +44,7 @@ fn helm_installs_upgrades_and_uninstalls_and_keeps_the_policies(lab: &Lab) -> Re
     }
 
     let on = json!({"enabled": true});
-    let values = json!({"watch": {"allNamespaces": true, "nodes": true}, "networkPolicy": on, "dashboard": on});
+    let values = json!({"watch": {"allNamespaces": true, "nodes": true}, "allowedAddresses": [], "networkPolicy": on, "dashboard": on});
     helm(&["upgrade", RELEASE, "charts/evenkeel", "--values=-"], values)?;
     wait_until("the upgraded CRD has the field", || apply_policy()?.success())?;
     ensure!(may("watch balancepolicies --all-namespaces")? && may("list nodes")?, "the ClusterRoles are missing");
@@ -81,6 +81,8 @@ fn values_are_checked_and_those_of_the_gitops_examples_pass(_: &Lab) -> Result<(
         (json!({"replicaCount": 1}), "replicaCount"),
         (json!({"watch": {"namespace": "kafka"}}), "namespace"),
         (json!({"watch": {"namespaces": ["kafka"], "allNamespaces": true}}), "not both"),
+        (json!({"watch": {"namespaces": ["a", "b"]}}), "allowedAddresses=[{"),
+        (json!({"allowedAddresses": [{"hosts": ["kafka:9092"]}]}), "allowedAddresses"),
     ] {
         let refusal = template("evenkeel", &values)?.exits_with(1)?.stderr;
         ensure!(refusal.contains(named), "the refusal of {values} is: {refusal}");
@@ -110,7 +112,8 @@ fn values_are_checked_and_those_of_the_gitops_examples_pass(_: &Lab) -> Result<(
 fn the_plain_manifests_are_the_charts(_: &Lab) -> Result<()> {
     const FILE: &str = "charts/kustomize/operator.yaml";
     const HOW: &str = "UPDATE_GENERATED=1 ./e2e/test plain_manifests";
-    let rendered = template("evenkeel", &json!({"watch": {"allNamespaces": true}}))?.success()?;
+    let rendered =
+        template("evenkeel", &json!({"watch": {"allNamespaces": true}, "allowedAddresses": []}))?.success()?;
     let lines = rendered.lines().filter(|line| !line.is_empty() && !line.starts_with("# Source:"));
     let wanted = format!("# Rendered from the chart by `{HOW}`.\n{}\n", lines.collect::<Vec<_>>().join("\n"));
     if std::env::var_os("UPDATE_GENERATED").is_some() {

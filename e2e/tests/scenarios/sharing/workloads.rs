@@ -1,0 +1,88 @@
+//! A scaler beside the other tools that set a StatefulSet's size.
+
+use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::stage::resource;
+
+use super::{fake, policy_for};
+use crate::scaling::{NAME, stateful_set};
+
+fn scaler(name: &str, policy: &str, replicas: Option<u32>, first_broker_id: Option<u32>) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": NAME});
+    let spec = json!({"policy": policy, "target": target, "replicas": replicas, "firstBrokerId": first_broker_id});
+    resource("BrokerScaler", name, spec)
+}
+
+fn check_size(namespace: &Namespace, size: u32) -> Result<()> {
+    let found = namespace.get(Kind::STATEFUL_SET, NAME)?["spec"]["replicas"].clone();
+    ensure!(found == size, "the StatefulSet has {found} replicas");
+    Ok(())
+}
+
+pub fn a_scaler_touches_no_workload_that_is_not_plainly_its_own(lab: &Lab) -> Result<()> {
+    let (namespace, kafka) = (lab.namespace()?, fake()?);
+    let _operator = Operator::start(&namespace)?;
+    namespace.apply(&policy_for("prod", &kafka.address(0), json!({"mode": "Auto"})))?;
+    namespace.apply(&stateful_set(Some(3)))?;
+    let refuses = |scaler: Value, words: &str| {
+        namespace.apply(&scaler)?;
+        wait_until("the scaler refuses", || {
+            check_size(&namespace, 3).map_err(evenkeel_e2e::wait::give_up)?;
+            let found = namespace.get(Kind::SCALER, scaler["metadata"]["name"].as_str().unwrap_or_default())?;
+            found.check_condition("Stalled", "True").and_then(|()| found.check_says(words))
+        })
+    };
+    refuses(scaler("one", "prod", Some(2), None), "IdsDoNotMatch: .*set firstBrokerId")?;
+    refuses(scaler("one", "prod", Some(4), None), "IdsDoNotMatch: .*set firstBrokerId")?;
+    refuses(scaler("one", "prod", Some(4), Some(100)), "IdsDoNotMatch: .*not in the cluster")?;
+
+    let target = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": NAME});
+    let spec = json!({"scaleTargetRef": target, "maxReplicas": 9});
+    namespace.apply(&json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "cpu"}, "spec": spec}))?;
+    refuses(scaler("one", "prod", Some(4), Some(0)), "ReplicasManagedElsewhere: HorizontalPodAutoscaler cpu")?;
+    let owner =
+        json!({"apiVersion": "example.com/v1", "kind": "KafkaCluster", "name": "prod", "uid": "1", "controller": true});
+    namespace.patch(Kind::STATEFUL_SET, NAME, json!({"metadata": {"ownerReferences": [owner]}}))?;
+    namespace.kubectl(&["delete", "hpa", "cpu"])?.success()?;
+    refuses(scaler("one", "prod", Some(4), Some(0)), "ReplicasManagedElsewhere: KafkaCluster prod")?;
+
+    namespace.apply(&policy_for("staging", &kafka.address(0), json!({"mode": "Observe"})))?;
+    refuses(scaler("two", "staging", Some(5), Some(0)), "ReplicasManagedElsewhere: BrokerScaler one")?;
+    let writes = namespace.writes()?;
+    ensure!(!writes.iter().any(|write| write.resource.starts_with("statefulsets")), "the workload was written to");
+    Ok(())
+}
+
+pub fn a_workload_keeps_its_size_when_git_lets_go_even_with_kafka_down(lab: &Lab) -> Result<()> {
+    let (namespace, kafka) = (lab.namespace()?, fake()?);
+    let _operator = Operator::start(&namespace)?;
+    let as_argo = |replicas| {
+        let arguments = ["apply", "--field-manager=argocd-controller", "--filename=-"];
+        namespace.kubectl_with_input(&arguments, &stateful_set(replicas).to_string())?.success()
+    };
+    as_argo(Some(3))?;
+    namespace.apply(&policy_for("prod", &kafka.address(0), json!({"mode": "Auto"})))?;
+    namespace.apply(&scaler(NAME, "prod", None, Some(0)))?;
+    let advice = namespace.wait_until_says(Kind::SCALER, NAME, "ReplicasManagedElsewhere: Argo CD")?.summary();
+    ensure!(advice.contains("hand-over") && !advice.contains("out of Git"), "{advice}");
+
+    // The documented step for a client-side apply.
+    let forget = ["apply", "set-last-applied", "--filename=-"];
+    namespace.kubectl_with_input(&forget, &stateful_set(None).to_string())?.success()?;
+    as_argo(None)?;
+    namespace.wait_until_says(Kind::SCALER, NAME, "Ready=True AtSize")?;
+    ensure!(namespace.get(Kind::STATEFUL_SET, NAME)?["metadata"]["generation"] == 1, "its size has changed");
+
+    // Helm 3 clears a field that has left the chart, whoever else manages it.
+    drop(kafka);
+    namespace.wait_until_says(Kind::SCALER, NAME, "KafkaUnreachable")?;
+    let clear = [
+        "patch",
+        "statefulset",
+        NAME,
+        "--field-manager=helm",
+        "--output=jsonpath={.spec.replicas}",
+        r#"--patch={"spec":{"replicas":null}}"#,
+    ];
+    ensure!(namespace.kubectl(&clear)?.success()? == "1", "the size did not fall");
+    wait_until("the size is back", || check_size(&namespace, 3))
+}
