@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    # Debian, whose packages .ci/run installs, with the image that the Dockerfile builds in.
+    # Debian, whose packages .ci/run installs.
     container:
       image: rust:1.95-bookworm
       options: --init --shm-size=8g
