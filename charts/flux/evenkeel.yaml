@@ -34,6 +34,21 @@ spec:
   interval: 10m
   retryInterval: 1m
   prune: true
-  # Reads each policy's conditions as they are. A drain that a commit asks for is in progress until it ends.
   wait: true
-  timeout: 2h
+  # Flux applies no newer commit while it waits for health, and that commit may be the one that ends the wait.
+  timeout: 2m
+---
+# BrokerMaintenance requests, which take hours. This is not ready until they are complete, and is tried again until then.
+# Name it in the dependsOn of the Kustomization that removes the brokers.
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: kafka-maintenance, namespace: flux-system}
+spec:
+  sourceRef: {kind: GitRepository, name: flux-system}
+  path: ./kafka/maintenance
+  targetNamespace: kafka
+  interval: 10m
+  retryInterval: 1m
+  prune: true
+  wait: true
+  timeout: 5m
