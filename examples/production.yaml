@@ -1,4 +1,6 @@
 # A cluster that balances itself at night, watches its clients, and heals a lost broker.
+# The operator sends a Secret that proves who it is only once that has this label:
+#   kubectl label secret evenkeel-tls mimir-token evenkeel.dev/credentials=true
 apiVersion: evenkeel.dev/v1alpha1
 kind: BalancePolicy
 metadata:
