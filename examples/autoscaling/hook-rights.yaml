@@ -1,4 +1,5 @@
 # What hook.yaml and pre-stop.yaml need. Install it before the first hook runs.
+# They delete nothing: the operator does, after each request's ttl.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -11,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [evenkeel.dev]
     resources: [brokermaintenances]
-    verbs: [create, get, delete]
+    verbs: [create, get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,4 +1,5 @@
-# Follows evenkeel_brokers_wanted, which an adapter such as prometheus-adapter must serve as an external metric.
+# Follows evenkeel_brokers_wanted, which prometheus-adapter serves by the rule in hpa-adapter.yaml.
+# It belongs in the policy's namespace.
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
@@ -13,9 +14,13 @@ spec:
         metric:
           name: evenkeel_brokers_wanted
           selector:
-            matchLabels: {policy_namespace: kafka, policy: prod}
+            matchLabels: {policy: prod}
+        # The figure is for the whole cluster. With three equal pools, give each an HPA with "3" here.
         target: {type: AverageValue, averageValue: "1"}
   behavior:
+    scaleUp:
+      policies:
+        - {type: Pods, value: 2, periodSeconds: 1800}
     scaleDown:
       stabilizationWindowSeconds: 3600
       policies:

@@ -1,10 +1,12 @@
-# Moves leadership off a broker before it stops, and gives it back when the pod starts again. The image must also hold
-# evenkeel and kubectl. A preStop cannot veto anything and shares the grace period with Kafka, so never drain in one.
+# Moves leadership off a broker before it stops. The image must also hold evenkeel. A preStop cannot veto anything and
+# shares the grace period with Kafka, so never drain in one.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: kafka
 spec:
+  # As long as the ttl, so that a rollout demotes one broker at a time.
+  minReadySeconds: 180
   selector:
     matchLabels: {app: kafka}
   template:
@@ -12,20 +14,18 @@ spec:
       labels: {app: kafka}
     spec:
       serviceAccountName: evenkeel-hook
-      terminationGracePeriodSeconds: 180
+      terminationGracePeriodSeconds: 150
       containers:
         - name: kafka
           image: registry.example.com/kafka-with-tools:4.3.1
           lifecycle:
             preStop:
               exec:
+                # The ttl outlasts the grace period, or the broker would lead again while it stops.
+                # Each stop has a request of its own, and so a whole ttl.
                 command:
                   - sh
                   - -c
-                  - evenkeel drain "${HOSTNAME##*-}" --demote --policy prod --name "stop-$HOSTNAME" --wait --timeout 60s
-            postStart:
-              exec:
-                command:
-                  - sh
-                  - -c
-                  - kubectl delete brokermaintenance "stop-$HOSTNAME" --ignore-not-found --wait=false || true
+                  - >-
+                    evenkeel drain "${HOSTNAME##*-}" --demote --policy=prod --name="stop-$HOSTNAME-$(date +%s)"
+                    --ttl=180s --wait --timeout=60s
