@@ -1,5 +1,6 @@
 //! A real Kubernetes API server on etcd. There is no kubelet, so no pod ever runs.
 
+mod adapter;
 mod audit;
 mod namespace;
 mod object;
@@ -14,6 +15,7 @@ use anyhow::{Context, Result};
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 
+pub use adapter::MetricsAdapter;
 pub use audit::ApiWrite;
 pub use namespace::Namespace;
 pub use object::{Kind, Object};

@@ -1,13 +1,14 @@
 //! A namespace of one scenario's own, so that nothing in Kubernetes needs cleaning up after it.
 
+use std::fs;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{ApiWrite, Kind, Kubernetes, Object, audit};
+use super::{ApiWrite, CERTIFICATE, Kind, Kubernetes, Object, audit};
 use crate::paths::unique_name;
 use crate::process::Outcome;
 use crate::wait::wait_until;
@@ -47,6 +48,14 @@ impl Namespace {
     pub fn kubeconfig_as(&self, service_account: &str) -> Result<PathBuf> {
         let token = self.kubectl(&["create", "token", service_account])?.success()?;
         self.write_kubeconfig(self.kubernetes.address, token.trim())
+    }
+
+    /// Fills a folder with the files that a kubelet gives a pod of this ServiceAccount.
+    pub fn write_pod_files(&self, service_account: &str, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("token"), self.kubectl(&["create", "token", service_account])?.success()?.trim())?;
+        fs::write(folder.join("ca.crt"), fs::read(self.kubernetes.scratch.path(CERTIFICATE))?)?;
+        Ok(fs::write(folder.join("namespace"), &self.name)?)
     }
 
     fn write_kubeconfig(&self, server: SocketAddr, token: &str) -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! The ways to get the binary. Each of the slow ones is a release build.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use evenkeel_e2e::paths::repository;
@@ -18,7 +18,7 @@ pub fn scenarios() -> Vec<Scenario> {
     ]
 }
 
-/// What distroless's `cc` image has of the libraries that a program may ask for.
+/// The libraries that distroless's `cc` image has, and any machine that runs the release's archive.
 const IMAGE_LIBRARIES: [&str; 6] = ["linux-vdso", "ld-linux", "libc.so", "libm.so", "libgcc_s.so", "libstdc++.so"];
 
 /// Runs a shell command in the repository, with no limit on its time. The builds share their dependencies.
@@ -41,10 +41,15 @@ fn the_crate_holds_its_sources_and_none_of_the_lab(_: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn the_dockerfiles_build_needs_only_the_images_libraries(_: &Lab) -> Result<()> {
+/// Runs the Dockerfile's own build command on this machine, and returns the binary.
+pub fn build_as_the_dockerfile_does() -> Result<PathBuf> {
     let dockerfile = read("Dockerfile")?;
     shell(dockerfile.lines().find_map(|line| line.strip_prefix("RUN ")).context("it runs nothing")?, repository())?;
-    let libraries = run(Command::new("ldd").arg(repository().join("target/release/evenkeel")))?.success()?;
+    Ok(repository().join("target/release/evenkeel"))
+}
+
+fn the_dockerfiles_build_needs_only_the_images_libraries(_: &Lab) -> Result<()> {
+    let libraries = run(Command::new("ldd").arg(build_as_the_dockerfile_does()?))?.success()?;
     let lacking: Vec<_> =
         libraries.lines().filter(|line| !IMAGE_LIBRARIES.iter().any(|it| line.contains(it))).collect();
     ensure!(lacking.is_empty(), "the image lacks {lacking:?}");
