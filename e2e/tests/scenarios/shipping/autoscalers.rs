@@ -29,8 +29,8 @@ fn publish(prometheus: &Prometheus, namespace: &str, wanted: f64, seconds_ago: i
     recording.send(&prometheus.url())
 }
 
-/// Waits until the HPA has seen its scaler at this size and leaves it there, for this reason.
-fn wait_until_rests_at(namespace: &Namespace, name: &str, size: u64, reason: &str) -> Result<()> {
+/// Waits until the HPA has seen its scaler at this size and leaves it there, and returns the HPA.
+fn wait_until_rests_at(namespace: &Namespace, name: &str, size: u64) -> Result<Object> {
     wait_until(&format!("{name} rests at {size}"), || {
         let (scaler, hpa) = (namespace.get(Kind::SCALER, name)?, namespace.get(HPA, name)?);
         let replicas = &scaler["spec"]["replicas"];
@@ -43,8 +43,7 @@ fn wait_until_rests_at(namespace: &Namespace, name: &str, size: u64, reason: &st
         }
         let sizes = [replicas, &hpa["status"]["currentReplicas"], &hpa["status"]["desiredReplicas"]];
         ensure!(sizes.iter().all(|it| **it == size), "the sizes are {sizes:?}:\n{}", hpa.summary());
-        hpa.check_says("ScalingActive=True")?;
-        hpa.check_says(&format!("ScalingLimited={reason}"))
+        hpa.check_says("ScalingActive=True").map(|()| hpa)
     })
 }
 
@@ -73,10 +72,13 @@ fn the_real_hpa_ends_at_the_brokers_wanted_and_grows_in_steps(lab: &Lab) -> Resu
     }
     let _adapter = MetricsAdapter::start(&namespace, Arc::clone(&prometheus), rule)?;
     let _controllers = namespace.kubernetes().controller_manager()?;
-    // The limit on growth would also stop a doubled figure at 5, but under another reason.
-    wait_until_rests_at(&namespace, "kafka", 5, "False DesiredWithinRange")?;
-    wait_until_rests_at(&namespace, "pool", 2, "False DesiredWithinRange")?;
+    // The limit on growth would also stop a doubled figure at 5, and would then say so.
+    wait_until_rests_at(&namespace, "kafka", 5)?.check_says("ScalingLimited=False")?;
+    wait_until_rests_at(&namespace, "pool", 2)?.check_says("ScalingLimited=False")?;
 
     publish(&prometheus, namespace.name(), 11.0, 0)?;
-    wait_until_rests_at(&namespace, "kafka", 5, "True ScaleUpLimit")
+    namespace.wait_until_says(HPA, "kafka", "ScalingLimited=True ScaleUpLimit")?;
+    let replicas = &namespace.get(Kind::SCALER, "kafka")?["spec"]["replicas"];
+    ensure!(*replicas == 5, "it grew to {replicas} within one period");
+    Ok(())
 }

@@ -79,7 +79,7 @@ fn kstatus_gives_each_documented_verdict(lab: &Lab) -> Result<()> {
 
     check("balancing included", after(json!({"mode": "Auto"}), "Executing")?)?;
     check("suspend", after(json!({"suspend": true}), "Suspended")?)?;
-    let drain = json!({"suspend": false, "brokers": {"drain": [3]}});
+    let drain = json!({"suspend": false, "brokers": {"drain": [2]}});
     check("Carrying out a drain", after(drain, "Reconciling=True")?)?;
     check("suspend", after(json!({"suspend": true}), "Suspended")?)?;
     operator.kill();

@@ -1,7 +1,7 @@
 //! The container image, built and run without Docker.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -69,6 +69,8 @@ fn build_image(lab: &Lab) -> Result<(PathBuf, Value)> {
     buildah(&["commit", "base", &base])?.success()?;
     let (context, output) = (format!("--build-context=build={}", stage.display()), files.display());
     buildah(&["build", "--pull-never", "--tag=evenkeel", &context, &format!("--output={output}"), "."])?.success()?;
+    // buildah makes the folder itself private, which a container's root is not.
+    fs::set_permissions(&files, fs::Permissions::from_mode(0o755))?;
     let mut image = buildah(&["inspect", "--type=image", "evenkeel"])?.json()?;
     Ok((files, image["OCIv1"]["config"].take()))
 }
