@@ -1,12 +1,12 @@
 # Empties a broker with a local disk before Karpenter replaces its node. The operator must run with --watch-nodes.
-# Add the commented fields to your own NodePool and StatefulSet; see docs/autoscaling.md.
+# Add each field that has a comment to your own NodePool and StatefulSet; see docs/autoscaling.md.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:
   name: kafka
 spec:
   disruption:
-    consolidateAfter: Never
+    consolidateAfter: 10m
     # Brokers are drained one at a time, and each node's period starts when it is chosen.
     budgets: [{nodes: "1"}]
   template:

@@ -89,6 +89,19 @@ fn container(files: &Path) -> Result<Command> {
     Ok(command)
 }
 
+/// Asks the kernel about the program that this `bwrap` has started.
+fn check_confined(bwrap: &Process) -> Result<()> {
+    let child = fs::read_to_string(format!("/proc/{0}/task/{0}/children", bwrap.id()))?;
+    let about = |file: &str| fs::read_to_string(format!("/proc/{}/{file}", child.trim()));
+    let (ids, mounts) = (about("uid_map")?, about("mounts")?);
+    let ids: Vec<_> = ids.split_whitespace().collect();
+    ensure!(ids[0] == USER.to_string() && ids[1] != "0", "its user is mapped as {ids:?}");
+    let is_read_only_root =
+        |line: &str| matches!(line.split([' ', ',']).collect::<Vec<_>>()[..], [_, "/", _, "ro", ..]);
+    ensure!(mounts.lines().any(is_read_only_root), "its root can be written:\n{mounts}");
+    Ok(())
+}
+
 fn the_operator_rebalances_from_the_images_files_read_only_and_not_as_root(lab: &Lab) -> Result<()> {
     let (files, config) = build_image(lab)?;
     ensure!(config["User"] == format!("{USER}:{USER}"), "the image runs as {}", config["User"]);
@@ -119,5 +132,6 @@ fn the_operator_rebalances_from_the_images_files_read_only_and_not_as_root(lab: 
         Ok(())
     })?;
     rebalance.finish(&Throttles::new())?;
-    probe("livenessProbe").map(drop)
+    probe("livenessProbe")?;
+    check_confined(&operator)
 }
