@@ -9,7 +9,7 @@ use evenkeel_e2e::stage::resource;
 use serde::Deserialize;
 
 /// Other projects' resources, whose CRDs the lab does not have. Any other unknown kind in an example is a mistake.
-const FOREIGN_GROUPS: [&str; 1] = ["keda.sh"];
+const FOREIGN_GROUPS: [&str; 3] = ["keda.sh", "kafka.strimzi.io", "karpenter.sh"];
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
