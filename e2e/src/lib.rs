@@ -11,6 +11,7 @@ pub mod figures;
 pub mod gateway;
 pub mod http;
 pub mod kafka;
+pub mod kdc;
 pub mod kube;
 pub mod lab;
 pub mod links;

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::{Json, Router, routing::post};
 use base64::Engine;
@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 use crate::admin::wire::{check, text};
 use crate::admin::{BrokerId, Resource};
 use crate::kafka::{Exporter, Kafka, KafkaSpec, Quorum};
+use crate::kdc::{Kdc, REALM};
 use crate::lab::Lab;
 use crate::process::run;
 use crate::{http, locked, paths};
@@ -49,23 +50,38 @@ pub enum On {
 pub struct SecuredKafka {
     pub kafka: Arc<Kafka>,
     pub oauth: OAuthServer,
+    pub kdc: Kdc,
 }
 
 impl SecuredKafka {
     /// Two brokers with the listeners `MTLS` and `SASL`, whose certificate names only 127.0.0.1. `plain_users` can log
-    /// in with PLAIN. The scenario's folder gets `ca.pem`, `other-ca.pem`, `client.pem`, `client.key`, `client.p12`
-    /// and `ca.p12`.
+    /// in with PLAIN. The listener `OLD` has a certificate of X.509 version 1, with `localhost` as its common name. The
+    /// scenario's folder gets the files of [`make_certificates`] and of the [`Kdc`].
     pub fn start(lab: &Lab, plain_users: &[&str]) -> Result<Self> {
         make_certificates(&lab.path("")?)?;
         let both = [std::fs::read(lab.path("broker.key")?)?, std::fs::read(lab.path("broker.pem")?)?].concat();
         let escaped: String = PASSWORD.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
         let users: String = plain_users.iter().map(|user| format!(" user_{user}=\"{escaped}\"")).collect();
+        let kdc = Kdc::start(lab, USER)?;
+        let keytab = format!(
+            "com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true storeKey=true isInitiator=false \
+             keyTab={:?} principal=\"kafka/127.0.0.1@{REALM}\";",
+            lab.path("broker.keytab")?
+        );
         let mut spec = KafkaSpec::new(2)
             .quorum(Quorum::Combined)
             .racks(0)
             .exporter(Exporter::Off)
             .listener("MTLS", "SSL")
             .listener("SASL", "SASL_SSL")
+            .listener("OLD", "SSL")
+            .property("listener.name.old.ssl.client.auth", "required")
+            .property("listener.name.old.ssl.keystore.type", "PKCS12")
+            .property("listener.name.old.ssl.keystore.location", lab.path("old-broker.p12")?.display())
+            .property("listener.name.old.ssl.keystore.password", "changeit")
+            .property("listener.name.sasl.gssapi.sasl.jaas.config", keytab)
+            .property("sasl.kerberos.service.name", "kafka")
+            .property("sasl.kerberos.principal.to.local.rules", "RULE:[1:$1]")
             .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
             .property("super.users", "User:ANONYMOUS")
             .property("offsets.topic.replication.factor", 1)
@@ -75,7 +91,7 @@ impl SecuredKafka {
             .property("ssl.truststore.location", lab.path("ca.pem")?.display())
             .property("ssl.principal.mapping.rules", "RULE:^CN=(.*)$/$1/,DEFAULT")
             .property("listener.name.mtls.ssl.client.auth", "required")
-            .property("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER")
+            .property("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER,GSSAPI")
             .property("connections.max.reauth.ms", LOGIN_SECONDS * 1000);
         for (mechanism, module, options) in [
             ("plain", "plain.PlainLoginModule", users.as_str()),
@@ -86,7 +102,7 @@ impl SecuredKafka {
             let entry = format!("org.apache.kafka.common.security.{module} required{options};");
             spec = spec.property(&format!("listener.name.sasl.{mechanism}.sasl.jaas.config"), entry);
         }
-        let secured = Self { kafka: lab.own_kafka(spec)?, oauth: OAuthServer::start()? };
+        let secured = Self { kafka: lab.own_kafka(spec)?, oauth: OAuthServer::start()?, kdc };
         secured.set_scram_password(PASSWORD)?;
         Ok(secured)
     }
@@ -167,6 +183,20 @@ fn make_certificates(folder: &Path) -> Result<()> {
         folder,
         &format!("pkcs12 -export -in client.pem -inkey client.key -out client.p12 -passout pass:{PASSWORD}"),
     )?;
+    for (file, name) in [("old-broker", "localhost"), ("old-client", USER)] {
+        let request =
+            format!("req -x509v1 -newkey rsa:2048 -nodes -config /dev/null -CA ca.pem -CAkey ca.key -subj /CN={name}");
+        tool("openssl", folder, &format!("{request} -keyout {file}.key -out {file}.pem"))?;
+        ensure!(tool("openssl", folder, &format!("x509 -in {file}.pem -text"))?.contains("Version: 1 "));
+        let export =
+            format!("pkcs12 -export -name it -in {file}.pem -inkey {file}.key -out {file}.p12 -passout pass:changeit");
+        tool("openssl", folder, &export)?;
+    }
+    tool("openssl", folder, "pkcs8 -topk8 -in client.key -out encrypted.key -passout pass:of-the-key")?;
+    let to_jks =
+        "-importkeystore -srckeystore old-client.p12 -srcstorepass changeit -srcalias it -destkeystore old-client.jks";
+    tool("keytool", folder, &format!("{to_jks} -deststoretype JKS -deststorepass changeit -destkeypass of-the-key"))?;
+    tool("keytool", folder, "-importcert -noprompt -file ca.pem -keystore ca.jks -storetype JKS -storepass changeit")?;
     // As Strimzi makes it. Java takes only ASCII here.
     tool("keytool", folder, "-importcert -noprompt -file ca.pem -keystore ca.p12 -storetype PKCS12 -storepass changeit")
         .map(drop)

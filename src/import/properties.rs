@@ -7,10 +7,13 @@ mod tests;
 
 use std::{fs::File, io::Read, path::Path};
 
+use reqwest::Url;
+
 use self::syntax::{Jaas, Properties};
 use super::{InputError, text};
 use crate::model::connection::{
-    AwsCredentials, Identity, KafkaConnection, Login, MskIam, OAuthClient, Pkcs12, Sasl, Secret, Tls, Trust, refuse_jks,
+    AwsCredentials, Identity, KafkaConnection, Kerberos, Login, MskIam, OAuth, OAuthClient, Sasl, Secret, Store, Tls,
+    TokenFrom, Trust, check_extension,
 };
 
 const JAAS: &str = "sasl.jaas.config";
@@ -48,6 +51,7 @@ fn tls(file: &Properties) -> Result<Tls, InputError> {
     Ok(Tls {
         trust,
         identity: identity(file)?,
+        key_password: file.get("ssl.key.password")?.map(|password| Secret::new(password.to_owned())),
         skip_hostname_check: file.is_blank("ssl.endpoint.identification.algorithm"),
     })
 }
@@ -63,7 +67,7 @@ fn identity(file: &Properties) -> Result<Option<Identity>, InputError> {
     let Some(path) = file.get(KEY_STORE)? else { return Ok(None) };
     Ok(Some(match store(file, KEY_STORE, path, file.get("ssl.keystore.password")?)? {
         Trust::Pem(both) => Identity::Pem { certificates: both.clone(), key: both },
-        Trust::Pkcs12(store) => Identity::Pkcs12(store),
+        Trust::Store(store) => Identity::Store(store),
     }))
 }
 
@@ -76,11 +80,10 @@ fn store(file: &Properties, key: &str, path: &str, password: Option<&str>) -> Re
     if bytes.len() as u64 > text::SMALL.0 {
         return Err(file.error(key, format!("names {path}, which is larger than the limit of {}", text::SMALL)));
     }
-    refuse_jks(&bytes, &format!("names {path}, which")).map_err(|why| file.error(key, why))?;
     Ok(if String::from_utf8_lossy(&bytes).contains("-----BEGIN ") {
         Trust::Pem(Secret::new(bytes))
     } else {
-        Trust::Pkcs12(Pkcs12 {
+        Trust::Store(Store {
             store: Secret::new(bytes),
             password: Secret::new(password.unwrap_or_default().to_owned()),
         })
@@ -98,7 +101,8 @@ fn inline_pem(value: &str) -> Secret<Vec<u8>> {
 
 fn sasl(file: &Properties) -> Result<Sasl, InputError> {
     const MECHANISM: &str = "sasl.mechanism";
-    const SUPPORTED: &str = "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM, or mutual TLS";
+    const SUPPORTED: &str =
+        "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, GSSAPI or AWS_MSK_IAM, or mutual TLS";
     let jaas = file.get(JAAS)?.map(Jaas::parse).transpose().map_err(|why| file.error(JAAS, why))?.unwrap_or_default();
     let login = || match (jaas.option("username"), jaas.option("password")) {
         (Some(username), Some(password)) => {
@@ -118,15 +122,29 @@ fn sasl(file: &Properties) -> Result<Sasl, InputError> {
         Some("AWS_MSK_IAM") => msk(file, &jaas),
         Some("OAUTHBEARER") if handler.starts_with("software.amazon.msk.") => msk(file, &jaas),
         Some("OAUTHBEARER") => oauth(file, &jaas).map(Sasl::OAuthBearer),
-        Some("GSSAPI") => {
-            Err(file.error(MECHANISM, format!("is Kerberos, which Evenkeel does not support; {SUPPORTED}")))
+        None if jaas.option("username").is_some() => {
+            Err(file.error(MECHANISM, format!("is not set, which means GSSAPI; {SUPPORTED}")))
         }
-        None => Err(file.error(
-            MECHANISM,
-            format!("is not set, which means Kerberos, and Evenkeel does not support that; {SUPPORTED}"),
-        )),
+        Some("GSSAPI") | None => kerberos(file, &jaas).map(Sasl::Gssapi),
         Some(_) => Err(file.error(MECHANISM, format!("is not known; {SUPPORTED}"))),
     }
+}
+
+fn kerberos(file: &Properties, jaas: &Jaas) -> Result<Kerberos, InputError> {
+    const SERVICE: &str = "sasl.kerberos.service.name";
+    let service = file.get(SERVICE)?.or(jaas.option("serviceName"));
+    let service = service
+        .ok_or_else(|| file.error(SERVICE, "is needed for GSSAPI, the default sasl.mechanism; it is usually kafka"))?;
+    if jaas.option("ticketCache").is_some() {
+        return Err(file.error(JAAS, "has ticketCache, which Evenkeel does not read; name that cache in KRB5CCNAME"));
+    }
+    let uses_keytab = jaas.option("useKeyTab").is_some_and(|on| on.eq_ignore_ascii_case("true"));
+    let option = |name| jaas.option(name).map(str::to_owned);
+    Ok(Kerberos {
+        service: service.to_owned(),
+        principal: option("principal"),
+        keytab: option("keyTab").filter(|_| uses_keytab),
+    })
 }
 
 fn msk(file: &Properties, jaas: &Jaas) -> Result<Sasl, InputError> {
@@ -140,8 +158,30 @@ fn msk(file: &Properties, jaas: &Jaas) -> Result<Sasl, InputError> {
     }
 }
 
+const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
+
+fn oauth(file: &Properties, jaas: &Jaas) -> Result<OAuth, InputError> {
+    let extensions = jaas.options_under("extension_").chain(jaas.options_under("oauth.sasl.extension."));
+    let extensions = extensions.map(|(name, value)| check_extension(name, value).map(|()| (name.into(), value.into())));
+    let extensions =
+        extensions.collect::<Result<_, _>>().map_err(|why| file.error(JAAS, format!("is wrong: {why}")))?;
+    let path = file.get(TOKEN_URL)?.filter(|url| url.starts_with("file:")).map(|url| {
+        let path = Url::parse(url).ok().and_then(|url| url.to_file_path().ok());
+        path.ok_or_else(|| file.error(TOKEN_URL, "must name a file as in file:///path/to/token"))
+    });
+    let token = match (
+        path.transpose()?.or(jaas.option("oauth.access.token.location").map(Into::into)),
+        jaas.option("oauth.access.token"),
+    ) {
+        (Some(path), _) => TokenFrom::File(path),
+        (None, Some(token)) => TokenFrom::Secret(Secret::new(token.to_owned())),
+        (None, None) => TokenFrom::Server(oauth_client(file, jaas)?),
+    };
+    Ok(OAuth { token, extensions })
+}
+
 /// Kafka's names before and since 4.1, and those of Strimzi's OAuth library.
-fn oauth(file: &Properties, jaas: &Jaas) -> Result<OAuthClient, InputError> {
+fn oauth_client(file: &Properties, jaas: &Jaas) -> Result<OAuthClient, InputError> {
     let find = |key: &str, options: &[&str]| -> Result<Option<String>, InputError> {
         Ok(file.get(key)?.or_else(|| options.iter().find_map(|option| jaas.option(option))).map(str::to_owned))
     };
@@ -152,7 +192,7 @@ fn oauth(file: &Properties, jaas: &Jaas) -> Result<OAuthClient, InputError> {
     let trust_option = |name| jaas.option(name).or_else(|| jaas.option(&format!("oauth.{name}")));
     let trust = trust_option("ssl.truststore.location");
     Ok(OAuthClient {
-        token_url: require("sasl.oauthbearer.token.endpoint.url", &["oauth.token.endpoint.uri"])?,
+        token_url: require(TOKEN_URL, &["oauth.token.endpoint.uri"])?,
         client_id: require("sasl.oauthbearer.client.credentials.client.id", &["clientId", "oauth.client.id"])?,
         client_secret: Secret::new(require(
             "sasl.oauthbearer.client.credentials.client.secret",

@@ -1,13 +1,9 @@
 //! A client of `rdkafka` with our login, for what clients see.
 
-use std::{
-    error::Error,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use rdkafka::{
     ClientConfig, ClientContext, Message,
-    client::OAuthToken,
     config::{FromClientConfigAndContext, RDKafkaLogLevel},
     consumer::ConsumerContext,
     error::KafkaError,
@@ -15,8 +11,8 @@ use rdkafka::{
 };
 
 use super::{
-    auth::{Mechanism, Security, Token},
-    confine,
+    auth::{Mechanism, Security},
+    bearer, confine,
     errors::quoted,
     wire::Address,
 };
@@ -47,7 +43,10 @@ impl<C: Client> LazyClient<C> {
         work: impl FnOnce(&C) -> Result<T, String> + Send + 'static,
     ) -> Result<T, String> {
         let token = match &self.security.sasl {
-            Some(Mechanism::Bearer(source)) => Some(source.token().await.map_err(|error| error.to_string())?),
+            Some(Mechanism::Bearer(source)) => {
+                Some((source.token().await.map_err(|error| error.to_string())?, source.extensions.clone()))
+            }
+            Some(Mechanism::Gssapi(_)) => return Err("this gate cannot be read with a Kerberos login".into()),
             _ => None,
         };
         let (slot, mut config) = (self.client.clone(), self.config());
@@ -68,7 +67,7 @@ impl<C: Client> LazyClient<C> {
                     empty.insert(made)
                 }
             };
-            *locked(&client.native().context().token) = token;
+            token.iter().try_for_each(|(token, extensions)| bearer::set(client.native(), token, extensions))?;
             work(client)
         });
         done.await.map_err(|error| error.to_string()).flatten()
@@ -91,8 +90,8 @@ impl<C: Client> LazyClient<C> {
             // Leaders and coordinators change all the time while a plan runs.
             .set("topic.metadata.refresh.interval.ms", "5000")
             .set("reconnect.backoff.max.ms", "2000");
-        for (key, value) in tls.iter().flat_map(|tls| tls.librdkafka_settings()) {
-            config.set(key, value);
+        for (key, value) in tls.iter().flat_map(|tls| &tls.librdkafka_settings) {
+            config.set(*key, value);
         }
         if let Some(mechanism) = sasl {
             config.set("sasl.mechanism", mechanism.name());
@@ -117,7 +116,6 @@ impl<C: Client> Drop for LazyClient<C> {
 #[derive(Default)]
 pub struct Context {
     pub egress: Egress,
-    token: Mutex<Option<Token>>,
     /// A call that fails says only that it timed out; the cause comes as an event.
     pub last_error: Mutex<Option<String>>,
     /// The answers to a producer's writes, each with its partition.
@@ -125,23 +123,12 @@ pub struct Context {
 }
 
 impl ClientContext for Context {
-    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, message, "librdkafka");
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
         locked(&self.last_error).get_or_insert_with(|| quoted(reason));
-    }
-
-    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
-        let Token { value, expires, .. } = locked(&self.token).clone().ok_or("there is no token")?;
-        Ok(OAuthToken {
-            token: value.expose().clone(),
-            principal_name: "evenkeel".into(),
-            lifetime_ms: expires.as_millisecond(),
-        })
     }
 }
 

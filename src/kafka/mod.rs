@@ -3,6 +3,7 @@
 
 mod assemble;
 mod auth;
+mod bearer;
 mod canary;
 mod checkup;
 mod client;

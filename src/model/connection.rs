@@ -1,7 +1,7 @@
 //! How to reach a Kafka cluster, with every secret already read. Two values are equal only if their secrets are, so a
 //! rotated Secret shows as a change.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use super::ids::ClusterId;
 
@@ -41,6 +41,8 @@ pub struct Tls {
     pub trust: Option<Trust>,
     /// For mutual TLS.
     pub identity: Option<Identity>,
+    /// Of the identity's private key, where that is encrypted and not under its store's password.
+    pub key_password: Option<Secret>,
     /// Accepts a trusted certificate whatever host it names, like an empty `ssl.endpoint.identification.algorithm`.
     pub skip_hostname_check: bool,
 }
@@ -49,34 +51,24 @@ pub struct Tls {
 pub enum Trust {
     /// One or more certificates. Kept secret, since people put keys in the same file.
     Pem(Secret<Vec<u8>>),
-    Pkcs12(Pkcs12),
+    Store(Store),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Identity {
-    /// Each part is searched for what it should hold, so both may be one file. The key is not encrypted.
+    /// Each part is searched for what it should hold, so both may be one file.
     Pem {
         certificates: Secret<Vec<u8>>,
         key: Secret<Vec<u8>>,
     },
-    Pkcs12(Pkcs12),
+    Store(Store),
 }
 
+/// In PKCS12 or JKS.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Pkcs12 {
+pub struct Store {
     pub store: Secret<Vec<u8>>,
     pub password: Secret,
-}
-
-/// `what` begins the message.
-pub fn refuse_jks(store: &[u8], what: &str) -> Result<(), String> {
-    match store {
-        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
-            "{what} is in Java's JKS format, which Evenkeel does not read; convert it with \
-             keytool -importkeystore -srckeystore OLD.jks -destkeystore NEW.p12 -deststoretype PKCS12"
-        )),
-        _ => Ok(()),
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,8 +76,45 @@ pub enum Sasl {
     Plain(Login),
     ScramSha256(Login),
     ScramSha512(Login),
-    OAuthBearer(OAuthClient),
+    OAuthBearer(OAuth),
     MskIam(MskIam),
+    /// Only the command line has it.
+    Gssapi(Kerberos),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kerberos {
+    /// The first part of the brokers' principals.
+    pub service: String,
+    /// Absent means the default of the keytab or of the ticket cache.
+    pub principal: Option<String>,
+    /// Absent means the tickets that `kinit` has got.
+    pub keytab: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OAuth {
+    pub token: TokenFrom,
+    /// Sent beside the token, such as Confluent Cloud's `logicalCluster`.
+    pub extensions: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TokenFrom {
+    Server(OAuthClient),
+    /// Only the command line has it. It is read for each login.
+    File(PathBuf),
+    Secret(Secret),
+}
+
+/// As RFC 7628 allows them. A control character would end the extension, and begin another.
+pub fn check_extension(name: &str, value: &str) -> Result<(), String> {
+    let is_name = !name.is_empty() && name != "auth" && name.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_value = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ');
+    match is_name && is_value {
+        true => Ok(()),
+        false => Err(format!("the extension {name:?} needs a name of letters other than auth, and a value in ASCII")),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,7 +126,7 @@ pub struct Login {
 /// OAuth's client credentials grant.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OAuthClient {
-    /// `https`, or `http`; never a file.
+    /// `https`, or `http`.
     pub token_url: String,
     pub client_id: String,
     pub client_secret: Secret,

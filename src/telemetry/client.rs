@@ -270,7 +270,7 @@ fn with_tls(mut builder: reqwest::ClientBuilder, tls: &Tls) -> Result<reqwest::C
             let authorities = Certificate::from_pem_bundle(pem.expose()).ok().filter(|found| !found.is_empty());
             builder = builder.tls_certs_only(authorities.ok_or("the CA holds no certificate in PEM")?);
         }
-        Some(Trust::Pkcs12(_)) => return Err(ONLY_PEM.into()),
+        Some(Trust::Store(_)) => return Err(ONLY_PEM.into()),
         None if tls.skip_hostname_check => return Err("skipping the host name check needs a CA".into()),
         None => {}
     }
@@ -284,7 +284,7 @@ fn with_tls(mut builder: reqwest::ClientBuilder, tls: &Tls) -> Result<reqwest::C
             let identity = reqwest::Identity::from_pem(&pem);
             builder = builder.identity(identity.map_err(|_| "the client certificate or its key is not plain PEM")?);
         }
-        Some(Identity::Pkcs12(_)) => return Err(ONLY_PEM.into()),
+        Some(Identity::Store(_)) => return Err(ONLY_PEM.into()),
         None => {}
     }
     Ok(builder.tls_danger_accept_invalid_hostnames(tls.skip_hostname_check))

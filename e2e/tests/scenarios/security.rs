@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use evenkeel_e2e::admin::{Throttles, round_robin};
 use evenkeel_e2e::fake::{Cluster, Product};
+use evenkeel_e2e::kdc::REALM;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::process::run;
 use evenkeel_e2e::secured::Operation::{Alter, AlterConfigs, Describe, DescribeConfigs};
@@ -31,6 +32,7 @@ const FOR_GROUP_GATES: (Operation, On) = (Describe, On::Group("*"));
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(every_login_works_with_the_listed_acls_and_no_secret_leaks),
+        scenario!(extensions_go_with_a_token_from_a_file_or_a_secret),
         scenario!(msk_iam_signs_with_the_secrets_keys),
     ]
 }
@@ -69,6 +71,7 @@ fn every_login_works_with_the_listed_acls_and_no_secret_leaks(lab: &Lab) -> Resu
 
     let session = Session { lab, secured, said: RefCell::default() };
     session.every_way_in_works().context("logging in")?;
+    session.what_java_takes_works().context("JKS, old certificates, Kerberos and token files")?;
     session.every_wrong_setting_is_named().context("wrong settings")?;
     session.a_missing_acl_is_named().context("missing ACLs")?;
     session.hidden_topics_keep_a_broker_from_being_drained().context("hidden topics")?;
@@ -93,6 +96,7 @@ impl Session<'_> {
         let source =
             ["--policy", "policy.yaml", "--bootstrap-server", address, "--command-config", "client.properties"];
         let mut program = evenkeel()?;
+        program.envs(self.secured.kdc.environment.clone());
         let outcome = run(program.current_dir(self.lab.path("")?).env("RUST_LOG", "trace").args(command).args(source))?;
         self.said.borrow_mut().extend([outcome.stdout.as_str(), &outcome.stderr]);
         Ok(outcome)
@@ -130,6 +134,48 @@ impl Session<'_> {
             let report = self.doctor(address, &properties)?.success().context(properties)?;
             ensure!(report.contains("group billing") && !report.contains("kafka-acls"), "{report}");
         }
+        Ok(())
+    }
+
+    fn what_java_takes_works(&self) -> Result<()> {
+        let (old, mtls, address) = (self.address("OLD")?, self.address("MTLS")?, self.address("SASL")?);
+        let jks = "security.protocol=SSL\nssl.truststore.location=ca.jks\nssl.keystore.location=old-client.jks\n\
+                   ssl.keystore.password=changeit\nssl.key.password=of-the-key\n";
+        // Brokers advertise 127.0.0.1, which no common name can stand for.
+        let unchecked = format!("{jks}ssl.endpoint.identification.algorithm=\n");
+        self.lab.file(
+            "both.pem",
+            [fs::read(self.lab.path("encrypted.key")?)?, fs::read(self.lab.path("client.pem")?)?].concat(),
+        )?;
+        let encrypted =
+            format!("security.protocol=SSL\n{TRUST}ssl.keystore.location=both.pem\nssl.key.password=of-the-key\n");
+        let claims = json!({"sub": USER, "exp": jiff::Timestamp::now().as_second() + 600});
+        let [head, body] = [json!({"alg": "none"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+        let token = self.lab.file("token", format!("{head}.{body}.\n"))?;
+        let from_file = sasl("OAUTHBEARER", "extension_pool=\"a\"")
+            + &format!("sasl.oauthbearer.token.endpoint.url=file:{}", token.display());
+        for (address, properties) in [(&mtls, jks), (&old, &unchecked), (&mtls, &encrypted), (&address, &from_file)] {
+            let report = self.doctor(address, properties)?.success().context(properties.to_owned())?;
+            ensure!(report.contains("group billing"), "{report}");
+        }
+        let kerberos = |keytab: &str| {
+            let options = format!("useKeyTab=true keyTab=\"{keytab}\" principal=\"{USER}@{REALM}\"");
+            sasl("GSSAPI", &options) + "sasl.kerberos.service.name=kafka\n"
+        };
+        let seen = self.run(&["snapshot"], &address, &kerberos("user.keytab"), json!({}))?.success()?;
+        ensure!(seen.contains("payroll"), "{seen}");
+
+        for (address, properties, cause) in [
+            (&address, kerberos("broker.keytab"), "the Kerberos login"),
+            (&old, unchecked.replace("ca.jks", "other-ca.pem"), "the authority that signed"),
+            (&old.replace("127.0.0.1", "localhost"), jks.to_owned(), "answers, but no broker does at the address"),
+        ] {
+            let said = self.run(&["snapshot"], address, &properties, json!({}))?.exits_with(1)?.stderr;
+            ensure!(said.contains(cause), "{said} does not say {cause:?}");
+        }
+        let said =
+            self.run(&["snapshot"], &mtls, &jks.replace("of-the-key", "wrong"), json!({}))?.exits_with(2)?.stderr;
+        ensure!(said.contains("ssl.key.password"), "{said}");
         Ok(())
     }
 
@@ -240,6 +286,27 @@ impl Session<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// Kafka shows no extension that its own validator has not asked for, so a fake broker takes them.
+fn extensions_go_with_a_token_from_a_file_or_a_secret(lab: &Lab) -> Result<()> {
+    let fake = Cluster::new(Product::KRaft, 1).start()?;
+    let check_login = |arguments: &[&str], token: &str| {
+        lab.cli(&[&["snapshot", "--bootstrap-server", &fake.address(0)], arguments].concat())?.success()?;
+        let login = fake.with(|cluster| cluster.login.clone()).unwrap_or_default();
+        Ok(ensure!(login == format!("n,,\x01auth=Bearer {token}\x01logicalCluster=lkc-1\x01\x01"), "{login:?}"))
+    };
+    let url = format!("sasl.oauthbearer.token.endpoint.url=file://{}", lab.file("token", "first\r\n")?.display());
+    let properties = sasl("OAUTHBEARER", "extension_logicalCluster='lkc-1'").replace("SASL_SSL", "SASL_PLAINTEXT");
+    lab.file("client.properties", properties + &url)?;
+    check_login(&["--command-config", "client.properties"], "first")?;
+
+    let sasl =
+        json!({"mechanism": "OAUTHBEARER", "tokenSecret": {"name": "it"}, "extensions": {"logicalCluster": "lkc-1"}});
+    let policy =
+        resource("BalancePolicy", "prod", json!({"kafka": {"bootstrapServers": [fake.address(0)], "sasl": sasl}}));
+    lab.file("policy.yaml", format!("{policy}\n---\n{}\n", secret("it", json!({"token": "second"}), false)))?;
+    check_login(&["--policy", "policy.yaml"], "second")
 }
 
 /// MSK cannot run here, so a fake broker takes the token. A unit test checks the signature.

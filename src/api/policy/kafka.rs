@@ -1,5 +1,7 @@
 //! `spec.kafka`.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,12 +14,14 @@ use crate::{
         invalid::{Checked, InvalidPolicy, each, require},
         shapes::{HTTP_URL, OBJECT_NAME, REGION},
     },
-    model::connection::{AwsCredentials, AwsKeys, KafkaConnection, Login, MskIam, OAuthClient, Sasl},
+    model::connection::{
+        AwsCredentials, AwsKeys, KafkaConnection, Login, MskIam, OAuth, OAuthClient, Sasl, TokenFrom, check_extension,
+    },
 };
 
 const SASL: &str = "spec.kafka.sasl";
 const LOGIN_FIELDS: &str = "PLAIN and SCRAM need passwordSecret, and no other mechanism takes it";
-const OAUTH_FIELDS: &str = "OAUTHBEARER needs oauth, and no other mechanism takes it";
+const OAUTH_FIELDS: &str = "OAUTHBEARER needs oauth or tokenSecret, and no other mechanism takes those or extensions";
 const AWS_FIELDS: &str = "only AWS_MSK_IAM takes aws";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -39,7 +43,7 @@ pub struct KafkaSpec {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'AWS_MSK_IAM'])", "message": LOGIN_FIELDS},
-    {"rule": "has(self.oauth) == (self.mechanism == 'OAUTHBEARER')", "message": OAUTH_FIELDS},
+    {"rule": "self.mechanism == 'OAUTHBEARER' ? has(self.oauth) != has(self.tokenSecret) : !has(self.oauth) && !has(self.tokenSecret) && !has(self.extensions)", "message": OAUTH_FIELDS},
     {"rule": "!has(self.aws) || self.mechanism == 'AWS_MSK_IAM'", "message": AWS_FIELDS},
 ]))]
 pub struct SaslSpec {
@@ -52,6 +56,10 @@ pub struct SaslSpec {
     pub password_secret: Option<SecretKey>,
     /// For `OAUTHBEARER`: the client credentials grant.
     pub oauth: Option<OAuthSpec>,
+    /// For `OAUTHBEARER`, in place of `oauth`: a token that something else keeps fresh. Default key: `token`.
+    pub token_secret: Option<SecretKey>,
+    /// For `OAUTHBEARER`: sent beside the token, such as Confluent Cloud's `logicalCluster` and `identityPoolId`.
+    pub extensions: Option<BTreeMap<String, String>>,
     /// For `AWS_MSK_IAM`.
     pub aws: Option<AwsSpec>,
 }
@@ -133,8 +141,16 @@ impl SaslSpec {
     fn check(&self) -> Checked<()> {
         let (is_oauth, is_aws) = (self.mechanism == Mechanism::OAuthBearer, self.mechanism == Mechanism::AwsMskIam);
         require(self.password_secret.is_some() != (is_oauth || is_aws), SASL, LOGIN_FIELDS)?;
-        require(self.oauth.is_some() == is_oauth, SASL, OAUTH_FIELDS)?;
-        require(self.aws.is_none() || is_aws, SASL, AWS_FIELDS)
+        let sources = usize::from(self.oauth.is_some()) + usize::from(self.token_secret.is_some());
+        require(sources == usize::from(is_oauth) && (is_oauth || self.extensions.is_none()), SASL, OAUTH_FIELDS)?;
+        require(self.aws.is_none() || is_aws, SASL, AWS_FIELDS)?;
+        self.extensions().map(drop)
+    }
+
+    fn extensions(&self) -> Checked<BTreeMap<String, String>> {
+        let all = self.extensions.clone().unwrap_or_default();
+        let checked = all.iter().try_for_each(|(name, value)| check_extension(name, value));
+        checked.map(|()| all).map_err(|why| InvalidPolicy::at("spec.kafka.sasl.extensions", why))
     }
 
     fn resolve(&self, secrets: &Secrets) -> Checked<Sasl> {
@@ -146,9 +162,16 @@ impl SaslSpec {
             Mechanism::Plain => Sasl::Plain(login()?),
             Mechanism::ScramSha256 => Sasl::ScramSha256(login()?),
             Mechanism::ScramSha512 => Sasl::ScramSha512(login()?),
-            Mechanism::OAuthBearer => Sasl::OAuthBearer(
-                self.oauth.as_ref().ok_or_else(|| InvalidPolicy::at(SASL, OAUTH_FIELDS))?.resolve(secrets)?,
-            ),
+            Mechanism::OAuthBearer => {
+                let token = match (&self.oauth, &self.token_secret) {
+                    (Some(client), _) => TokenFrom::Server(client.resolve(secrets)?),
+                    (_, Some(token)) => {
+                        TokenFrom::Secret(token.text(secrets, &["token"], "spec.kafka.sasl.tokenSecret")?)
+                    }
+                    _ => return Err(InvalidPolicy::at(SASL, OAUTH_FIELDS)),
+                };
+                Sasl::OAuthBearer(OAuth { token, extensions: self.extensions()? })
+            }
             Mechanism::AwsMskIam => Sasl::MskIam(self.aws.clone().unwrap_or_default().resolve(secrets)?),
         })
     }

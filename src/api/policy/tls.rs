@@ -9,7 +9,7 @@ use crate::{
         invalid::{Checked, require},
         shapes::OBJECT_NAME,
     },
-    model::connection::{Identity, Pkcs12, Tls, Trust},
+    model::connection::{Identity, Store, Tls, Trust},
 };
 
 const ONE_TRUST: &str = "give caSecret or trustStore, not both";
@@ -24,11 +24,11 @@ const ONE_IDENTITY: &str = "give certificateSecret or keyStore, not both";
 pub struct TlsSpec {
     /// The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it or `trustStore`, the system's are trusted.
     pub ca_secret: Option<SecretKey>,
-    /// The authorities to trust, in PKCS12. Default keys: `ca.p12` or `truststore.p12`, and `ca.password` or `password`.
+    /// The authorities to trust, in PKCS12 or JKS. Default keys: `ca.p12`, `truststore.p12` or `truststore.jks`, and `ca.password` or `password`.
     pub trust_store: Option<StoreSpec>,
     /// For mutual TLS: a certificate and its key in PEM, as cert-manager or a Strimzi `KafkaUser` writes them.
     pub certificate_secret: Option<CertificateSecret>,
-    /// For mutual TLS: the same in PKCS12. Default keys: `user.p12` or `keystore.p12`, and `user.password` or `password`.
+    /// For mutual TLS: the same in PKCS12 or JKS. Default keys: `user.p12`, `keystore.p12` or `keystore.jks`, and `user.password` or `password`.
     pub key_store: Option<StoreSpec>,
     /// Accepts a trusted certificate whatever host it names.
     pub skip_hostname_check: bool,
@@ -65,9 +65,9 @@ impl TlsSpec {
         let at = |field| format!("{path}.{field}");
         let trust = match (&self.ca_secret, &self.trust_store) {
             (Some(ca), _) => Some(pem_trust(ca, secrets, &at("caSecret"))?),
-            (_, Some(store)) => Some(Trust::Pkcs12(store.resolve(
+            (_, Some(store)) => Some(Trust::Store(store.resolve(
                 secrets,
-                ["ca.p12", "truststore.p12"],
+                ["ca.p12", "truststore.p12", "truststore.jks"],
                 "ca.password",
                 &at("trustStore"),
             )?)),
@@ -75,15 +75,15 @@ impl TlsSpec {
         };
         let identity = match (&self.certificate_secret, &self.key_store) {
             (Some(certificate), _) => Some(certificate.resolve(secrets, &at("certificateSecret"))?),
-            (_, Some(store)) => Some(Identity::Pkcs12(store.resolve(
+            (_, Some(store)) => Some(Identity::Store(store.resolve(
                 secrets,
-                ["user.p12", "keystore.p12"],
+                ["user.p12", "keystore.p12", "keystore.jks"],
                 "user.password",
                 &at("keyStore"),
             )?)),
             _ => None,
         };
-        Ok(Tls { trust, identity, skip_hostname_check: self.skip_hostname_check })
+        Ok(Tls { trust, identity, key_password: None, skip_hostname_check: self.skip_hostname_check })
     }
 }
 
@@ -102,10 +102,10 @@ impl CertificateSecret {
 }
 
 impl StoreSpec {
-    fn resolve(&self, secrets: &Secrets, store_keys: [&str; 2], password_key: &str, path: &str) -> Checked<Pkcs12> {
+    fn resolve(&self, secrets: &Secrets, store_keys: [&str; 3], password_key: &str, path: &str) -> Checked<Store> {
         let beside_store = SecretKey { name: self.store_secret.name.clone(), key: None };
         let password = self.password_secret.as_ref().unwrap_or(&beside_store);
-        Ok(Pkcs12 {
+        Ok(Store {
             store: self.store_secret.bytes(secrets, &store_keys, &format!("{path}.storeSecret"))?,
             password: password.text(secrets, &[password_key, "password"], &format!("{path}.passwordSecret"))?,
         })

@@ -112,6 +112,11 @@ impl Jaas {
         Ok(Self(options))
     }
 
+    /// Each without the start of its name.
+    pub fn options_under(&self, start: &'static str) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(move |(name, value)| Some((name.strip_prefix(start)?, value.as_str())))
+    }
+
     pub fn option(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }

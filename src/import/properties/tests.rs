@@ -40,7 +40,9 @@ fn oauth_reads_the_same_in_kafkas_and_strimzis_names() {
         "sasl.oauthbearer.token.endpoint.url=https://id/t\nsasl.jaas.config=M required clientId=a clientSecret=b;";
     let strimzis = r#"sasl.jaas.config=M required oauth.client.id="a" oauth.client.secret="b" oauth.token.endpoint.uri="https://id/t";"#;
     let [kafkas, strimzis] = [kafkas, strimzis].map(|lines| sasl_of(&format!("sasl.mechanism=OAUTHBEARER\n{lines}")));
-    assert!(matches!(&kafkas, Ok(Sasl::OAuthBearer(client)) if client.client_secret.expose() == "b"));
+    assert!(
+        matches!(&kafkas, Ok(Sasl::OAuthBearer(OAuth { token: TokenFrom::Server(client), .. })) if client.client_secret.expose() == "b")
+    );
     assert_eq!(kafkas, strimzis);
 }
 
@@ -61,12 +63,10 @@ fn inline_pem_gets_its_line_breaks_back() {
 
 #[test]
 fn what_cannot_work_is_refused_with_its_line_and_without_its_secret() {
-    let folder = tempfile::tempdir().unwrap();
-    let jks = folder.path().join("trust.jks");
-    std::fs::write(&jks, b"\xfe\xed\xfe\xed\0\0\0\x02").unwrap();
     for (lines, expected) in [
-        ("sasl.mechanism=GSSAPI", "line 2: sasl.mechanism is Kerberos"),
-        ("", "sasl.mechanism is not set"),
+        ("", "sasl.kerberos.service.name is needed"),
+        ("sasl.jaas.config=M required username=a password=hunter2;", "sasl.mechanism is not set"),
+        ("sasl.mechanism=OAUTHBEARER\nsasl.jaas.config=M required extension_auth=hunter2;", "the extension \"auth\""),
         (
             "sasl.mechanism=PLAIN\nsasl.jaas.config=M required password=\"hunter2;",
             "line 3: sasl.jaas.config has a quote",
@@ -77,7 +77,6 @@ fn what_cannot_work_is_refused_with_its_line_and_without_its_secret() {
         ("config.providers=env\nsasl.jaas.config=${env:hunter2}", "uses a config provider"),
         ("ssl.keystore.password=hunter2\\user", "line 2: has a \\u"),
         ("ssl.truststore.location=/no/such.p12", "names /no/such.p12, which cannot be read"),
-        (&format!("ssl.truststore.location={}", jks.display()), "keytool -importkeystore"),
     ] {
         let error = sasl_of(lines).unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{lines}: {error}");

@@ -1,94 +1,91 @@
-//! Certificates and keys out of PEM text and PKCS12 stores.
+//! Certificates and keys out of PEM text, and out of PKCS12 and JKS stores. A parser's own error may quote its input,
+//! and so is never shown.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use openssl::{
+    pkey::{PKey, Private},
+    x509::X509,
+};
 use p12_keystore::{KeyStore, KeyStoreEntry};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, pem::PemObject};
 
-use crate::model::connection::{Identity, Pkcs12, Trust, refuse_jks};
-
-pub type Certificates = Vec<CertificateDer<'static>>;
+use super::jks;
+use crate::model::connection::{Identity, Secret, Store, Trust};
 
 pub struct ClientKey {
-    pub chain: Certificates,
-    pub key: PrivateKeyDer<'static>,
+    pub chain: Vec<X509>,
+    pub key: PKey<Private>,
 }
 
 /// With no `trust`, those of the system, which may be none.
-pub fn authorities(trust: Option<&Trust>) -> Result<Certificates, String> {
+pub fn authorities(trust: Option<&Trust>) -> Result<Vec<X509>, String> {
     const WHAT: &str = "the trust store";
-    match trust {
-        None => Ok(rustls_native_certs::load_native_certs().certs),
-        Some(Trust::Pem(pem)) => certificates(pem.expose(), WHAT),
-        Some(Trust::Pkcs12(store)) => {
-            let store = open(store, WHAT)?;
+    let found = match trust {
+        None => return Ok(from_der(rustls_native_certs::load_native_certs().certs)),
+        Some(Trust::Pem(pem)) => return from_pem(pem.expose(), WHAT),
+        Some(Trust::Store(store)) if jks::is_jks(store.store.expose()) => {
+            from_der(open_jks(store, WHAT)?.into_iter().flat_map(|entry| entry.chain))
+        }
+        Some(Trust::Store(store)) => {
+            let store = open_pkcs12(store, WHAT)?;
             let all = store.entries().flat_map(|(_, entry)| match entry {
                 KeyStoreEntry::Certificate(certificate) => std::slice::from_ref(certificate),
                 KeyStoreEntry::PrivateKeyChain(key) => key.chain(),
                 KeyStoreEntry::Secret(_) => &[],
             });
-            let all: Certificates = all.map(|certificate| certificate.as_der().to_vec().into()).collect();
-            if all.is_empty() {
-                return Err(format!(
-                    "{WHAT} holds no trusted certificate; add one with keytool -importcert, or use PEM"
-                ));
-            }
-            Ok(all)
+            from_der(all.map(|certificate| certificate.as_der()))
         }
-    }
-}
-
-pub fn client_key(identity: &Identity) -> Result<ClientKey, String> {
-    match identity {
-        Identity::Pem { certificates: chain, key } => {
-            let chain = certificates(chain.expose(), "the client certificate")?;
-            if String::from_utf8_lossy(key.expose()).contains("ENCRYPTED") {
-                return Err("the client key is encrypted; decrypt it with openssl pkey, or use a PKCS12 store".into());
-            }
-            let key = PrivateKeyDer::from_pem_slice(without_bom(key.expose()))
-                .map_err(|_| "the client key holds no private key in PEM form")?;
-            Ok(ClientKey { chain, key })
-        }
-        Identity::Pkcs12(store) => {
-            let store = open(store, "the key store")?;
-            let (_, entry) =
-                store.private_key_chain().ok_or("the key store holds no private key with a certificate")?;
-            let chain = entry.chain().iter().map(|certificate| certificate.as_der().to_vec().into()).collect();
-            Ok(ClientKey { chain, key: PrivatePkcs8KeyDer::from(entry.key().to_vec()).into() })
-        }
-    }
-}
-
-fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
-}
-
-// The parser's own errors are left out, since they quote their input.
-fn certificates(pem: &[u8], what: &str) -> Result<Certificates, String> {
-    refuse_jks(pem, what)?;
-    let all: Result<Certificates, _> = CertificateDer::pem_slice_iter(without_bom(pem)).collect();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| format!("{what} holds no readable certificate in PEM form"))
-}
-
-fn open(Pkcs12 { store, password }: &Pkcs12, what: &str) -> Result<KeyStore, String> {
-    refuse_jks(store.expose(), what)?;
-    KeyStore::from_pkcs12(store.expose(), password.expose())
-        .map_err(|_| format!("cannot open {what}: its password is wrong, or it is not a PKCS12 file"))
-}
-
-pub fn certificates_as_pem(certificates: &Certificates) -> String {
-    certificates.iter().map(|certificate| pem("CERTIFICATE", certificate)).collect()
-}
-
-pub fn key_as_pem(key: &PrivateKeyDer) -> String {
-    let label = match key {
-        PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
-        PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
-        _ => "PRIVATE KEY",
     };
-    pem(label, key.secret_der())
+    match found.is_empty() {
+        true => Err(format!("{WHAT} holds no trusted certificate; add one with keytool -importcert, or use PEM")),
+        false => Ok(found),
+    }
 }
 
-fn pem(label: &str, der: &[u8]) -> String {
-    let lines: Vec<_> = der.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"))
+pub fn client_key(identity: &Identity, key_password: Option<&Secret>) -> Result<ClientKey, String> {
+    const WHAT: &str = "the key store";
+    const NO_KEY: &str = "the key store holds no private key with a certificate";
+    let (chain, key) = match identity {
+        Identity::Pem { certificates, key } => {
+            let chain = from_pem(certificates.expose(), "the client certificate")?;
+            // Without a callback, OpenSSL would ask at the terminal.
+            let key = PKey::private_key_from_pem_callback(key.expose(), |room| {
+                let password = key_password.map_or(&[][..], |it| it.expose().as_bytes());
+                Ok(room.iter_mut().zip(password).map(|(to, from)| *to = *from).count())
+            });
+            let unread =
+                "the client key holds no private key in PEM form, or is encrypted and lacks its ssl.key.password";
+            return Ok(ClientKey { chain, key: key.map_err(|_| unread)? });
+        }
+        Identity::Store(store) if jks::is_jks(store.store.expose()) => {
+            let found = open_jks(store, WHAT)?.into_iter().find_map(|entry| Some((entry.key?, entry.chain)));
+            let (key, chain) = found.ok_or(NO_KEY)?;
+            let key = jks::decrypt(key, key_password.unwrap_or(&store.password).expose());
+            (from_der(chain), key.ok_or("the key in the key store has another password: check ssl.key.password")?)
+        }
+        Identity::Store(store) => {
+            let store = open_pkcs12(store, WHAT)?;
+            let (_, entry) = store.private_key_chain().ok_or(NO_KEY)?;
+            (from_der(entry.chain().iter().map(|certificate| certificate.as_der())), entry.key().to_vec())
+        }
+    };
+    let key = PKey::private_key_from_der(&key).ok().filter(|_| !chain.is_empty()).ok_or(NO_KEY)?;
+    Ok(ClientKey { chain, key })
+}
+
+fn from_der(all: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<X509> {
+    all.into_iter().filter_map(|der| X509::from_der(der.as_ref()).ok()).collect()
+}
+
+fn from_pem(pem: &[u8], what: &str) -> Result<Vec<X509>, String> {
+    let all = X509::stack_from_pem(pem).ok().filter(|all| !all.is_empty());
+    all.ok_or_else(|| format!("{what} holds no readable certificate in PEM form"))
+}
+
+fn open_jks<'a>(Store { store, password }: &'a Store, what: &str) -> Result<Vec<jks::Entry<'a>>, String> {
+    jks::entries(store.expose(), password.expose())
+        .ok_or_else(|| format!("cannot open {what}: its password is wrong, or it is damaged"))
+}
+
+fn open_pkcs12(Store { store, password }: &Store, what: &str) -> Result<KeyStore, String> {
+    KeyStore::from_pkcs12(store.expose(), password.expose())
+        .map_err(|_| format!("cannot open {what}: its password is wrong, or it is not a PKCS12 or JKS file"))
 }

@@ -1,6 +1,9 @@
 //! How Evenkeel and the brokers prove who they are. One [`Security`] serves the admin connections and `rdkafka`.
 
 mod aws;
+mod gssapi;
+mod issuer_tls;
+mod jks;
 mod keys;
 mod pace;
 mod sasl;

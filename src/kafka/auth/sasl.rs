@@ -9,7 +9,9 @@ use kafka_protocol::{
 };
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 
-use super::{pace::TOO_MANY, token::TokenSource};
+use tokio::task::block_in_place;
+
+use super::{gssapi::Session, pace::TOO_MANY, token::TokenSource};
 use crate::{
     egress::Egress,
     kafka::{
@@ -18,7 +20,7 @@ use crate::{
     },
     model::{
         admin::ClusterError,
-        connection::{Login, Sasl},
+        connection::{Kerberos, Login, Sasl},
     },
 };
 
@@ -29,6 +31,7 @@ pub enum Mechanism {
     Plain(Login),
     Scram(&'static str, Login),
     Bearer(Box<TokenSource>),
+    Gssapi(Kerberos),
 }
 
 impl Mechanism {
@@ -38,6 +41,7 @@ impl Mechanism {
             Sasl::ScramSha256(login) => Self::Scram("SCRAM-SHA-256", login.clone()),
             Sasl::ScramSha512(login) => Self::Scram("SCRAM-SHA-512", login.clone()),
             Sasl::OAuthBearer(client) => Self::Bearer(Box::new(TokenSource::oauth(client, egress)?)),
+            Sasl::Gssapi(kerberos) => Self::Gssapi(kerberos.clone()),
             Sasl::MskIam(iam) => Self::Bearer(Box::new(TokenSource::msk(iam, bootstrap)?)),
         })
     }
@@ -47,6 +51,7 @@ impl Mechanism {
             Self::Plain(_) => "PLAIN",
             Self::Scram(name, _) => name,
             Self::Bearer(_) => "OAUTHBEARER",
+            Self::Gssapi(_) => "GSSAPI",
         }
     }
 
@@ -58,9 +63,14 @@ impl Mechanism {
                 self.send(connection, format!("\0{username}\0{}", password.expose())).await?
             }
             Self::Scram(_, login) => self.scram(connection, login).await?,
+            Self::Gssapi(kerberos) => self.kerberos(connection, kerberos).await?,
             Self::Bearer(source) => {
                 let token = source.token().await?;
-                let reply = self.send(connection, format!("n,,\x01auth=Bearer {}\x01\x01", token.value.expose())).await;
+                let extensions: String =
+                    source.extensions.iter().map(|(name, value)| format!("{name}={value}\x01")).collect();
+                let reply = self
+                    .send(connection, format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.value.expose()))
+                    .await;
                 match reply {
                     Ok(reply) if reply.auth_bytes.is_empty() || source.is_msk() => reply,
                     refusal => {
@@ -115,6 +125,23 @@ impl Mechanism {
         Ok(last)
     }
 
+    async fn kerberos(
+        &self,
+        connection: &mut Connection,
+        kerberos: &Kerberos,
+    ) -> Result<SaslAuthenticateResponse, ClusterError> {
+        let address = connection.address.clone();
+        let failed = |why: String| ClusterError::Denied(format!("the Kerberos login at {address} failed: {why}"));
+        let mut session = block_in_place(|| Session::new(kerberos, &address.host)).map_err(failed)?;
+        let (mut token, mut is_proven) = (Bytes::new(), false);
+        while !is_proven {
+            let answer;
+            (answer, is_proven) = block_in_place(|| session.step(&token)).map_err(failed)?;
+            token = self.send(connection, answer).await?.auth_bytes;
+        }
+        self.send(connection, session.choose_no_layer(&token).map_err(failed)?).await
+    }
+
     async fn send(
         &self,
         connection: &mut Connection,
@@ -138,7 +165,10 @@ impl Mechanism {
             Self::Bearer(source) if source.is_msk() => {
                 ("the IAM identity".to_owned(), "that its policy allows kafka-cluster:Connect")
             }
-            Self::Bearer(_) => ("the token".to_owned(), "its issuer, audience and scope"),
+            Self::Bearer(_) => ("the token".to_owned(), "its issuer, audience and scope, and the extensions"),
+            Self::Gssapi(_) => {
+                ("the ticket".to_owned(), "sasl.kerberos.service.name, the broker's keytab and the clocks")
+            }
         };
         let (address, name) = (&connection.address, self.name());
         ClusterError::Denied(format!("{address} refused the {name} login of {who} ({}); check {cure}", quoted(said)))

@@ -1,157 +1,104 @@
-//! TLS to the brokers, and what its failures mean.
+//! TLS to the brokers, and what its failures mean. It is OpenSSL's, as librdkafka's is, since like Java that takes
+//! certificates of X.509 version 1, which many guides to Kafka make.
 
-use std::{io, sync::Arc};
+use std::{io, pin::Pin};
 
-use rustls::{
-    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
-    },
-    crypto::{WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime},
-    server::ParsedCertificate,
+use openssl::{
+    error::ErrorStack,
+    ssl::{self, SslConnector, SslMethod, SslVersion},
+    x509::{X509, X509VerifyResult, store::X509StoreBuilder, verify::X509VerifyFlags},
 };
 use tokio::net::TcpStream;
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_openssl::SslStream;
 
-use super::keys::{self, Certificates, ClientKey};
+use super::keys::{self, ClientKey};
 use crate::{
     kafka::wire::Address,
     model::{admin::ClusterError, connection::Tls},
 };
 
 pub struct Connector {
-    config: Arc<ClientConfig>,
-    verifier: Arc<Verifier>,
-    client: Option<ClientKey>,
+    connector: SslConnector,
+    checks_hostname: bool,
+    /// The same trust and identity, as librdkafka's settings.
+    pub librdkafka_settings: Vec<(&'static str, String)>,
 }
 
 impl Connector {
     pub fn new(tls: &Tls) -> Result<Self, String> {
         let trusted = keys::authorities(tls.trust.as_ref())?;
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().cloned());
-        #[expect(deprecated, reason = "ring is the provider that kube brings, and one process has room for one")]
-        let provider = Arc::new(ring::default_provider());
-        let algorithms = provider.signature_verification_algorithms;
-        let verifier = Arc::new(Verifier { trusted, roots, algorithms, check_hostname: !tls.skip_hostname_check });
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier.clone());
-        let client = tls.identity.as_ref().map(keys::client_key).transpose()?;
-        let config = match &client {
-            Some(ClientKey { chain, key }) => builder
-                .with_client_auth_cert(chain.clone(), key.clone_key())
-                .map_err(|error| format!("the client certificate and key cannot be used together: {error}"))?,
-            None => builder.with_no_client_auth(),
-        };
-        Ok(Self { config: Arc::new(config), verifier, client })
+        let client = tls.identity.as_ref().map(|it| keys::client_key(it, tls.key_password.as_ref())).transpose()?;
+        Self::with_keys(&trusted, client, !tls.skip_hostname_check)
+            .map_err(|error| format!("the certificates and the key cannot be used together: {}", reasons(&error)))
     }
 
-    pub fn client_config(&self) -> ClientConfig {
-        (*self.config).clone()
-    }
-
-    pub async fn connect(&self, address: &Address, tcp: TcpStream) -> Result<TlsStream<TcpStream>, ClusterError> {
-        let name = ServerName::try_from(address.host.clone())
-            .map_err(|_| ClusterError::Unreachable(format!("{address} has no name that TLS can check")))?;
-        TlsConnector::from(self.config.clone()).connect(name, tcp).await.map_err(|error| {
-            explain(address, &error).unwrap_or_else(|| {
-                ClusterError::Unreachable(format!("{address} hung up on the TLS handshake; that port may not use TLS"))
-            })
-        })
-    }
-
-    /// The same trust and identity, as librdkafka's settings.
-    pub fn librdkafka_settings(&self) -> Vec<(&'static str, String)> {
-        let identification = if self.verifier.check_hostname { "https" } else { "none" };
-        let mut settings = vec![
-            ("ssl.ca.pem", keys::certificates_as_pem(&self.verifier.trusted)),
-            ("ssl.endpoint.identification.algorithm", identification.to_owned()),
-        ];
-        if let Some(ClientKey { chain, key }) = &self.client {
-            settings.push(("ssl.certificate.pem", keys::certificates_as_pem(chain)));
-            settings.push(("ssl.key.pem", keys::key_as_pem(key)));
+    fn with_keys(trusted: &[X509], client: Option<ClientKey>, checks_hostname: bool) -> Result<Self, ErrorStack> {
+        let mut store = X509StoreBuilder::new()?;
+        trusted.iter().try_for_each(|certificate| store.add_cert(certificate.clone()))?;
+        // As in Java, a certificate that is itself trusted needs no issuer.
+        store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
+        let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+        builder.set_cert_store(store.build());
+        builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+        let identification = if checks_hostname { "https" } else { "none" };
+        let mut settings =
+            vec![("ssl.ca.pem", as_pem(trusted)?), ("ssl.endpoint.identification.algorithm", identification.into())];
+        if let Some(ClientKey { chain, key }) = client {
+            chain.iter().take(1).try_for_each(|own| builder.set_certificate(own))?;
+            chain.iter().skip(1).try_for_each(|issuer| builder.add_extra_chain_cert(issuer.clone()))?;
+            builder.set_private_key(&key)?;
+            builder.check_private_key()?;
+            settings.push(("ssl.certificate.pem", as_pem(&chain)?));
+            settings.push(("ssl.key.pem", String::from_utf8_lossy(&key.private_key_to_pem_pkcs8()?).into_owned()));
         }
-        settings
+        Ok(Self { connector: builder.build(), checks_hostname, librdkafka_settings: settings })
     }
+
+    pub async fn connect(&self, address: &Address, tcp: TcpStream) -> Result<SslStream<TcpStream>, ClusterError> {
+        let session =
+            self.connector.configure().and_then(|it| it.verify_hostname(self.checks_hostname).into_ssl(&address.host));
+        let mut stream = session
+            .and_then(|session| SslStream::new(session, tcp))
+            .map_err(|_| ClusterError::Unreachable(format!("{address} has no name that TLS can check")))?;
+        let Err(error) = Pin::new(&mut stream).connect().await else { return Ok(stream) };
+        let hung_up = || format!("{address} hung up on the TLS handshake; that port may not use TLS");
+        let verdict = stream.ssl().verify_result();
+        if verdict == X509VerifyResult::OK {
+            return Err(of_protocol(address, &error).unwrap_or_else(|| ClusterError::Unreachable(hung_up())));
+        }
+        let cure = match verdict.error_string() {
+            cause if cause.contains("address mismatch") || cause.contains("hostname mismatch") => {
+                "; use a name that the certificate lists among its subject alternative names"
+            }
+            cause if ["issuer", "self-signed", "signature"].iter().any(|word| cause.contains(word)) => {
+                "; give the certificate of the authority that signed the broker's"
+            }
+            _ => "",
+        };
+        Err(ClusterError::Unreachable(format!("TLS with {address} failed: {verdict}{cure}")))
+    }
+}
+
+fn as_pem(certificates: &[X509]) -> Result<String, ErrorStack> {
+    certificates.iter().map(|it| Ok(String::from_utf8_lossy(&it.to_pem()?).into_owned())).collect()
+}
+
+fn reasons(errors: &ErrorStack) -> String {
+    errors.errors().iter().filter_map(|error| error.reason()).collect::<Vec<_>>().join(", ")
 }
 
 /// Absent when the error is not one of TLS. A refused client certificate may show only on the first read.
 pub fn explain(address: &Address, error: &io::Error) -> Option<ClusterError> {
-    use AlertDescription::*;
-    let error = error.get_ref()?.downcast_ref::<Error>()?;
-    let cure = match error {
-        Error::AlertReceived(
-            BadCertificate | CertificateRequired | CertificateUnknown | CertificateExpired | UnknownCA,
-        ) => {
-            let message =
-                format!("{address} wants a valid client certificate from an authority that it trusts: {error}");
-            return Some(ClusterError::Denied(message));
-        }
-        Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
-            "; give the certificate of the authority that signed the broker's"
-        }
-        Error::InvalidCertificate(
-            CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-        ) => "; use a name that the certificate lists among its subject alternative names",
-        Error::InvalidMessage(_) => "; that port may not use TLS",
-        _ => "",
-    };
-    Some(ClusterError::Unreachable(format!("TLS with {address} failed: {error}{cure}")))
+    of_protocol(address, error.get_ref()?.downcast_ref()?)
 }
 
-/// Checks as Kafka's Java clients do: a certificate that is itself in the trust store needs no issuer, and the check
-/// of the host name can be turned off alone.
-#[derive(Debug)]
-struct Verifier {
-    trusted: Certificates,
-    roots: RootCertStore,
-    algorithms: WebPkiSupportedAlgorithms,
-    check_hostname: bool,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let parsed = ParsedCertificate::try_from(leaf)?;
-        if !self.trusted.iter().any(|trusted| trusted == leaf) {
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, self.algorithms.all)?;
-        }
-        if self.check_hostname {
-            verify_server_name(&parsed, name)?;
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+fn of_protocol(address: &Address, error: &ssl::Error) -> Option<ClusterError> {
+    let cause = Some(reasons(error.ssl_error()?)).filter(|cause| !cause.contains("unexpected eof"))?;
+    Some(match cause.contains("alert") {
+        true if cause.contains("certificate") || cause.contains("unknown ca") => ClusterError::Denied(format!(
+            "{address} wants a valid client certificate from an authority that it trusts: {cause}"
+        )),
+        true => ClusterError::Unreachable(format!("TLS with {address} failed: {cause}")),
+        false => ClusterError::Unreachable(format!("TLS with {address} failed: {cause}; that port may not use TLS")),
+    })
 }

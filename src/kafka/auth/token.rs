@@ -1,19 +1,24 @@
-//! Bearer tokens for OAUTHBEARER, from an OAuth server or signed for Amazon MSK, renewed at half their life.
+//! Bearer tokens for OAUTHBEARER, from an OAuth server, a file or a Secret, or signed for Amazon MSK. Those that we ask for are
+//! renewed at half their life.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::{io::AsyncReadExt, sync::Mutex};
 
-use super::{aws::MskSigner, tls::Connector};
+use super::{aws::MskSigner, issuer_tls};
 use crate::{
     egress::Egress,
     kafka::{errors::quoted, wire::Address},
     model::{
         admin::ClusterError,
-        connection::{MskIam, OAuthClient, Secret, Tls, Trust},
+        connection::{MskIam, OAuth, OAuthClient, Secret, TokenFrom, Trust},
         units::after,
     },
 };
@@ -38,35 +43,40 @@ impl Token {
 }
 
 enum Issuer {
-    OAuth { client: OAuthClient, url: Url },
-    Msk(MskSigner),
+    OAuth { http: Client, client: OAuthClient, url: Url },
+    Msk(Client, MskSigner),
+    File(PathBuf),
+    Secret(Secret),
 }
 
 pub struct TokenSource {
     issuer: Issuer,
-    http: Client,
+    pub extensions: BTreeMap<String, String>,
     current: Mutex<Option<Token>>,
 }
 
 impl TokenSource {
-    pub(super) fn oauth(client: &OAuthClient, egress: &Egress) -> Result<Self, String> {
-        let url = Url::parse(&client.token_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or("the OAuth token URL must be an https or http address")?;
-        let http = egress.confine(http_client(client.trust.clone())?, url.as_str()).map_err(|why| why.to_string())?;
-        Self::new(Issuer::OAuth { client: client.clone(), url }, http)
+    pub(super) fn oauth(OAuth { token, extensions }: &OAuth, egress: &Egress) -> Result<Self, String> {
+        let issuer = match token.clone() {
+            TokenFrom::Server(client) => {
+                let url = Url::parse(&client.token_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+                let url = url.ok_or("the OAuth token URL must be an https or http address")?;
+                let http = egress.confine(http_client(client.trust.as_ref())?, url.as_str());
+                Issuer::OAuth { http: built(http.map_err(|why| why.to_string())?)?, client, url }
+            }
+            TokenFrom::File(path) => Issuer::File(path),
+            TokenFrom::Secret(token) => Issuer::Secret(token),
+        };
+        Ok(Self { issuer, extensions: extensions.clone(), current: Mutex::default() })
     }
 
     pub(super) fn msk(iam: &MskIam, bootstrap: &[Address]) -> Result<Self, String> {
-        Self::new(Issuer::Msk(MskSigner::new(iam, bootstrap)?), http_client(None)?)
-    }
-
-    fn new(issuer: Issuer, http: ClientBuilder) -> Result<Self, String> {
-        let http = http.build().map_err(|error| format!("cannot make an HTTP client: {error}"))?;
-        Ok(Self { issuer, http, current: Mutex::default() })
+        let issuer = Issuer::Msk(built(http_client(None)?)?, MskSigner::new(iam, bootstrap)?);
+        Ok(Self { issuer, extensions: BTreeMap::new(), current: Mutex::default() })
     }
 
     pub fn is_msk(&self) -> bool {
-        matches!(self.issuer, Issuer::Msk(_))
+        matches!(self.issuer, Issuer::Msk(..))
     }
 
     pub async fn token(&self) -> Result<Token, ClusterError> {
@@ -76,8 +86,10 @@ impl TokenSource {
             return Ok(token.clone());
         }
         let fresh = match &self.issuer {
-            Issuer::OAuth { client, url } => client_credentials(&self.http, client, url, now).await,
-            Issuer::Msk(signer) => signer.token(&self.http, now).await,
+            Issuer::OAuth { http, client, url } => client_credentials(http, client, url, now).await,
+            Issuer::Msk(http, signer) => signer.token(http, now).await,
+            Issuer::File(path) => return given(&read(path).await?, &format!("the file {}", path.display()), now),
+            Issuer::Secret(token) => return given(token.expose(), "the Secret", now),
         };
         match fresh {
             Ok(token) => Ok(current.insert(token).clone()),
@@ -91,8 +103,30 @@ impl TokenSource {
     }
 }
 
-pub(super) fn http_client(trust: Option<Trust>) -> Result<ClientBuilder, String> {
-    let tls = Connector::new(&Tls { trust, ..Tls::default() })?.client_config();
+async fn read(path: &Path) -> Result<String, ClusterError> {
+    let mut text = String::new();
+    let read = async { tokio::fs::File::open(path).await?.take(MAX_BODY_BYTES as u64).read_to_string(&mut text).await };
+    read.await
+        .map_err(|error| ClusterError::Denied(format!("cannot read the token in {}: {error}", path.display())))?;
+    Ok(text)
+}
+
+fn given(text: &str, place: &str, now: Timestamp) -> Result<Token, ClusterError> {
+    let token = Some(text.trim()).filter(|token| is_token(token));
+    let token = token.ok_or_else(|| ClusterError::Denied(format!("{place} must hold one token, and nothing else")))?;
+    Ok(Token::new(token.to_owned(), now, ASSUMED_LIFE))
+}
+
+fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+fn built(client: ClientBuilder) -> Result<Client, String> {
+    client.build().map_err(|error| format!("cannot make an HTTP client: {error}"))
+}
+
+pub(super) fn http_client(trust: Option<&Trust>) -> Result<ClientBuilder, String> {
+    let tls = issuer_tls::config(trust)?;
     // A redirect would carry the credentials to a server that nobody named.
     Ok(Client::builder().tls_backend_preconfigured(tls).redirect(redirect::Policy::none()).timeout(HTTP_TIMEOUT))
 }
@@ -116,7 +150,7 @@ async fn client_credentials(
         let message = format!("{server} refused the client {id} ({status} {code}); check its id, secret and scope");
         return Err(ClusterError::Denied(message));
     }
-    let token = body["access_token"].as_str().filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()));
+    let token = body["access_token"].as_str().filter(|token| is_token(token));
     let token = token.ok_or_else(|| ClusterError::Unreachable(format!("{server} answered {status} with no token")))?;
     let seconds = body["expires_in"].as_u64().or_else(|| body["expires_in"].as_str()?.parse().ok());
     Ok(Token::new(token.to_owned(), now, seconds.map_or(ASSUMED_LIFE, Duration::from_secs)))

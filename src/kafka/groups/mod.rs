@@ -71,7 +71,7 @@ fn read_with(client: &Client, patterns: &Patterns, measure: Measure) -> Result<R
     }
 }
 
-/// Hands the client its token when it asks, and takes its reports of errors.
+/// Takes the client's reports of errors.
 fn serve_events(client: &Client) {
     const MAX_EVENTS: usize = 1000;
     for _ in 0..MAX_EVENTS {

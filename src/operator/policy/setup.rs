@@ -1,6 +1,7 @@
 //! From a policy and its Secrets to an engine and its settings. It keeps the last good ones of each.
 
 use kube::{ResourceExt, api::DynamicObject};
+use tokio::task::block_in_place;
 
 use super::{problem::Problem, secrets};
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
     engine::{Engine, EngineError, ports::SystemClock},
     kafka::KafkaCluster,
     model::{
-        connection::{KafkaConnection, Sasl},
+        connection::{KafkaConnection, OAuth, Sasl, TokenFrom},
         notification::Webhook,
         prometheus::PrometheusConnection,
         settings::Settings,
@@ -93,17 +94,19 @@ impl Setup {
         if in_use.is_some_and(|in_use| outcome.is_err() || *in_use == prometheus) {
             return outcome;
         }
-        let metrics = match prometheus.clone().map(|(to, egress)| Prometheus::new(to, &egress)).transpose() {
-            Ok(metrics) => metrics,
-            Err(error) => {
-                (prometheus, outcome) = (None, Err(InvalidPolicy::at("spec.prometheus", error).into()));
-                if in_use.is_some() {
-                    return outcome;
+        // Both clients read the system's authorities from disk, which must not hold up other tasks.
+        let metrics =
+            match block_in_place(|| prometheus.clone().map(|(to, egress)| Prometheus::new(to, &egress)).transpose()) {
+                Ok(metrics) => metrics,
+                Err(error) => {
+                    (prometheus, outcome) = (None, Err(InvalidPolicy::at("spec.prometheus", error).into()));
+                    if in_use.is_some() {
+                        return outcome;
+                    }
+                    None
                 }
-                None
-            }
-        };
-        let cluster = KafkaCluster::confined(kafka.0.clone(), KAFKA_REPLIES, kafka.1.clone())?;
+            };
+        let cluster = block_in_place(|| KafkaCluster::confined(kafka.0.clone(), KAFKA_REPLIES, kafka.1.clone()))?;
         self.engine = Some((kafka, prometheus, Engine::new(cluster, metrics, store.clone(), SystemClock)));
         outcome
     }
@@ -130,7 +133,7 @@ impl Reader<'_> {
         for (host, _) in kafka.bootstrap_servers.iter().filter_map(|server| server.rsplit_once(':')) {
             check(&egress, host, "spec.kafka.bootstrapServers")?;
         }
-        if let Some(Sasl::OAuthBearer(client)) = &kafka.sasl {
+        if let Some(Sasl::OAuthBearer(OAuth { token: TokenFrom::Server(client), .. })) = &kafka.sasl {
             check(&egress, &host_of(&client.token_url).unwrap_or_default(), "spec.kafka.sasl.oauth.tokenUrl")?;
         }
         Ok((kafka, egress))

@@ -104,15 +104,12 @@ pub fn a_policy_reaches_only_the_addresses_that_are_allowed(lab: &Lab) -> Result
     let (ours, url) = (kafka.address(0), format!("http://{}", theirs.address()?));
     namespace.apply(&secret("login", json!({"clientSecret": "x", "url": url}), true))?;
     let oauth = json!({"mechanism": "OAUTHBEARER", "oauth": {"tokenUrl": url, "clientId": "a", "clientSecret": {"name": "login"}}});
-    let alias = json!({"type": "ExternalName", "externalName": "localhost"});
-    namespace.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "alias"}, "spec": alias}))?;
     let stalls = json!({"notifications": [{"urlSecret": {"name": "login"}}], "prometheus": {"url": url}});
     for (policy, words) in [
         (policy_for("kafka", &theirs.address()?, json!({})), "AddressNotAllowed: spec.kafka.bootstrapServers"),
         (policy_for("token", &ours, json!({"kafka": {"sasl": oauth}})), "AddressNotAllowed: spec.kafka.sasl.oauth"),
         (policy_for("metrics", &ours, json!({"prometheus": {"url": url}})), "AddressNotAllowed: spec.prometheus.url"),
         (policy_for("hook", &ours, stalls), "a message was not delivered: its host"),
-        (policy_for("alias", &format!("alias.{}.svc:9092", namespace.name()), json!({})), "allowedAddresses"),
     ] {
         theirs.is_spared(&namespace, &policy, words)?;
     }
@@ -124,6 +121,15 @@ pub fn a_policy_reaches_only_the_addresses_that_are_allowed(lab: &Lab) -> Result
     namespace.apply(&as_tenant("ours")?)?;
     wait_until("it asks as its own tenant", || Ok(mimir.0.accept()?))?;
     theirs.check()
+}
+
+pub fn a_service_that_stands_for_another_host_is_not_the_namespaces_own(lab: &Lab) -> Result<()> {
+    let namespace = lab.namespace()?;
+    let _operator = Operator::start_with(&namespace, "lab", json!({"allowedAddresses": []}), |_| {})?;
+    let alias = json!({"type": "ExternalName", "externalName": "localhost"});
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "alias"}, "spec": alias}))?;
+    namespace.apply(&policy_for("alias", &format!("alias.{}.svc:9092", namespace.name()), json!({})))?;
+    namespace.wait_until_says(Kind::POLICY, "alias", "AddressNotAllowed").map(drop)
 }
 
 pub fn the_command_line_goes_through_a_proxy_unless_told_not_to(lab: &Lab) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A scaler beside the other tools that set a StatefulSet's size.
 
+use evenkeel_e2e::chart::helm;
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::resource;
 
@@ -85,4 +86,26 @@ pub fn a_workload_keeps_its_size_when_git_lets_go_even_with_kafka_down(lab: &Lab
     ];
     ensure!(namespace.kubectl(&clear)?.success()? == "1", "the size did not fall");
     wait_until("the size is back", || check_size(&namespace, 3))
+}
+
+pub fn a_release_of_helm_hands_its_size_over_by_a_server_side_apply(lab: &Lab) -> Result<()> {
+    let (namespace, kafka) = (lab.namespace()?, fake()?);
+    let _operator = Operator::start(&namespace)?;
+    std::fs::create_dir_all(lab.path("chart/templates")?)?;
+    lab.file("chart/Chart.yaml", "{apiVersion: v2, name: kafka, version: 1.0.0}")?;
+    let upgrade = |replicas, is_server_side: bool| {
+        lab.file("chart/templates/kafka.yaml", stateful_set(replicas).to_string())?;
+        let (chart, how) = (lab.path("chart")?.display().to_string(), format!("--server-side={is_server_side}"));
+        let arguments = ["upgrade", "--install", NAME, &chart, &how, "--values=-", "--namespace", namespace.name()];
+        helm(&namespace.kubeconfig()?, &arguments, &json!({}))?.success()
+    };
+    upgrade(Some(3), false)?;
+    namespace.apply(&policy_for("prod", &kafka.address(0), json!({"mode": "Auto"})))?;
+    namespace.apply(&scaler(NAME, "prod", None, Some(0)))?;
+    let found = namespace.wait_until_says(Kind::SCALER, NAME, "ReplicasManagedElsewhere: Helm.*hand-over")?;
+    ensure!(found["status"]["guardedReplicas"] == 3, "{}", found["status"]);
+    upgrade(Some(3), true)?;
+    upgrade(None, true)?;
+    ensure!(namespace.get(Kind::STATEFUL_SET, NAME)?["metadata"]["generation"] == 1, "its size has changed");
+    namespace.wait_until_says(Kind::SCALER, NAME, "Ready=True AtSize").map(drop)
 }
