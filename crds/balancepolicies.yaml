@@ -855,6 +855,11 @@ spec:
                             pattern: ^[a-z0-9-]+$
                             type: string
                         type: object
+                      extensions:
+                        additionalProperties:
+                          type: string
+                        description: 'For `OAUTHBEARER`: sent beside the token, such as Confluent Cloud''s `logicalCluster` and `identityPoolId`.'
+                        type: object
                       mechanism:
                         description: As Kafka names it.
                         enum:
@@ -927,6 +932,20 @@ spec:
                         required:
                         - name
                         type: object
+                      tokenSecret:
+                        description: 'For `OAUTHBEARER`, in place of `oauth`: a token that something else keeps fresh. Default key: `token`.'
+                        properties:
+                          key:
+                            description: The key in it, where that is not the default.
+                            type: string
+                          name:
+                            description: A Secret in the policy's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
                       username:
                         description: 'For `PLAIN` and `SCRAM`. Default: the key `username` of the password''s Secret, or else that Secret''s name, as for a Strimzi `KafkaUser`.'
                         type: string
@@ -936,8 +955,8 @@ spec:
                     x-kubernetes-validations:
                     - message: PLAIN and SCRAM need passwordSecret, and no other mechanism takes it
                       rule: has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'AWS_MSK_IAM'])
-                    - message: OAUTHBEARER needs oauth, and no other mechanism takes it
-                      rule: has(self.oauth) == (self.mechanism == 'OAUTHBEARER')
+                    - message: OAUTHBEARER needs oauth or tokenSecret, and no other mechanism takes those or extensions
+                      rule: 'self.mechanism == ''OAUTHBEARER'' ? has(self.oauth) != has(self.tokenSecret) : !has(self.oauth) && !has(self.tokenSecret) && !has(self.extensions)'
                     - message: only AWS_MSK_IAM takes aws
                       rule: '!has(self.aws) || self.mechanism == ''AWS_MSK_IAM'''
                   tls:
@@ -975,7 +994,7 @@ spec:
                         - name
                         type: object
                       keyStore:
-                        description: 'For mutual TLS: the same in PKCS12. Default keys: `user.p12` or `keystore.p12`, and `user.password` or `password`.'
+                        description: 'For mutual TLS: the same in PKCS12 or JKS. Default keys: `user.p12`, `keystore.p12` or `keystore.jks`, and `user.password` or `password`.'
                         properties:
                           passwordSecret:
                             description: 'Its password. Default: in the store''s own Secret.'
@@ -1012,7 +1031,7 @@ spec:
                         description: Accepts a trusted certificate whatever host it names.
                         type: boolean
                       trustStore:
-                        description: 'The authorities to trust, in PKCS12. Default keys: `ca.p12` or `truststore.p12`, and `ca.password` or `password`.'
+                        description: 'The authorities to trust, in PKCS12 or JKS. Default keys: `ca.p12`, `truststore.p12` or `truststore.jks`, and `ca.password` or `password`.'
                         properties:
                           passwordSecret:
                             description: 'Its password. Default: in the store''s own Secret.'
@@ -1311,7 +1330,7 @@ spec:
                         type: object
                     type: object
                   url:
-                    description: Everything before `/api/v1/query`, such as `http://prometheus.monitoring:9090`. A login goes into `auth`.
+                    description: Everything before `/api/v1/query`, such as `http://prometheus.monitoring.svc:9090`. A login goes into `auth`.
                     pattern: ^https?://[^/@\s]+(/\S*)?$
                     type: string
                   window:
@@ -1732,7 +1751,7 @@ spec:
                       type: integer
                     type: array
                   drained:
-                    description: Those of them that are also emptied, one after the other.
+                    description: Those that are empty, and the one that is being emptied.
                     items:
                       format: int32
                       type: integer

@@ -5,4 +5,4 @@ metadata:
   name: minimal
 spec:
   kafka:
-    bootstrapServers: ["kafka-bootstrap.kafka:9092"]
+    bootstrapServers: ["kafka-bootstrap.kafka.svc:9092"]

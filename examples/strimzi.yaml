@@ -28,7 +28,7 @@ metadata:
   name: strimzi
 spec:
   kafka:
-    bootstrapServers: ["prod-kafka-bootstrap.kafka:9093"]
+    bootstrapServers: ["prod-kafka-bootstrap.kafka.svc:9093"]
     tls:
       # With no key, the old CA is trusted beside the new one while Strimzi replaces it.
       caSecret: {name: prod-cluster-ca-cert}
@@ -36,7 +36,7 @@ spec:
       mechanism: SCRAM-SHA-512
       passwordSecret: {name: evenkeel}
   prometheus:
-    url: http://prometheus-operated.monitoring:9090
+    url: http://prometheus-operated.monitoring.svc:9090
     selector: strimzi_io_cluster="prod"
   autoApprove: [Demote, Drain, Fill, Leadership]
   autoscaling:

@@ -42,7 +42,7 @@ metadata:
   name: prod
 spec:
   kafka:
-    bootstrapServers: ["kafka-bootstrap.kafka:9092"]
+    bootstrapServers: ["kafka-bootstrap.kafka.svc:9092"]
   autoApprove: [Demote, Drain, Fill, Leadership]
   autoscaling:
     leavingNodes: {podSelector: app=kafka, localDisks: true}

@@ -6,7 +6,7 @@ metadata:
   name: prod
 spec:
   kafka:
-    bootstrapServers: ["kafka-bootstrap.kafka:9092"]
+    bootstrapServers: ["kafka-bootstrap.kafka.svc:9092"]
   autoApprove: [Demote, Leadership]
   autoscaling:
     leavingNodes: {podSelector: app=kafka}

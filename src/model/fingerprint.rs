@@ -81,11 +81,17 @@ struct Known {
 
 impl Namesakes {
     /// Of two entries that turn out to be one cluster the earlier holds, once the work under `busy_with` has ended.
-    pub fn find(&self, snapshot: &Snapshot, busy_with: Option<&ClusterId>) -> Option<&ClusterId> {
-        [Fingerprint::shares_a_topic, Fingerprint::matches].into_iter().find_map(|is_same| {
-            let same = self.0.iter().filter(|known| known.seen_by.values().any(|it| is_same(it, snapshot)));
-            same.map(|known| &known.key).min_by_key(|&key| Some(key) != busy_with)
-        })
+    /// An address may mean another cluster to another actor.
+    pub fn find(&self, snapshot: &Snapshot, actor: &str, busy_with: Option<&ClusterId>) -> Option<&ClusterId> {
+        let among = |is_same: &dyn Fn(&Known) -> bool| {
+            self.0
+                .iter()
+                .filter(|known| is_same(known))
+                .map(|known| &known.key)
+                .min_by_key(|&key| Some(key) != busy_with)
+        };
+        among(&|known| has_no_topic_ids(snapshot) || known.seen_by.values().any(|it| it.shares_a_topic(snapshot)))
+            .or_else(|| among(&|known| known.seen_by.get(actor).is_some_and(|it| it.shares_a_broker(snapshot))))
     }
 
     pub fn has(&self, key: &ClusterId) -> bool {
@@ -132,9 +138,10 @@ mod tests {
         let mut known = Namesakes::default();
         known.record(&"one".into(), "a", &cluster("one", &["x", "y"]));
         known.record(&"two".into(), "b", &cluster("two", &["z"]));
-        let key = |host, topics| known.find(&cluster(host, topics), None).map(ToString::to_string).unwrap_or_default();
+        let key =
+            |host, topics| known.find(&cluster(host, topics), "a", None).map(ToString::to_string).unwrap_or_default();
         assert_eq!([key("outside", &["y"]), key("one", &["new"]), key("one", &["z"])], ["one", "one", "two"]);
-        assert_eq!([key("three", &["new"]), key("three", &[])], ["", ""]);
+        assert_eq!([key("three", &["new"]), key("three", &[]), key("two", &["new"])], [""; 3]);
     }
 
     #[test]
@@ -144,7 +151,10 @@ mod tests {
             known.record(&key.into(), listener, &cluster(listener, &["x"]));
         }
         let (seen, two) = (cluster("outside", &["x"]), ClusterId::from("two"));
-        assert_eq!((known.find(&seen, None), known.find(&seen, Some(&two))), (Some(&"one".into()), Some(&two)));
+        assert_eq!(
+            (known.find(&seen, "outside", None), known.find(&seen, "outside", Some(&two))),
+            (Some(&"one".into()), Some(&two))
+        );
     }
 
     #[test]

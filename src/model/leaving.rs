@@ -10,6 +10,6 @@ use super::ids::BrokerId;
 pub struct LeavingBrokers {
     /// At most a third of the brokers, rounded up.
     pub demoted: Vec<BrokerId>,
-    /// Those of them that are also emptied, one after the other.
+    /// Those that are empty, and the one that is being emptied.
     pub drained: Vec<BrokerId>,
 }

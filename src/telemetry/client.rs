@@ -12,14 +12,14 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{
     Certificate, Response, StatusCode, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
+    header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
 use tokio::sync::{Mutex, MutexGuard, Semaphore, SemaphorePermit};
 
 use super::answer::{self, BadAnswer, Row, Samples};
 use crate::{
-    egress::Egress,
+    egress::{Egress, host_of},
     engine::ports::MetricsError,
     model::{
         connection::{Identity, Tls, Trust},
@@ -70,6 +70,11 @@ impl Client {
         let unusable = |why: String| MetricsError::Unusable(format!("the Prometheus settings are unusable: {why}"));
         let address = base_url(&connection.url).map_err(unusable)?;
         let headers = headers(connection).map_err(unusable)?;
+        // Behind one ingress, this header chooses the server.
+        let named = headers.get(HOST).and_then(|host| host_of(&format!("http://{}", host.to_str().ok()?)));
+        if headers.contains_key(HOST) && egress.check(&named.unwrap_or_default(), None).is_err() {
+            return Err(unusable("the header Host names a host that is not in the operator's allowedAddresses".into()));
+        }
         let secrets = secrets(connection, &headers);
         // Fails only when a provider is already installed, which serves as well.
         #[expect(deprecated, reason = "ring is the provider that the Kubernetes client uses")]

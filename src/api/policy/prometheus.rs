@@ -28,7 +28,7 @@ const ONE_LOGIN: &str = "give either basic or bearerSecret";
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PrometheusSpec {
-    /// Everything before `/api/v1/query`, such as `http://prometheus.monitoring:9090`. A login goes into `auth`.
+    /// Everything before `/api/v1/query`, such as `http://prometheus.monitoring.svc:9090`. A login goes into `auth`.
     #[schemars(regex(pattern = HTTP_URL))]
     pub url: String,
     /// Label matchers that pick this cluster's series, as in `namespace="kafka"`. Needed when Prometheus holds several.

@@ -41,14 +41,18 @@ pub fn choose(
     let most = all.len().div_ceil(3);
     let mut chosen = LeavingBrokers::default();
     for (broker, Mark { node, taint, drains }) in marked {
-        let (is_next, is_free) =
-            (chosen.demoted.len() < most, view.replicas_on(&chosen.drained.iter().copied().collect()) == 0);
+        let is_empty = |brokers: &[BrokerId]| view.replicas_on(&brokers.iter().copied().collect()) == 0;
+        let was_drained = *drains && before.drained.contains(&broker);
+        // One that has been emptied leads nothing, and so leaves its place to the next.
+        let is_done = was_drained && is_empty(&[broker]);
+        let is_next = !is_done && chosen.demoted.len() < most;
+        let is_drained = was_drained || is_next && *drains && is_empty(&chosen.drained);
         chosen.demoted.extend(is_next.then_some(broker));
-        chosen.drained.extend((is_next && *drains && is_free).then_some(broker));
+        chosen.drained.extend(is_drained.then_some(broker));
         let action = match () {
+            () if is_drained => "is drained",
             () if !is_next => "waits, since a third of the brokers are demoted,",
             () if !drains => "is demoted",
-            () if is_free => "is drained",
             () => "is demoted, and waits for another's drain,",
         };
         notes.push(format!("broker {broker} {action} while its node {node} has the mark {taint}"));
@@ -72,7 +76,7 @@ fn broker_of(
     match (pod.runs(id, view.snapshot), twin) {
         (Match::Disproven(why), _) => Err(why),
         // It has stopped, and shows no host any more.
-        _ if before.demoted.contains(&id) && !view.snapshot.is_up(id) => Ok(id),
+        _ if before.demoted.iter().chain(&before.drained).any(|&it| it == id) && !view.snapshot.is_up(id) => Ok(id),
         (_, Some(twin)) => Err(format!("pod {} could be broker {id} as well; narrow podSelector", twin.pod.name)),
         _ if first_broker_id.is_none() => Err("no broker has its host; if it runs one, set firstBrokerId".into()),
         _ if !view.is_present(id) => Err(format!("it would be broker {id}, which is not in the cluster")),

@@ -10,6 +10,8 @@ pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub ip: Option<String>,
+    /// Its id has been given, and so holds against a host outside Kubernetes that merely looks like a pod's name.
+    pub has_given_id: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,14 +34,10 @@ impl Pod {
         match labels[..] {
             _ if self.ip.as_deref() == Some(host) => Some(true),
             [pod, _, namespace, "svc", ..] => Some(pod == self.name && namespace == self.namespace),
-            [pod, ..] if pod == self.name => Some(true),
-            [pod, ref rest @ ..] => {
-                let workload = workload_of(pod)?;
-                let is_pod =
-                    rest.first().is_none_or(|service| service.starts_with(workload) && rest.get(1) != Some(&"svc"));
-                (is_pod || Some(workload) == workload_of(&self.name)).then_some(false)
-            }
-            [] => None,
+            [pod] | [pod, _] if workload_of(pod).is_some() => Some(pod == self.name),
+            [pod, _, namespace] if namespace == self.namespace => Some(pod == self.name),
+            [pod, ..] if !self.has_given_id && workload_of(pod) == workload_of(&self.name) => Some(pod == self.name),
+            _ => None,
         }
     }
 
@@ -73,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_host_names_this_pod_another_or_none() {
-        let pod = Pod { namespace: "kafka".into(), name: "b-2".into(), ip: Some("10.0.0.7".into()) };
+        let pod =
+            Pod { namespace: "kafka".into(), name: "b-2".into(), ip: Some("10.0.0.7".into()), has_given_id: false };
         let cases: [(Option<bool>, &[&str]); 3] = [
             (Some(true), &["b-2", "b-2.b", "b-2.b.kafka.svc.cluster.local", "b-2.example.com", "10.0.0.7"]),
             (Some(false), &["a-2", "a-2.a-headless", "a-2.brokers.kafka.svc", "b-2.b.other.svc", "b-1.example.com"]),
@@ -82,5 +81,10 @@ mod tests {
         for (verdict, hosts) in cases {
             hosts.iter().for_each(|host| assert_eq!(pod.is_at(host), verdict, "{host}"));
         }
+        let given = Pod { has_given_id: true, ..pod };
+        assert_eq!(
+            ["b-1.example.com", "b-2.example.com", "b-1.b.kafka"].map(|host| given.is_at(host)),
+            [None, None, Some(false)]
+        );
     }
 }

@@ -99,11 +99,10 @@ pub struct Step {
 }
 
 impl Scaler {
-    /// The size to go back to, if the workload has fallen below the one that it was last seen with and no drain
-    /// allowed that. It needs no look at Kafka, which may have lost its quorum with those brokers.
-    pub fn size_to_restore(&self, guarded: Option<u32>, workload: &Workload) -> Option<u32> {
-        let was_allowed = self.was_drained && !self.draining.is_empty() && workload.replicas >= self.wanted;
-        guarded.filter(|&size| workload.replicas < size && !was_allowed)
+    /// The size below which the workload must not fall after this step. It is lowered a step before the workload is.
+    pub fn size_to_guard(&self, step: &Step, workload: &Workload) -> u32 {
+        let may_fall = step.report.reason == DRAINED || step.resize.is_some();
+        if may_fall { self.wanted.min(workload.replicas) } else { workload.replicas }
     }
 
     pub fn step(&self, workload: &Workload, view: &PassView, fits: impl Fits) -> Step {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::model::{
     ids::{BrokerId, PartitionId},
+    leaving::LeavingBrokers,
     settings::{MetricsSettings, Mode, Settings},
     snapshot::{Broker, LogDir, Partition, Snapshot, Storage, Topic, Traffic},
     status::{Activity, MoveInFlight, Reason, Status},
@@ -48,7 +49,7 @@ fn stateful_set(replicas: u32, first_id: i32) -> Workload {
 }
 
 fn pod(name: &str) -> Pod {
-    Pod { namespace: "kafka".into(), name: name.into(), ip: None }
+    Pod { namespace: "kafka".into(), name: name.into(), ..Pod::default() }
 }
 
 impl World {
@@ -341,13 +342,16 @@ fn a_workload_is_neither_shrunk_nor_grown_unless_it_runs_the_brokers_that_we_tak
 }
 
 #[test]
-fn a_size_is_restored_unless_a_finished_drain_let_it_fall() {
-    let mut world = World::with([0, 1, 2]);
-    let restored = |world: &World, size| world.scaler.size_to_restore(Some(5), &stateful_set(size, 0));
-    assert_eq!(world.reasons(), ["Draining"]);
-    assert_eq!([1, 3, 5].map(|size| restored(&world, size)), [Some(5), Some(5), None]);
-    assert_eq!(world.reasons(), ["Drained"]);
-    assert_eq!([1, 3, 5].map(|size| restored(&world, size)), [Some(5), None, None]);
+fn a_size_is_guarded_until_a_finished_drain_lets_it_fall() {
+    let mut world = World::with([0, 1, 4]);
+    let guarded = |world: &mut World| {
+        let workload = world.workload.clone();
+        let step = world.step();
+        world.scaler.size_to_guard(&step, &workload)
+    };
+    assert_eq!([guarded(&mut world), guarded(&mut world)], [5, 5]);
+    world.place([0, 1, 2]);
+    assert_eq!([guarded(&mut world), guarded(&mut world), guarded(&mut world)], [3, 3, 3]);
 }
 
 fn on_leaving_nodes(pods: &[&str]) -> Vec<Picked> {
@@ -366,6 +370,10 @@ fn of_many_marked_brokers_a_third_are_demoted_and_one_at_a_time_is_drained() {
     world.place([0, 2, 4]);
     let more = on_leaving_nodes(&["kafka-0", "kafka-4", "kafka-2", "kafka-1"]);
     assert_eq!(choose(&more, None, &first, &world.view()).0.drained, [1, 2].map(BrokerId));
+
+    let before = LeavingBrokers { demoted: vec![BrokerId(2)], drained: [3, 2].map(BrokerId).into() };
+    let (next, _) = choose(&on_leaving_nodes(&["kafka-2", "kafka-3", "kafka-4"]), None, &before, &world.view());
+    assert_eq!((next.demoted, next.drained), ([2, 4].map(BrokerId).into(), [2, 3].map(BrokerId).into()));
 }
 
 #[test]

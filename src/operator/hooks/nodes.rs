@@ -92,7 +92,12 @@ pub async fn pods(context: &Context, namespace: &str, wanted: Option<&LeavingNod
         });
         let name = pod.name_any();
         Picked {
-            pod: pods::Pod { namespace: namespace.to_owned(), name, ip: pod.status.and_then(|it| it.pod_ip) },
+            pod: pods::Pod {
+                namespace: namespace.to_owned(),
+                name,
+                ip: pod.status.and_then(|it| it.pod_ip),
+                has_given_id: wanted.first_broker_id.is_some(),
+            },
             mark,
         }
     };

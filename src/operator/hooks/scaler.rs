@@ -92,11 +92,11 @@ impl Scaling {
         }
     }
 
-    /// A size that a rival has asked for is left alone.
+    /// This needs no look at Kafka, which may have lost its quorum. A size that a rival has asked for is left alone.
     fn size_to_restore(&self) -> Option<u32> {
-        let (resource, target) = &**self.found.as_ref().ok()?;
+        let (_, target) = &**self.found.as_ref().ok()?;
         let is_reset = |rival: &Rival| rival.kind == RivalKind::Helm3 && target.workload.replicas == 1;
-        let size = self.scaler(resource, target).size_to_restore(self.status.guarded_replicas, &target.workload);
+        let size = self.status.guarded_replicas.filter(|&size| target.workload.replicas < size);
         size.filter(|_| target.rival.as_ref().is_none_or(is_reset))
     }
 
@@ -128,15 +128,18 @@ impl Scaling {
                 return self.unjudged(why);
             }
         };
-        let mut step = self.scaler(resource, target).step(&target.workload, view, fits);
+        let scaler = self.scaler(resource, target);
+        let mut step = scaler.step(&target.workload, view, fits);
         let is_ours = self.is_guarded() || target.workload.check_ids(view).is_ok();
         let may_act =
             view.settings.mode != Mode::Observe && is_ours && target.rival.as_ref().is_none_or(Rival::is_gitops);
         if let Some(rival) = target.rival.as_ref().filter(|_| view.settings.mode != Mode::Observe) {
-            let message = rival.describe(&target.name(), target.is_exposed);
+            let other_size = resource.spec.replicas.filter(|&wanted| wanted != target.workload.replicas);
+            let then = other_size.map(|size| format!("; this scaler would then make it {size}, so check that first"));
+            let message = rival.describe(&target.name(), target.is_exposed) + &then.unwrap_or_default();
             step.report = Report::new(Standing::Stalled, "ReplicasManagedElsewhere", message);
         }
-        let guarded = may_act.then_some(target.workload.replicas);
+        let guarded = may_act.then(|| scaler.size_to_guard(&step, &target.workload));
         Verdict { of: self, step, may_act, guarded }
     }
 
@@ -178,11 +181,7 @@ impl Verdict {
             events.report::<BrokerScaler>(metadata, report);
         }
         Ok(match &*report.reason {
-            _ if has_acted
-                || (&status.draining, status.guarded_replicas) != (&before.draining, before.guarded_replicas) =>
-            {
-                Some(Duration::ZERO)
-            }
+            _ if has_acted || status.draining != before.draining || self.starts_guarding() => Some(Duration::ZERO),
             // A second later, so that a topic that was being created has reached every broker's metadata.
             DRAINED => Some(Duration::from_secs(1)),
             "WaitingForBrokers" | WORKLOAD_UNAVAILABLE | CANNOT_SCALE | "CannotVerify" => Some(POLL),
@@ -190,12 +189,17 @@ impl Verdict {
         })
     }
 
+    fn starts_guarding(&self) -> bool {
+        self.guarded.is_some() && !self.of.is_guarded()
+    }
+
     /// Makes the one change to a spec that is due, if any.
     async fn act(&self, api: &Objects) -> Result<bool, KubeError> {
         let Ok(found) = &self.of.found else { return Ok(false) };
         let (scaler, target) = &**found;
         let (name, metadata) = (scaler.metadata.name.as_deref().unwrap_or_default(), &scaler.metadata);
-        if scaler.spec.replicas.is_none() {
+        // While a rival may change the size, it would go stale.
+        if scaler.spec.replicas.is_none() && target.rival.is_none() {
             let patch = json!({"metadata": {"resourceVersion": metadata.resource_version}, "spec": {"replicas": target.workload.replicas}});
             call(format!("fill in the replicas of {name}"), api.patch(name, &as_manager(), &Patch::Merge(patch)))
                 .await?;

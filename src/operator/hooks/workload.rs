@@ -95,7 +95,7 @@ fn stateful_set(object: &DynamicObject, first_broker_id: Option<BrokerId>) -> Wo
     let start = count(&object.data["spec"]["ordinals"]["start"]);
     let member = |ordinal: u32| Member {
         broker: BrokerId(first_broker_id.map_or(0, |id| id.0).saturating_add_unsigned(ordinal)),
-        pod: Some(pod_of(object, format!("{}-{ordinal}", object.name_any()))),
+        pod: Some(pod_of(object, format!("{}-{ordinal}", object.name_any()), first_broker_id.is_some())),
     };
     Workload {
         replicas,
@@ -106,8 +106,8 @@ fn stateful_set(object: &DynamicObject, first_broker_id: Option<BrokerId>) -> Wo
     }
 }
 
-fn pod_of(workload: &DynamicObject, name: String) -> Pod {
-    Pod { namespace: workload.namespace().unwrap_or_default(), name, ip: None }
+fn pod_of(workload: &DynamicObject, name: String, has_given_id: bool) -> Pod {
+    Pod { namespace: workload.namespace().unwrap_or_default(), name, ip: None, has_given_id }
 }
 
 fn node_pool(object: &DynamicObject) -> Workload {
@@ -115,7 +115,7 @@ fn node_pool(object: &DynamicObject) -> Workload {
     let order =
         strimzi_removal_order(&nodes, object.annotations().get("strimzi.io/remove-node-ids").map(String::as_str));
     let cluster = object.labels().get("strimzi.io/cluster");
-    let pod = |broker| cluster.map(|cluster| pod_of(object, format!("{cluster}-{}-{broker}", object.name_any())));
+    let pod = |broker| cluster.map(|cluster| pod_of(object, format!("{cluster}-{}-{broker}", object.name_any()), true));
     Workload {
         has_given_ids: true,
         replicas: count(&object.data["spec"]["replicas"]),

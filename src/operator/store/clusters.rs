@@ -10,6 +10,7 @@ use kube::{
 
 use super::journal::Journals;
 use crate::{
+    api::BalancePolicy,
     engine::ports::StoreError,
     model::{
         fingerprint::{Fingerprint, Namesakes},
@@ -44,7 +45,7 @@ pub async fn key_of(context: &Context, seen: &Seen<'_>) -> Result<ClusterId, Sto
             StoreError::Unreadable(format!("ConfigMap {name} cannot be read; delete it, and it is made again: {error}"))
         })?;
         let mut known = before.clone().unwrap_or_default();
-        let key = match known.find(seen.snapshot, seen.busy_with.as_ref()) {
+        let key = match known.find(seen.snapshot, seen.actor, seen.busy_with.as_ref()) {
             Some(key) => key.clone(),
             None => match new_key(context, seen, &known).await? {
                 Some(key) => key,
@@ -83,10 +84,18 @@ async fn new_key(context: &Context, seen: &Seen<'_>, known: &Namesakes) -> Resul
     }
     if !known.has(id) {
         let journal = Journals::new(context).load(id).await?.filter(|journal| journal.actor != *actor);
-        match journal.map_or(Some(true), |journal| Fingerprint::judge_journal(&journal, snapshot)) {
+        let Some(journal) = journal else { return Ok(Some((*id).clone())) };
+        match Fingerprint::judge_journal(&journal, snapshot) {
             Some(true) => return Ok(Some((*id).clone())),
-            None => return Ok(None),
             Some(false) => {}
+            None if journal.is_empty() || is_gone(context, &journal.actor).await => return Ok(None),
+            None => {
+                return Err(StoreError::Unavailable(format!(
+                    "policy {} has unfinished work on a cluster with the id {id}, and has yet to show whether that is \
+                     this one: see its status",
+                    journal.actor
+                )));
+            }
         }
     }
     if let Some(other) = known.doubt(snapshot) {
@@ -96,4 +105,10 @@ async fn new_key(context: &Context, seen: &Seen<'_>, known: &Namesakes) -> Resul
         )));
     }
     Ok(Some(format!("{id}/{}", short_hash(&format!("{:?}", Fingerprint::default().renewed(snapshot)))).into()))
+}
+
+async fn is_gone(context: &Context, policy: &str) -> bool {
+    let Some((namespace, name)) = policy.split_once('/') else { return true };
+    let found = call("read a policy", context.objects::<BalancePolicy>(namespace).get_metadata_opt(name)).await;
+    found.is_ok_and(|found| found.is_none())
 }

@@ -181,7 +181,13 @@ impl Store for KubeStore {
 
     async fn claim(&self, cluster: &ClusterId) -> Result<Claim, StoreError> {
         self.check_open()?;
-        if let Some(other) = locked(&self.0.bound_to).as_ref().filter(|&other| other != cluster) {
+        let bound_to = locked(&self.0.bound_to).clone();
+        // The status may be behind, so the journal has the last word.
+        if let Some(other) = bound_to.filter(|other| other != cluster)
+            && let Some(journal) = Journals::new(&self.0.context).load(&other).await?
+            && journal.actor == self.0.actor
+            && !journal.is_empty()
+        {
             return Err(StoreError::Unreadable(format!(
                 "the policy now reaches cluster {cluster}, but has unfinished work on cluster {other}: point it back \
                  until that is done, or remove its finalizer {FINALIZER} if that cluster is gone"

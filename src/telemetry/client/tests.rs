@@ -155,3 +155,14 @@ async fn an_answer_with_too_many_topics_is_not_kept() {
     let refusal = ByTopic::read(&client, "rates", 0, take).await.unwrap_err();
     assert_eq!(refusal.to_string(), "rates gave more topics than the limit of 200000");
 }
+
+#[test]
+fn a_host_header_is_held_to_the_hosts_that_are_allowed() {
+    let egress = Egress { hosts: Some(vec!["*.ours.test".parse().unwrap()]), ..Egress::default() };
+    let is_taken = |host: &str| {
+        let headers = [("host".into(), Secret::new(host.into()))].into();
+        Client::new(&PrometheusConnection { url: "http://a.ours.test".into(), headers, ..<_>::default() }, &egress)
+            .is_ok()
+    };
+    assert_eq!(["b.ours.test:80", "theirs.test"].map(is_taken), [true, false]);
+}
