@@ -80,6 +80,7 @@ impl SecuredKafka {
             .property("listener.name.old.ssl.keystore.location", lab.path("old-broker.p12")?.display())
             .property("listener.name.old.ssl.keystore.password", "changeit")
             .property("listener.name.sasl.gssapi.sasl.jaas.config", keytab)
+            .java_option(format!("-Djava.security.krb5.conf={}", lab.path("krb5.conf")?.display()))
             .property("sasl.kerberos.service.name", "kafka")
             .property("sasl.kerberos.principal.to.local.rules", "RULE:[1:$1]")
             .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")

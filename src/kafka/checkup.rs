@@ -65,7 +65,9 @@ impl KafkaCluster {
     async fn leftovers(&self, snapshot: &Snapshot) -> Result<Vec<Finding>, ClusterError> {
         let views = self.throttles(&throttles::query_all(snapshot)).await?;
         let found = throttles::found(&views, snapshot);
-        let any = match some_of(found.iter().filter(|it| !it.is_used).map(|it| &it.config)) {
+        let any = match some_of(
+            found.iter().filter(|it| !it.is_used).map(|it| format!("{} ({:.20})", it.config, it.value)),
+        ) {
             _ if found.is_empty() => {
                 Finding::pass("Throttles", throttles::describe_default(&views).unwrap_or("none is set".into()))
             }

@@ -40,7 +40,11 @@ impl Java {
         }
         let archive = kafka.join("classes.jsa");
         let options = archive.exists().then(|| format!("-XX:SharedArchiveFile={}", archive.display()));
-        Ok(Self { class_path: std::env::join_paths(jars)?, archive, options: options.into_iter().collect() })
+        Ok(Self {
+            class_path: std::env::join_paths(jars)?,
+            archive,
+            options: options.into_iter().chain(spec.java_options.clone()).collect(),
+        })
     }
 
     /// The caller adds any further options, then the class and its arguments.

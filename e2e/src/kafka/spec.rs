@@ -37,6 +37,7 @@ pub struct KafkaSpec {
     pub(super) small_volumes: BTreeMap<BrokerId, Vec<u64>>,
     pub(super) exporter: Exporter,
     pub(super) jars: Vec<String>,
+    pub(super) java_options: Vec<String>,
     pub(super) listeners: Vec<(String, String)>,
     pub(super) properties: Vec<(Scope, String, String)>,
 }
@@ -54,6 +55,7 @@ impl KafkaSpec {
             small_volumes: BTreeMap::new(),
             exporter: Exporter::StrimziRules,
             jars: Vec::new(),
+            java_options: Vec::new(),
             listeners: Vec::new(),
             properties: Vec::new(),
         }
@@ -96,6 +98,11 @@ impl KafkaSpec {
     /// Adds `group:artifact:version[:classifier]` and what it needs to the class path.
     pub fn jar(mut self, coordinates: &str) -> Self {
         self.jars.push(coordinates.to_owned());
+        self
+    }
+
+    pub fn java_option(mut self, option: String) -> Self {
+        self.java_options.push(option);
         self
     }
 

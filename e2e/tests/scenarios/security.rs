@@ -141,7 +141,7 @@ impl Session<'_> {
         let (old, mtls, address) = (self.address("OLD")?, self.address("MTLS")?, self.address("SASL")?);
         let jks = "security.protocol=SSL\nssl.truststore.location=ca.jks\nssl.keystore.location=old-client.jks\n\
                    ssl.keystore.password=changeit\nssl.key.password=of-the-key\n";
-        // Brokers advertise 127.0.0.1, which no common name can stand for.
+        // A certificate of version 1 has no alternative names.
         let unchecked = format!("{jks}ssl.endpoint.identification.algorithm=\n");
         self.lab.file(
             "both.pem",
@@ -168,7 +168,7 @@ impl Session<'_> {
         for (address, properties, cause) in [
             (&address, kerberos("broker.keytab"), "the Kerberos login"),
             (&old, unchecked.replace("ca.jks", "other-ca.pem"), "the authority that signed"),
-            (&old.replace("127.0.0.1", "localhost"), jks.to_owned(), "answers, but no broker does at the address"),
+            (&old.replace("127.0.0.1", "localhost"), jks.to_owned(), "subject alternative names"),
         ] {
             let said = self.run(&["snapshot"], address, &properties, json!({}))?.exits_with(1)?.stderr;
             ensure!(said.contains(cause), "{said} does not say {cause:?}");
