@@ -25,8 +25,7 @@ fn a_policy_waits_for_its_secret_and_outlasts_losing_it(lab: &Lab) -> Result<()>
     let (admin, namespace) = (stage.admin(), &stage.namespace);
     let traffic = stage.traffic_on("orders", &[MIB; 6])?;
     let mut operator = stage.operator()?;
-    let create_secret =
-        || namespace.kubectl(&["create", "secret", "generic", "login", "--from-literal=token=x"])?.success();
+    let create_secret = || namespace.apply(&evenkeel_e2e::stage::secret("login", json!({"token": "x"}), true));
     stage.apply_policy(json!({
         "prometheus": {"auth": {"bearerSecret": {"name": "login"}}},
         "goals": {"networkIn": {"enabled": false}, "networkOut": {"enabled": false}},

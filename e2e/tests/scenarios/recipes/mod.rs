@@ -12,9 +12,9 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(one_job_at_a_time_is_reviewed_run_and_undone),
         scenario!(a_drain_is_cancelled_and_lost_throttles_are_removed),
-        scenario!(a_rule_is_approved_alone_and_maintenance_is_paused_cancelled_and_undone),
+        scenario!(a_rule_is_approved_alone_and_maintenance_is_paused_cancelled_and_undone).slow(),
         scenario!(a_full_disk_and_a_dead_broker_reach_people),
-        scenario!(a_rolling_restart_ends_in_the_layout_that_it_began_with),
+        scenario!(a_rolling_restart_ends_in_the_layout_that_it_began_with).slow(),
     ]
 }
 

@@ -4,10 +4,11 @@ use evenkeel_e2e::fake::{Cluster, FakeKafka, Product};
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::{merge, resource};
 
-use self::{access::*, cluster_ids::*, staying_up::*, workloads::*};
+use self::{access::*, cluster_ids::*, nodes::*, staying_up::*, workloads::*};
 
 mod access;
 mod cluster_ids;
+mod nodes;
 mod staying_up;
 mod workloads;
 
@@ -21,6 +22,8 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_scaler_touches_no_workload_that_is_not_plainly_its_own),
         scenario!(a_workload_keeps_its_size_when_git_lets_go_even_with_kafka_down),
         scenario!(a_release_of_helm_hands_its_size_over_by_a_server_side_apply),
+        scenario!(a_hooks_request_ends_by_itself_and_its_broker_is_filled_after_the_hold),
+        scenario!(many_cordons_demote_a_third_of_the_brokers_and_a_strange_pod_none),
         scenario!(two_clusters_of_one_id_have_a_state_file_each),
         scenario!(two_clusters_of_one_id_are_both_drained_and_two_policies_of_one_exclude_each_other),
         scenario!(a_new_leader_needs_only_kafkas_own_secrets_to_remove_its_throttles),

@@ -1,7 +1,9 @@
-//! A scaler beside the other tools that set a StatefulSet's size.
+//! Scalers and hooks beside the other tools that set a StatefulSet's size.
 
-use evenkeel_e2e::chart::helm;
+use evenkeel_e2e::chart::{documents, helm, of_kind};
+use evenkeel_e2e::paths::repository;
 use evenkeel_e2e::prelude::*;
+use evenkeel_e2e::process::run;
 use evenkeel_e2e::stage::resource;
 
 use super::{fake, policy_for};
@@ -108,4 +110,22 @@ pub fn a_release_of_helm_hands_its_size_over_by_a_server_side_apply(lab: &Lab) -
     upgrade(None, true)?;
     ensure!(namespace.get(Kind::STATEFUL_SET, NAME)?["metadata"]["generation"] == 1, "its size has changed");
     namespace.wait_until_says(Kind::SCALER, NAME, "Ready=True AtSize").map(drop)
+}
+
+pub fn a_hooks_request_ends_by_itself_and_its_broker_is_filled_after_the_hold(lab: &Lab) -> Result<()> {
+    let (namespace, kafka) = (lab.namespace()?, fake()?);
+    let _operator = Operator::start(&namespace)?;
+    let rights = std::fs::read_to_string(repository().join("examples/autoscaling/hook-rights.yaml"))?;
+    let rights = documents(&rights.replace("namespace: kafka", &format!("namespace: {}", namespace.name())))?;
+    rights.iter().try_for_each(|object| namespace.apply(object))?;
+    let account = of_kind(&rights, "ServiceAccount")?["metadata"]["name"].as_str().unwrap_or_default();
+    let quick = json!({"mode": "Auto", "triggerFor": "0s", "coolDown": "0s", "brokers": {"steadyFor": "1s"}, "gates": {"stableFor": "1s"}});
+    namespace.apply(&policy_for("prod", &kafka.address(0), quick))?;
+    let holds_replicas = || kafka.with(|it| it.partitions().any(|partition| partition.replicas.contains(&2)));
+
+    let drain = ["drain", "2", "--policy=prod", "--wait", "--ttl=3s", "--hold-for=3s"];
+    run(evenkeel()?.env("KUBECONFIG", namespace.kubeconfig_as(account)?).args(drain))?.success()?;
+    wait_until("the request is gone", || Ok(ensure!(namespace.list(Kind::MAINTENANCE)?.is_empty())))?;
+    ensure!(!holds_replicas(), "the broker was not held empty");
+    wait_until("the broker is filled", || Ok(ensure!(holds_replicas())))
 }
