@@ -238,8 +238,14 @@ mod tests {
 
     #[test]
     fn a_size_is_an_integer_or_a_string_and_never_zero() {
-        for (yaml, bytes) in [("50Mi", 50 << 20), ("1000", 1000), ("'1000'", 1000), ("1.5k", 1500), ("0.5Gi", 1 << 29), ("50MB", 50_000_000)]
-        {
+        for (yaml, bytes) in [
+            ("50Mi", 50 << 20),
+            ("1000", 1000),
+            ("'1000'", 1000),
+            ("1.5k", 1500),
+            ("0.5Gi", 1 << 29),
+            ("50MB", 50_000_000),
+        ] {
             assert_eq!(read::<Size>(yaml).map(Size::bytes), Some(Bytes(bytes)), "{yaml}");
         }
         for yaml in ["0", "'0'", "0Mi", "0.0Gi", "-1", "-5Mi", "50m", "50Mb", "1.5", "true", "''"] {

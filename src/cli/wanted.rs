@@ -14,7 +14,7 @@ use crate::{
         plan::Plan,
         progress::{Phase, PlanRecord},
         rules::{Rules, first_match},
-        snapshot::{Partition, Snapshot, Storage, Topic},
+        snapshot::{Partition, Snapshot, Topic},
     },
 };
 
@@ -59,7 +59,7 @@ pub fn undrained_by(plan: &Plan, snapshot: &Snapshot, rules: &Rules) -> Vec<Stri
     }
     let is_drained = |source, id| rules.drain.contains(&id) || drained_dir(snapshot, rules, source, id).is_some();
     let mut left = BTreeMap::<_, BTreeSet<_>>::new();
-    for (topic, partition) in snapshot.partitions() {
+    for (topic, partition) in snapshot.occupying() {
         for id in partition.target().filter(|&id| is_drained((topic, partition), id)) {
             left.entry(id).or_default().insert((&topic.name, partition.partition));
         }
@@ -89,24 +89,25 @@ fn unread_dirs(snapshot: &Snapshot, rules: &Rules) -> impl Iterator<Item = Strin
 /// one for each that it cannot meet.
 pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
     let partitions = |problem: &str, is_wrong: &dyn Fn(&Topic, &Partition) -> bool| {
-        let movable = snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name));
+        let movable = snapshot.topics.iter().filter(|topic| !rules.keeps_leaders(topic));
         let wrong = movable.flat_map(|topic| {
             let wrong = topic.partitions.iter().filter(|partition| is_wrong(topic, partition));
             wrong.map(|partition| PartitionId::new(&topic.name, partition.partition))
         });
         Some(some_of(wrong)).filter(|names| !names.is_empty()).map(|names| format!("{problem}: {names}"))
     };
-    let still_led = partitions("a demoted broker is still the leader or the preferred leader of", &|_, partition| {
-        let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
-        leaders.any(|id| rules.demote.contains(&id)) && partition.target().any(|id| !rules.demote.contains(&id))
-    });
+    let still_led =
+        partitions("a demoted broker is still the leader or the preferred leader of", &|topic, partition| {
+            let mut leaders = partition.leader().into_iter().chain(partition.replicas.first().copied());
+            let mut successors = partition.target().take(topic.without_observers(partition.replicas.len()));
+            leaders.any(|id| rules.demote.contains(&id)) && successors.any(|id| !rules.demote.contains(&id))
+        });
     let misplaced = partitions("topics.placement is not met for", &|topic, partition| {
         let mut holders = partition.replicas.iter().filter_map(|&id| snapshot.broker(id));
         holders.any(|broker| !rules.allows(&topic.name, partition.partition, broker))
     });
     let miscounted = partitions("topics.replicationFactor is not met for", &|topic, partition| {
-        // Shared storage has no replication factor to change.
-        let wanted = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
+        let wanted = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.has_free_factor());
         wanted.is_some_and(|&wanted| partition.target().count() != wanted as usize)
     });
     let dirs = undrained(snapshot, rules).into_iter();
@@ -122,8 +123,11 @@ pub fn not_done(snapshot: &Snapshot, rules: &Rules) -> Vec<String> {
 }
 
 fn left_on(snapshot: &Snapshot, id: BrokerId) -> Option<&'static str> {
-    if snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&id)) {
+    if snapshot.occupying().any(|(_, partition)| partition.replicas.contains(&id)) {
         return Some("it still holds replicas");
+    }
+    if snapshot.may_hide_a_switched_log(id) {
+        return Some("it may hold the only log of a topic that was switched to diskless");
     }
     // A broker that is down cannot be asked for its logs, so hidden topics elsewhere may be on it too.
     let mut witnesses = snapshot.live_brokers().filter(|broker| broker.id == id || !snapshot.is_up(id));

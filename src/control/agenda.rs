@@ -13,7 +13,7 @@ use crate::{
         rules::Goal,
         settings::Settings,
         signals::NoHistory,
-        snapshot::Storage,
+        snapshot::Topic,
         status::{Activity, Reason},
         units::{elapsed, span},
     },
@@ -178,7 +178,7 @@ fn skewed(load: &GoalLoad, span: &str) -> String {
 
 fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     // On shared storage every move is free, so all that can be balanced is balanced here.
-    let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
+    let moves_freely = situation.snapshot.topics.iter().any(Topic::moves_freely);
     let is_free = |goal: Goal| goal.follows_leaders() || moves_freely && goal != Goal::LogDirs;
     let triggered = recent.goals.iter().filter(|load| load.triggered && is_free(load.goal));
     let span = situation.span_of(Horizon::Recent);

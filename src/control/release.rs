@@ -19,7 +19,7 @@ const MOST_BYTES: usize = 300_000;
 /// Notes the order of each partition that a demoted broker should lead, and forgets those that need nothing more.
 pub fn remember(memory: &mut Memory, snapshot: &Snapshot, rules: &Rules) {
     memory.before_demotion.retain(|name, orders| {
-        let Some(topic) = snapshot.topic(name).filter(|_| !rules.pinned_topics.matches(name)) else { return false };
+        let Some(topic) = snapshot.topic(name).filter(|topic| !rules.keeps_leaders(topic)) else { return false };
         orders.retain(|&number, order| {
             let partition = topic.partition(number);
             partition.and_then(|it| Some((it, restored(topic, it, order)?))).is_some_and(|(partition, goal)| {
@@ -30,7 +30,7 @@ pub fn remember(memory: &mut Memory, snapshot: &Snapshot, rules: &Rules) {
         !orders.is_empty()
     });
     let mut bytes = memory.bytes_of_orders();
-    let topics = snapshot.topics.iter().filter(|it| !rules.demote.is_empty() && !rules.pinned_topics.matches(&it.name));
+    let topics = snapshot.topics.iter().filter(|it| !rules.demote.is_empty() && !rules.keeps_leaders(it));
     for (topic, partition) in topics.flat_map(|topic| topic.partitions.iter().map(move |it| (topic, it))) {
         let is_demoted = |id| rules.demote.contains(id) && !rules.drain.contains(id);
         if partition.moving.is_some() || !partition.replicas.first().is_some_and(is_demoted) || bytes >= MOST_BYTES {

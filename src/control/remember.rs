@@ -21,10 +21,10 @@ use crate::model::{
 /// A partition that was too busy to copy may only have been in a burst.
 const TOO_BUSY_RETRY: Duration = Duration::from_secs(3600);
 
-/// The brokers that any partition names.
+/// The brokers that a drain would have to empty.
 pub fn holders(snapshot: &Snapshot) -> BTreeSet<BrokerId> {
     let mut holders = BTreeSet::new();
-    snapshot.partitions().for_each(|(_, partition)| holders.extend(&partition.replicas));
+    snapshot.occupying().for_each(|(_, partition)| holders.extend(&partition.replicas));
     holders
 }
 

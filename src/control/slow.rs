@@ -153,7 +153,9 @@ fn reading(
         return Some(slowness.filter(|_| !has_an_excuse(broker, memory, situation)));
     }
     let (&own, peers) = (times.large_reply.get(&broker)?, of_peers(&times.large_reply).into_iter().min()?);
-    let mut partitions = situation.snapshot.partitions().filter(|(_, it)| it.moving.is_none());
+    let partitions = situation.snapshot.partitions();
+    let mut partitions =
+        partitions.filter(|(topic, it)| it.moving.is_none() && !topic.is_observer(&it.replicas, broker));
     let lags =
         partitions.any(|(_, it)| it.leader().is_some() && it.replicas.contains(&broker) && !it.isr().contains(&broker));
     Some(slowness.or_else(|| slower("a large reply", own, peers)).or_else(|| lags.then(|| "it is out of sync".into())))

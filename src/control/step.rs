@@ -103,8 +103,10 @@ fn load(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> 
         effects.push(Effect::Report(Box::new(report::stand_by(state, situation, &actor, is_ours))));
         return Stage::Load;
     }
-    let runs =
-        state.records.iter().filter(|it| it.status.phase.is_active() || it.asked.cancel || state.journal.run_of(&it.name).is_some());
+    let runs = state
+        .records
+        .iter()
+        .filter(|it| it.status.phase.is_active() || it.asked.cancel || state.journal.run_of(&it.name).is_some());
     let wanted: BTreeSet<PlanName> =
         runs.chain(state.waiting()).chain(rollback::asked(state)).map(|it| it.name.clone()).collect();
     state.caches.plans.retain(|name, plan| wanted.contains(name) && plan.is_some());

@@ -46,7 +46,7 @@ pub fn warnings(state: &State, situation: &Situation) -> Vec<String> {
         ("reassignments that are not ours".into(), some_of(&health.others_moves)),
         ("reassignments that can never end, and must be cancelled".into(), some_of(wedged)),
         ("set aside".into(), some_of(journal.memory.set_aside.iter().map(|aside| &aside.partition))),
-        ("pinned, and so still led by a demoted broker".into(), some_of(pinned)),
+        ("pinned or diskless, and so still led by a demoted broker".into(), some_of(pinned)),
         (
             "throttle lists that are not ours share our rate, which is raised by their traffic, on topics".into(),
             some_of(sharing),

@@ -8,7 +8,7 @@ use super::{
     rates::Rates,
     repair,
     room::Room,
-    route::next_step,
+    route::{next_step, next_step_in_place},
     slots::Slots,
     split,
     start::Urgency,
@@ -82,6 +82,9 @@ impl<'a> Admission<'a> {
         let context = self.context;
         let found = exit::find(active, context).filter(|(_, it)| it.moving.is_none() && it.replicas == active.from);
         let (topic, partition) = found.ok_or(Stop::Queued)?;
+        if let Some(why) = topic.fixed() {
+            return Err(Stop::End(MoveEnd::LeftAlone(why.to_string())));
+        }
         active.state = StepState::Cleared;
         if active.is_between_halves() || active.has_too_many_replicas() {
             self.clear_second_half(active, partition, is_caught_up)?;
@@ -133,6 +136,7 @@ impl<'a> Admission<'a> {
         let goal = if is_repair { self.repair_goal(active, topic, partition, journal)? } else { active.goal.clone() };
         active.to = match active.storage {
             Storage::Shared => goal.clone(),
+            _ if topic.constraints.is_some() => next_step_in_place(context.snapshot, &partition.replicas, &goal),
             Storage::Local | Storage::Tiered => next_step(context.snapshot, partition, &goal),
         };
         // Putting an order back is part of its cancel, and no new work.
@@ -148,7 +152,7 @@ impl<'a> Admission<'a> {
         if let Some(hold) = if is_urgent { context.gates.stop.as_ref() } else { urgency.hold(context) } {
             return Err(Stop::Held(hold.clone()));
         }
-        self.check_own_brokers(active, partition, journal, is_urgent)?;
+        self.check_own_brokers(active, topic, partition, journal, is_urgent)?;
         match active.receiver() {
             Some(receiver) => {
                 check_min_isr(active, topic, partition, journal, context)?;
@@ -190,6 +194,7 @@ impl<'a> Admission<'a> {
     fn check_own_brokers(
         &self,
         active: &ActiveMove,
+        topic: &Topic,
         partition: &Partition,
         journal: &Journal,
         is_urgent: bool,
@@ -207,7 +212,8 @@ impl<'a> Admission<'a> {
                 let state = if context.is_down(broker) { "down" } else { "in sync, but we cannot reach it" };
                 return Err(stuck(active, &format!("broker {broker} is {state}")));
             }
-            if if stays { !context.is_in_sync(partition, broker) } else { health.lagging.contains(&broker) } {
+            let is_behind = !context.is_in_sync(partition, broker) && !topic.is_observer(&active.from, broker);
+            if if stays { is_behind } else { health.lagging.contains(&broker) } {
                 return Err(stuck(active, &format!("broker {broker} is out of sync")));
             }
             let (back, stable_for) = (journal.memory.back_since.get(&broker), settings.gates.stable_for);

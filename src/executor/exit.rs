@@ -156,7 +156,7 @@ fn exit(active: &ActiveMove, found: Option<(&Topic, &Partition)>, journal: &Jour
         own().count() == active.from.len() && own().all(|broker| active.from.contains(broker))
     };
     let has_wrong_count = active.is_short_of_replicas() || active.has_too_many_replicas();
-    if has_wrong_count && found.is_some_and(|(_, partition)| is_ours(partition)) {
+    if has_wrong_count && found.is_some_and(|(topic, partition)| is_ours(partition) && topic.fixed().is_none()) {
         Exit::NeedsRepair
     } else {
         Exit::Ended

@@ -220,6 +220,7 @@ impl Follower<'_> {
         let (active, partition, context) = (&mut *self.active, self.partition, self.context);
         let Some(then) = active.then.clone().filter(|then| then.len() < active.to.len()) else { return };
         let is_due = active.state == StepState::Accepted
+            && self.topic.fixed().is_none()
             && self.watch.is_caught_up
             && !active.is_between_halves()
             && !active.may_land_late(context.now)
@@ -276,7 +277,9 @@ impl Follower<'_> {
 
     /// The replicas look finished before there is a leader, and an election would name it before it can serve.
     fn complete_on_shared_storage(&mut self) -> Option<MoveEnd> {
-        if self.partition.leader().is_some_and(|leader| self.active.to.contains(&leader)) {
+        // Any broker may be shown as the leader of a diskless partition.
+        let is_served = |leader| self.active.to.contains(&leader) || self.topic.diskless.is_some();
+        if self.partition.leader().is_some_and(is_served) {
             self.journal.memory.last_moved_at = Some(self.context.now);
             self.active.from.clone_from(&self.active.to);
             self.active.has_changed = true;
@@ -288,7 +291,8 @@ impl Follower<'_> {
     }
 
     fn elect(&mut self) -> Option<MoveEnd> {
-        let Some(&preferred) = self.active.goal.first() else { return Some(MoveEnd::Done) };
+        let preferred = self.active.goal.first().filter(|_| self.topic.diskless.is_none());
+        let Some(&preferred) = preferred else { return Some(MoveEnd::Done) };
         if self.partition.leader() == Some(preferred) || self.context.rules.demote.contains(&preferred) {
             self.journal.memory.last_moved_at = Some(self.context.now);
             if Coordinator::of(&self.topic.name).is_none() {

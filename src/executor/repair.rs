@@ -31,7 +31,7 @@ pub fn goal(
 }
 
 /// The best broker for one more replica beside `kept`: not one that has failed, in a rack of its own, the plan's choice,
-/// and with the fewest bytes.
+/// and with the fewest bytes. Under placement constraints, that is left to a new plan.
 pub fn destination(
     active: &ActiveMove,
     kept: &[BrokerId],
@@ -47,6 +47,7 @@ pub fn destination(
         let has_one = kept.contains(id) || partition.replicas.contains(id);
         let is_barred = rules.drain.contains(id) || rules.exclude.contains(id) || health.lagging.contains(id);
         !has_one
+            && topic.constraints.is_none()
             && !is_barred
             && rules.allows(&topic.name, active.partition.partition, broker)
             && room.place(broker, partition.size_bytes.unwrap_or_default()).is_ok()

@@ -39,6 +39,19 @@ pub fn next_step(snapshot: &Snapshot, partition: &Partition, goal: &[BrokerId]) 
     step
 }
 
+/// The same under placement constraints, which every step must meet: one replica gives its place to a new one of its
+/// rack, a dead one first.
+pub fn next_step_in_place(snapshot: &Snapshot, present: &[BrokerId], goal: &[BrokerId]) -> Vec<BrokerId> {
+    let gains: Vec<_> = goal.iter().copied().filter(|broker| !present.contains(broker)).collect();
+    let rack = |id| snapshot.broker(id).map(|broker| &broker.rack);
+    let leavers = (0..present.len()).filter(|&at| gains.len() > 1 && !goal.contains(&present[at]));
+    let swaps = leavers.flat_map(|at| gains.iter().map(move |&gain| (at, gain)));
+    let best = swaps
+        .filter(|&(at, gain)| rack(present[at]) == rack(gain))
+        .min_by_key(|&(at, gain)| (snapshot.is_up(present[at]), goal.get(at) != Some(&gain), Reverse(at)));
+    best.map_or_else(|| goal.to_vec(), |(at, gain)| [&present[..at], &[gain], &present[at + 1..]].concat())
+}
+
 fn racks(snapshot: &Snapshot, replicas: &[BrokerId]) -> usize {
     replicas.iter().filter_map(|&broker| snapshot.broker(broker)?.rack.as_ref()).collect::<BTreeSet<_>>().len()
 }
@@ -68,6 +81,14 @@ mod tests {
     #[test]
     fn three_replicas_move_one_at_a_time_within_their_racks_and_the_leader_last() {
         assert_eq!(steps(&[0, 1, 2], &[5, 3, 4]), [ids(&[0, 5, 1]), ids(&[0, 5, 4]), ids(&[5, 3, 4])]);
+    }
+
+    #[test]
+    fn under_constraints_each_step_keeps_every_place_and_its_rack() {
+        let brokers = (0..6).map(|id| Broker::new(BrokerId(id), Some(format!("rack-{}", id % 3).into())));
+        let snapshot = Snapshot::new(brokers.collect(), Vec::new());
+        let next = |present: &[i32]| next_step_in_place(&snapshot, &ids(present), &ids(&[3, 1, 5]));
+        assert_eq!([next(&[0, 1, 2]), next(&[0, 1, 5])], [ids(&[0, 1, 5]), ids(&[3, 1, 5])]);
     }
 
     #[test]

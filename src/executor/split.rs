@@ -37,7 +37,8 @@ pub fn prepare(journal: &mut Journal, snapshot: &Snapshot, views: &ThrottleViews
             let min_isr = lowered.map_or(in_force, |change| change.original.max(in_force));
             active.min_isr = active.min_isr.or(lowered_to(active, partition, min_isr));
         }
-        if !active.is_submitted() && active.then.is_none() {
+        // The longer list would break placement constraints, and put the new replica in an observer's place.
+        if !active.is_submitted() && active.then.is_none() && topic.constraints.is_none() {
             split(active, new, partition, snapshot);
         }
     }

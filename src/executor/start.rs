@@ -6,7 +6,7 @@ use crate::model::{
     journal::{ActiveMove, Direction, Run},
     kinds::rules_of,
     plan::{Kind, Move, Purpose},
-    snapshot::{Partition, Storage, Topic},
+    snapshot::{Broker, Partition, Storage, Topic},
     status::Activity,
 };
 
@@ -98,6 +98,12 @@ pub fn start_move(run: &Run, moves: &[Move], position: usize, context: &Context)
             Direction::Back => "its replicas have changed since the plan moved it".into(),
         }));
     }
+    if let Some(why) = topic.forbids(snapshot, partition, &planned.to) {
+        return Err(MoveEnd::LeftAlone(why));
+    }
+    if topic.diskless.is_some() && matches!(planned.serves, Purpose::Goal(_)) {
+        return Err(MoveEnd::LeftAlone("its topic is diskless, so no move balances it".into()));
+    }
     if is_out_of_date(topic, partition, context) {
         return Err(MoveEnd::Dropped("its metadata still shows a replica that has been removed".into()));
     }
@@ -121,12 +127,7 @@ pub fn start_move(run: &Run, moves: &[Move], position: usize, context: &Context)
 
 /// Just after someone's reassignment, metadata can show its long list of replicas, and a move would make that last.
 fn is_out_of_date(topic: &Topic, partition: &Partition, context: &Context) -> bool {
-    let has_read_dirs = |id| {
-        context
-            .snapshot
-            .broker(id)
-            .is_some_and(|broker| !broker.log_dirs.is_empty() && broker.log_dirs.iter().all(|dir| !dir.failed))
-    };
+    let has_read_dirs = |id| context.snapshot.broker(id).is_some_and(Broker::shows_all_logs);
     topic.storage != Storage::Shared
         && !partition.logs.is_empty()
         && partition.isr().iter().any(|&broker| has_read_dirs(broker) && partition.log_on(broker).is_none())
@@ -170,7 +171,7 @@ fn broken_rule(run: &Run, topic: &Topic, planned: &Move, present: &[BrokerId], c
     }
     let for_balance = matches!(planned.serves, Purpose::Goal(_));
     if rules.pinned_topics.matches(&topic.name) && planned.from != planned.to
-        || for_balance && !rules.balances(&topic.name)
+        || for_balance && rules.kept_from_balance_by(&topic.name).is_some()
     {
         return Some("the policy now keeps its topic in place".into());
     }

@@ -174,9 +174,8 @@ pub fn add_logs<'a>(
             };
             for log in &held.partitions {
                 // A log that the broker is not assigned is a leftover, or is about to be deleted.
-                let Some(partition) =
-                    partition_mut(topic, log.partition_index).filter(|p| p.replicas.contains(&broker))
-                else {
+                let is_own = topic.partition(log.partition_index).is_some_and(|it| topic.may_have_log_on(it, broker));
+                let Some(partition) = partition_mut(topic, log.partition_index).filter(|_| is_own) else {
                     continue;
                 };
                 let (size_bytes, future) = (Bytes(log.partition_size.try_into().unwrap_or(0)), log.is_future_key);
@@ -197,6 +196,15 @@ pub fn add_sizes(snapshot: &mut Snapshot) {
         let in_sync =
             || partition.isr().iter().filter_map(|&replica| partition.log_on(replica)).max_by_key(|log| log.size_bytes);
         partition.size_bytes = leaders.or_else(in_sync).map(|log| log.size_bytes);
+    }
+}
+
+/// AutoMQ has one replica for each partition. Its zone router lists a proxy in each other rack behind it.
+pub fn drop_proxies(snapshot: &mut Snapshot) {
+    for partition in snapshot.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+        if let Some(leader) = partition.leader().filter(|_| partition.replicas.len() > 1) {
+            (partition.replicas, partition.leader, partition.isr) = (vec![leader], None, None);
+        }
     }
 }
 

@@ -25,7 +25,9 @@ use crate::{
     model::{
         admin::{ClusterError, ListKey, MIN_ISR, MinIsr, RateKey, ThrottleQuery, ThrottleView, ThrottleViews},
         ids::{BrokerId, TopicId, TopicName},
-        snapshot::{Storage, Topic},
+        snapshot::Topic,
+        topic_config::{TOPIC_KEYS, TopicConfig},
+        vendors::MSK_TOPICS,
     },
 };
 
@@ -89,7 +91,7 @@ struct Question<'a> {
     keys: &'a [&'static str],
 }
 
-/// One answer for each question; none for a topic that the broker does not know.
+/// One answer for each question; none for a topic that the broker does not know, or that MSK keeps to itself.
 async fn describe(
     pool: &Pool,
     address: &Address,
@@ -117,7 +119,9 @@ async fn describe(
             let result = results.get(&(resource, name));
             let result =
                 result.ok_or_else(|| ClusterError::Unreachable(format!("{address} left out {what} {name}")))?;
-            if result.error_code == ResponseError::UnknownTopicOrPartition.code() {
+            let is_msks =
+                result.error_code == ResponseError::TopicAuthorizationFailed.code() && MSK_TOPICS.contains(&name);
+            if is_msks || result.error_code == ResponseError::UnknownTopicOrPartition.code() {
                 answers.push(None);
                 continue;
             }
@@ -199,34 +203,16 @@ async fn throttle_view(
     Ok(view)
 }
 
-const CLEANUP: &str = "cleanup.policy";
-const TIERED: [&str; 2] = ["remote.storage.enable", "confluent.tier.enable"];
-const DISKLESS: [&str; 2] = ["diskless.enable", "inkless.enable"];
-const TOPIC_KEYS: [&str; 6] = [MIN_ISR, CLEANUP, TIERED[0], TIERED[1], DISKLESS[0], DISKLESS[1]];
-
 #[derive(Clone)]
 struct TopicFacts {
     id: Option<TopicId>,
     read_at: Instant,
-    min_isr: Option<u32>,
-    compacted: bool,
-    storage: Storage,
+    config: TopicConfig,
 }
 
 impl TopicFacts {
     fn new(id: Option<TopicId>, configs: &Configs) -> Self {
-        let any_on = |keys: [&str; 2]| keys.iter().any(|key| configs.is_on(key));
-        Self {
-            id,
-            read_at: Instant::now(),
-            min_isr: configs.min_isr(),
-            compacted: configs.get(CLEANUP).is_some_and(|policy| policy.contains("compact")),
-            storage: match (any_on(DISKLESS), any_on(TIERED)) {
-                (true, _) => Storage::Shared,
-                (false, true) => Storage::Tiered,
-                (false, false) => Storage::Local,
-            },
-        }
+        Self { id, read_at: Instant::now(), config: TopicConfig::read(|key| configs.get(key)) }
     }
 }
 
@@ -243,13 +229,17 @@ impl TopicConfigs {
         locked(&self.changing).insert(topic.clone(), Instant::now());
     }
 
-    /// Writes min ISR, compaction and storage into the topics, which are sorted by name.
+    /// Writes what their configs say into the topics, which are sorted by name.
     pub async fn fill(&self, pool: &Pool, source: &Address, topics: &mut [Topic]) -> Result<(), ClusterError> {
         let mut known = locked(&self.known).clone();
         locked(&self.changing).retain(|name, written_at| {
             known.remove(name);
             written_at.elapsed() < CHANGE_SHOWS_WITHIN
         });
+        // On Inkless a topic can become diskless at any moment, and a move would then lose its records.
+        if known.values().any(|facts| facts.config.diskless.is_some()) {
+            known.retain(|_, facts| facts.config.diskless == Some(true));
+        }
         known.retain(|name, facts| {
             let topic = topics.binary_search_by(|topic| topic.name.cmp(name));
             facts.read_at.elapsed() < KEPT_FOR && topic.is_ok_and(|at| topics[at].id == facts.id)
@@ -264,7 +254,7 @@ impl TopicConfigs {
         }
         for topic in topics {
             if let Some(facts) = known.get(&topic.name) {
-                (topic.min_isr, topic.compacted, topic.storage) = (facts.min_isr, facts.compacted, facts.storage);
+                facts.config.write(topic);
             }
         }
         *locked(&self.known) = known;

@@ -71,7 +71,8 @@ pub fn busiest(snapshot: &Snapshot, ignored: &Patterns) -> BTreeMap<BrokerId, BT
     for topic in snapshot.topics.iter().filter(|topic| !ignored.matches(&topic.name)) {
         for partition in &topic.partitions {
             let (isr, old) = (partition.isr(), partition.replicas.len().saturating_sub(partition.adding().len()));
-            let is_whole = isr.len() >= old.max(2) && isr.iter().all(|&broker| snapshot.is_up(broker));
+            let is_whole =
+                isr.len() >= topic.without_observers(old).max(2) && isr.iter().all(|&broker| snapshot.is_up(broker));
             if let Some(leader) = partition.leader().filter(|_| is_whole) {
                 let writes = partition.write_rate().unwrap_or_default().0;
                 led.entry(leader).or_default().push((writes, &topic.name, partition.partition));

@@ -11,6 +11,7 @@ mod configs;
 mod coordinators;
 mod copies;
 mod delay;
+mod diskless;
 mod disks;
 mod errors;
 mod fetchers;

@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use super::{
     assemble::{self, UnlistedLogs},
     configs::{self, Configs, TopicConfigs},
+    diskless,
     disks::{self, Disk},
     errors::{Acl, check, quoted},
     fetchers::FETCH_BYTES,
@@ -33,6 +34,7 @@ use crate::{
         ids::{BrokerId, some_of},
         snapshot::{Broker, Snapshot},
         units::Bytes,
+        vendors::MSK_TOPICS,
     },
 };
 
@@ -79,18 +81,23 @@ impl Observer {
             fenced_brokers(&router.pool, &routes),
             self.ask_brokers(router, &routes),
         )?;
+        let evidence: Vec<_> = reports.iter().map(|report| (&*report.peer, &*report.configs.configs)).collect();
+        let is_automq = routes.peer.is_automq || rivals::is_automq(&evidence);
+        if is_automq {
+            assemble::drop_proxies(&mut snapshot);
+        }
         assemble::add_fenced(&mut snapshot, fenced);
         assemble::add_unreachable(&mut snapshot, silent);
         let unseen_moves = assemble::add_moves(&mut snapshot, moves);
         let unlisted_logs =
             assemble::add_logs(&mut snapshot, reports.iter().map(|report| (report.broker, &report.dirs[..])));
-        assemble::add_sizes(&mut snapshot);
         add_disks_and_roles(&mut snapshot, &reports);
+        diskless::find_switched(&mut snapshot, &router.pool, &routes).await;
+        assemble::add_sizes(&mut snapshot);
         count_hidden(&mut snapshot, unlisted_logs, &router.pool, &routes.source).await?;
         assemble::add_unseen_moves(&mut snapshot, unseen_moves);
 
-        let evidence: Vec<_> = reports.iter().map(|report| (&*report.peer, &*report.configs.configs)).collect();
-        if rivals::is_automq(&evidence) {
+        if is_automq {
             assemble::put_on_shared_storage(&mut snapshot);
         }
         rivals::judge(&mut snapshot, &evidence, &self.refusal);
@@ -206,7 +213,7 @@ async fn count_hidden(
     pool: &Pool,
     source: &Address,
 ) -> Result<(), ClusterError> {
-    logs.retain(|_, brokers| !brokers.is_empty());
+    logs.retain(|name, brokers| !brokers.is_empty() && !MSK_TOPICS.contains(&name.as_str()));
     if logs.is_empty() {
         return Ok(());
     }

@@ -101,7 +101,7 @@ impl<'a> Succession<'a> {
         let (mut held, mut list) = (vec![Vec::new(); brokers], Vec::new());
         for topic in &snapshot.topics {
             let (moved, is_replicated) = (moved.get(&*topic.name), topic.storage != Storage::Shared);
-            let is_free = rules.failover && is_replicated && rules.balances(&topic.name);
+            let is_free = rules.failover && is_replicated && rules.balances(topic, snapshot);
             for partition in &topic.partitions {
                 list.clear();
                 match moved.and_then(|moved| moved.get(&partition.partition)) {

@@ -9,7 +9,7 @@ use super::{
 use crate::model::{
     ids::{BrokerDir, BrokerId, DirPath},
     rules::Rules,
-    snapshot::{Broker, LogDir, Snapshot, Storage},
+    snapshot::{Broker, LogDir, Snapshot},
     units::Bytes,
 };
 
@@ -21,16 +21,14 @@ pub fn drained_dir<'a>(
     (topic, partition): Source,
     broker: BrokerId,
 ) -> Option<&'a BrokerDir> {
-    rules.drain_log_dirs.iter().filter(|drained| drained.broker == broker && topic.storage != Storage::Shared).find(
-        |drained| {
-            let dirs = snapshot.broker(broker).map_or(&[][..], |broker| &broker.log_dirs);
-            dirs.iter().position(|dir| dir.path == drained.path).is_some_and(|at| {
-                let is_lost =
-                    dirs[at].failed && partition.log_on(broker).is_none() && !partition.isr().contains(&broker);
-                is_lost || partition.logs.iter().any(|log| log.broker == broker && usize::from(log.dir) == at)
-            })
-        },
-    )
+    let is_in_a_dir = topic.has_local_records() && topic.occupies(partition);
+    rules.drain_log_dirs.iter().filter(|drained| drained.broker == broker && is_in_a_dir).find(|drained| {
+        let dirs = snapshot.broker(broker).map_or(&[][..], |broker| &broker.log_dirs);
+        dirs.iter().position(|dir| dir.path == drained.path).is_some_and(|at| {
+            let is_lost = dirs[at].failed && partition.log_on(broker).is_none() && !partition.isr().contains(&broker);
+            is_lost || partition.logs.iter().any(|log| log.broker == broker && usize::from(log.dir) == at)
+        })
+    })
 }
 
 /// The drained dirs that still have replicas, and how many.

@@ -169,7 +169,8 @@ fn assess_at(moment: Moment, snapshot: &Snapshot, rules: &Rules, horizon: Horizo
         assessment.goals.push(Succession::new(snapshot, rules, &cluster, horizon, &[]).order_load());
     }
     for (topic, topic_rules) in snapshot.topics.iter().zip(cluster.topics.iter()) {
-        let movable = |p: &&Partition| !topic_rules.pinned && p.moving.is_none() && !is_offline(snapshot, p);
+        let is_kept = topic_rules.pinned || topic_rules.diskless;
+        let movable = |p: &&Partition| !is_kept && p.moving.is_none() && !is_offline(snapshot, p);
         for partition in topic.partitions.iter().filter(movable) {
             assessment.misplaced += usize::from(is_misplaced(partition, topic_rules.of(partition), &cluster));
             assessment.displaced += usize::from(is_displaced(partition, &cluster));
@@ -273,7 +274,7 @@ fn is_misplaced(partition: &Partition, topic: &TopicRules, cluster: &BrokerLoads
     let breaks_a_rule = |&broker: &BrokerId| {
         let at = cluster.index(broker);
         let crowd = cluster.members[at].rack.map_or(0, in_rack);
-        cluster.members[at].up && (!topic.allows(at) || (crowd > 1 && has_emptier_rack(crowd)))
+        cluster.members[at].up && (!topic.allows(at) || (crowd > 1 && !topic.keeps_places && has_emptier_rack(crowd)))
     };
     topic.asked_replicas.is_some_and(|asked| asked != replicas.len()) || replicas.iter().any(breaks_a_rule)
 }

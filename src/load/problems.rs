@@ -48,7 +48,7 @@ pub fn full_disks(snapshot: &Snapshot, rules: &Rules) -> Option<String> {
 /// A plan counts leaders where they are preferred, which after a restart is not where they are.
 pub fn real_leaders(snapshot: &Snapshot) -> Option<String> {
     let (mut leads, mut displaced) = (BTreeMap::<BrokerId, [i64; 2]>::new(), 0);
-    for (_, partition) in snapshot.partitions() {
+    for (_, partition) in snapshot.partitions().filter(|(topic, _)| topic.diskless.is_none()) {
         let Some((leader, preferred)) = partition.leader().zip(partition.target().next()) else { continue };
         leads.entry(leader).or_default()[0] += 1;
         leads.entry(preferred).or_default()[1] += 1;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::model::{
     ids::{BrokerId, PartitionId, counted, named},
     rules::Rules,
-    snapshot::{Snapshot, Storage},
+    snapshot::Snapshot,
 };
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -28,13 +28,13 @@ pub fn stopping(snapshot: &Snapshot, rules: &Rules, brokers: &BTreeSet<BrokerId>
     let mut found = Stopping::default();
     let stays = |id: &&BrokerId| !brokers.contains(id) && snapshot.is_up(**id);
     let has_survivor = snapshot.live_brokers().any(|broker| !brokers.contains(&broker.id));
-    for (topic, partition) in snapshot.partitions().filter(|(topic, _)| !rules.ignored_topics.matches(&topic.name)) {
+    for (topic, partition) in snapshot.occupying().filter(|(topic, _)| !rules.ignored_topics.matches(&topic.name)) {
         let id = || PartitionId::new(&topic.name, partition.partition);
         found.leaders += u64::from(partition.leader().is_some_and(|leader| brokers.contains(&leader)));
         match partition.isr().iter().filter(stays).count() {
             _ if partition.leader().is_none() => found.offline.push(id()),
             // Another broker opens it.
-            _ if topic.storage == Storage::Shared && has_survivor => {}
+            _ if !topic.has_local_records() && has_survivor => {}
             0 => found.offline.push(id()),
             // Kafka counts a replica that is being added against min ISR too.
             in_sync if in_sync < topic.needed_in_sync(partition.replicas.len()) => {

@@ -24,6 +24,10 @@ pub fn highest_min_isr(topic: &Topic) -> usize {
 #[derive(Clone, Debug)]
 pub struct TopicRules {
     pub pinned: bool,
+    /// Whether only a drain or a repair moves it.
+    pub diskless: bool,
+    /// Whether each replica keeps its rack and its place in the list, which the search would not see to.
+    pub keeps_places: bool,
     /// Whether it may be moved for balance.
     pub balanced: bool,
     /// For each member, whether placement rules keep the topic off it. Empty when none applies.
@@ -38,18 +42,24 @@ pub struct TopicRules {
 
 impl TopicRules {
     pub fn new(topic: &Topic, snapshot: &Snapshot, rules: &Rules, cluster: &BrokerLoads) -> Self {
+        let is_free = topic.kept_from_balance_by(snapshot).is_none();
+        let sole_rack = topic.constraints.as_ref().and_then(|it| it.sole_rack()).filter(|_| is_free);
         let barred = |partition| {
-            let mut barred = Vec::new();
+            let is_outside = |id| snapshot.broker(id).is_none_or(|broker| broker.rack.as_ref() != sole_rack);
+            let members = cluster.members.iter().filter(|_| sole_rack.is_some());
+            let mut barred: Vec<_> = members.map(|member| is_outside(member.id)).collect();
             for rule in rules.placements(&topic.name, partition) {
                 barred.resize(cluster.members.len(), false);
                 snapshot.brokers.iter().for_each(|broker| barred[cluster.index(broker.id)] |= !rule.allows(broker));
             }
             barred
         };
-        let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
+        let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.has_free_factor());
         let whole = Self {
-            pinned: rules.pinned_topics.matches(&topic.name),
-            balanced: rules.balances(&topic.name),
+            pinned: rules.pins(topic),
+            diskless: topic.diskless.is_some(),
+            keeps_places: topic.constraints.is_some() && !is_free,
+            balanced: rules.balances(topic, snapshot),
             barred: barred(None),
             asked_replicas: factor.map(|&factor| factor as usize),
             feasible: Feasible::of(topic, snapshot, rules),

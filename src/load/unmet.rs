@@ -8,7 +8,7 @@ use std::{
 use crate::model::{
     ids::{BrokerId, TopicName, counted, some_of},
     rules::{Rules, first_match},
-    snapshot::{Partition, Snapshot, Storage, Topic},
+    snapshot::{Partition, Snapshot, Topic},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,10 +32,10 @@ pub struct Shortage {
     unknown: BTreeSet<BrokerId>,
 }
 
-/// One entry for each cause. Pinned topics are left out, since no rule moves them.
+/// One entry for each cause. Pinned and diskless topics are left out, since no rule moves them.
 pub fn unmet_rules(snapshot: &Snapshot, rules: &Rules) -> Vec<UnmetRule> {
     let mut topics = BTreeMap::<Cause, Vec<TopicName>>::new();
-    for topic in snapshot.topics.iter().filter(|topic| !rules.pinned_topics.matches(&topic.name)) {
+    for topic in snapshot.topics.iter().filter(|topic| !rules.keeps_leaders(topic)) {
         for cause in Feasible::of(topic, snapshot, rules).unmet {
             topics.entry(cause).or_default().push(topic.name.clone());
         }
@@ -53,7 +53,7 @@ pub struct Feasible {
 
 impl Feasible {
     pub fn of(topic: &Topic, snapshot: &Snapshot, rules: &Rules) -> Self {
-        let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.storage != Storage::Shared);
+        let factor = first_match(&rules.replication_factor, &topic.name).filter(|_| topic.has_free_factor());
         let factor = factor.map(|&factor| factor as usize);
         if factor.is_none() && !rules.placement.iter().any(|rule| rule.topics.matches(&topic.name)) {
             return Self::default();

@@ -74,7 +74,7 @@ impl<'a> Volumes<'a> {
             return Vec::new();
         }
         for topic in snapshot.topics.iter().filter(|topic| topic.storage != Storage::Shared) {
-            let is_balanced = rules.balances(&topic.name);
+            let is_balanced = rules.balances(topic, snapshot);
             for partition in &topic.partitions {
                 let is_still = partition.moving.is_none() && partition.logs.iter().all(|log| !log.future);
                 let is_movable = is_balanced && is_still && may_move(topic, partition);

@@ -42,7 +42,7 @@ impl Health {
                     health.others_moves.push(id());
                 }
                 match partition.replicas[..] {
-                    _ if ignored => {}
+                    _ if ignored || !topic.occupies(partition) => {}
                     [only] if long_down.contains(&only) => health.stranded.push(id()),
                     _ => health.examine(snapshot, topic, partition, active),
                 }
@@ -70,7 +70,11 @@ impl Health {
             replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)
         };
         let id = || PartitionId::new(&topic.name, partition.partition);
-        let mut behind = settled().filter(|broker| !partition.isr().contains(broker)).peekable();
+        // An observer may stand in for a replica that is out of sync.
+        let wanted = topic.without_observers(partition.replicas.len());
+        let is_whole = wanted < partition.replicas.len() && partition.isr().len() >= wanted;
+        let is_behind = |&id: &BrokerId| !partition.isr().contains(&id) && !topic.is_observer(&partition.replicas, id);
+        let mut behind = settled().filter(|broker| !is_whole && is_behind(broker)).peekable();
         if partition.leader().is_none() {
             self.offline.push(id());
         } else if partition.isr().len() < topic.needed_in_sync(settled().count()) {
@@ -118,7 +122,8 @@ impl Health {
 /// broker follows counts.
 pub fn kept_in_sync(snapshot: &Snapshot) -> BTreeSet<BrokerId> {
     let replicates = |&id: &BrokerId| {
-        let partitions = snapshot.partitions().map(|(_, partition)| partition);
+        let partitions = snapshot.partitions().filter(|(topic, it)| !topic.is_observer(&it.replicas, id));
+        let partitions = partitions.map(|(_, partition)| partition);
         let followed = partitions.filter(|it| it.replicas.contains(&id) && it.leader() != Some(id));
         followed.map(|partition| partition.isr().contains(&id)).max().unwrap_or(true)
     };

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod checkup;
 pub mod connection;
+pub mod constraints;
 pub mod coordinators;
 pub mod copies;
 pub mod disks;
@@ -24,5 +25,7 @@ pub mod slowness;
 pub mod snapshot;
 pub mod status;
 pub mod throttles;
+pub mod topic_config;
 pub mod undo;
 pub mod units;
+pub mod vendors;

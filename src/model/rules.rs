@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::patterns::{PatternCompiler, PatternError, Patterns, exactly};
 use super::{
     ids::{BrokerDir, BrokerId, Rack},
-    snapshot::{Broker, Capacity, Snapshot, Storage},
+    snapshot::{Broker, Capacity, Snapshot, Storage, Topic},
     units::{Bytes, GIB, KIB},
 };
 
@@ -221,7 +221,10 @@ impl Rules {
             }
         }
         for topic in &mut snapshot.topics {
-            topic.storage = first_match(&self.storage, &topic.name).copied().unwrap_or(topic.storage);
+            topic.storage = match topic.diskless {
+                Some(_) => Storage::Shared,
+                None => first_match(&self.storage, &topic.name).copied().unwrap_or(topic.storage),
+            };
         }
     }
 
@@ -229,9 +232,19 @@ impl Rules {
         self.drain_log_dirs.iter().any(|dir| dir.broker == broker && *dir.path == *path)
     }
 
+    /// Whether the topic is never moved.
+    pub fn pins(&self, topic: &Topic) -> bool {
+        self.pinned_topics.matches(&topic.name) || topic.fixed().is_some()
+    }
+
+    /// Whether the topic's leaders are not ours to choose.
+    pub fn keeps_leaders(&self, topic: &Topic) -> bool {
+        self.pins(topic) || topic.diskless.is_some()
+    }
+
     /// Whether the topic may be moved for a goal.
-    pub fn balances(&self, topic: &str) -> bool {
-        self.kept_from_balance_by(topic).is_none()
+    pub fn balances(&self, topic: &Topic, snapshot: &Snapshot) -> bool {
+        self.kept_from_balance_by(&topic.name).is_none() && topic.kept_from_balance_by(snapshot).is_none()
     }
 
     /// The field of the policy that keeps the topic from being moved for a goal.

@@ -7,8 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
+    constraints::Constraints,
     ids::{BrokerId, ClusterId, DirPath, PartitionId, Rack, TopicId, TopicName},
     units::{Bytes, Rate},
+    vendors::Diskless,
 };
 
 pub const SNAPSHOT_VERSION: u32 = 1;
@@ -150,6 +152,11 @@ pub struct Topic {
     pub compacted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub storage: Storage,
+    /// Set for an Inkless topic, whose storage is always `Shared`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diskless: Option<Diskless>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub constraints: Option<Box<Constraints>>,
     #[serde(deserialize_with = "without_spare_room")]
     pub partitions: Vec<Partition>,
 }
@@ -324,11 +331,25 @@ impl Broker {
             fetch_bytes: None,
         }
     }
+
+    /// Whether a log that it has not reported is not there.
+    pub fn shows_all_logs(&self) -> bool {
+        !self.log_dirs.is_empty() && self.log_dirs.iter().all(|dir| !dir.failed)
+    }
 }
 
 impl Topic {
     pub fn new(name: TopicName, partitions: Vec<Partition>) -> Self {
-        Self { name, id: None, min_isr: None, compacted: false, storage: Storage::Local, partitions }
+        Self {
+            name,
+            id: None,
+            min_isr: None,
+            compacted: false,
+            storage: Storage::Local,
+            diskless: None,
+            constraints: None,
+            partitions,
+        }
     }
 
     pub fn partition(&self, number: i32) -> Option<&Partition> {

@@ -20,6 +20,7 @@ use crate::{
         plan::{Kind, Purpose},
         rules::{Goal, Rules},
         snapshot::{Broker, Snapshot},
+        topic_config::CONSTRAINTS,
     },
 };
 
@@ -40,6 +41,11 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
     };
     let why = match cause {
         Blocked::Pinned => "the topic is pinned. Take it out of topics.pinned".to_owned(),
+        Blocked::Fixed(why) => why.to_string(),
+        Blocked::Constraints => format!(
+            "the topic's {CONSTRAINTS} keep each replica in its rack, which is unknown or has no other broker that can \
+             take one. Add a broker to that rack"
+        ),
         Blocked::Racks => "that would leave it in fewer racks, since no other broker of the rack can take a replica. \
                            Add a broker to that rack, or bring back one that is down, excluded or cordoned"
             .to_owned(),
@@ -82,10 +88,17 @@ impl Reasons {
         }
         let too_fast = |part: &Part| outruns(part.source, problem.request.throttle).is_some();
         let weakens = |part: &Part| problem.rules_of(part).copy_weakens_siblings(part.source);
-        let is_behind =
-            |part: &Part| problem.originals(part).iter().any(|it| !it.in_sync && problem.member(it.broker).up);
+        let is_behind = |part: &Part| {
+            let replicas = problem.topic_of(part).without_observers(part.replicas as usize);
+            problem.originals(part)[..replicas].iter().any(|it| !it.in_sync && problem.member(it.broker).up)
+        };
         let restraints = [
-            (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
+            (
+                problem.topics.iter().any(|it| !it.balanced && !it.diskless && !it.keeps_places),
+                "excluded or pinned topics",
+            ),
+            (problem.topics.iter().any(|topic| topic.diskless), "diskless topics"),
+            (problem.topics.iter().any(|topic| topic.keeps_places), CONSTRAINTS),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
             (problem.parts.iter().any(|part| part.spread.racks > 1), "the rack rule"),
             (problem.parts.iter().any(too_fast), "a throttle too low for the busiest partitions"),

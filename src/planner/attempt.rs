@@ -19,7 +19,7 @@ use crate::{
         ids::{BrokerId, named},
         plan::{Kind, Move, PlanRequest, Purpose},
         rules::{Goal, Rules},
-        snapshot::{Partition, Snapshot, Storage, Topic},
+        snapshot::{Partition, Snapshot, Topic},
         units::Bytes,
     },
 };
@@ -50,7 +50,7 @@ pub struct Attempt {
 
 /// The goals that this kind of plan can move, and whose loads are known and more than noise.
 pub fn pursued(snapshot: &Snapshot, rules: &Rules, kind: Kind, cluster: &BrokerLoads) -> Vec<Goal> {
-    let any_shared = snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
+    let any_shared = snapshot.topics.iter().any(Topic::moves_freely);
     let in_reach =
         |goal: Goal| kind != Kind::Leadership || goal.follows_leaders() || (any_shared && goal != Goal::Disk);
     let goals = rules.goals.iter().filter(|&(&goal, band)| in_reach(goal) && skip(cluster, goal, band).is_none());

@@ -54,6 +54,8 @@ pub enum Flaw {
     SetAside,
     #[error("lowers min ISR for partitions with more replicas, and is no drain, repair or change of factor")]
     MinIsr,
+    #[error("breaks its topic's placement constraints, or is of a diskless topic and no drain or repair")]
+    Vendor,
     #[error("names a broker twice")]
     BrokerTwice,
     #[error("changes the replication factor against the rules")]
@@ -201,15 +203,13 @@ impl Checker<'_> {
             step.from == partition.replicas && step.topic_id == topic.id && step.storage == topic.storage,
             Flaw::Stale,
         )?;
-        require(
-            !self.is_left_alone(topic, partition) && !self.rules.pinned_topics.matches(&topic.name),
-            Flaw::Untouchable,
-        )?;
+        require(!self.is_left_alone(topic, partition) && !self.rules.pins(topic), Flaw::Untouchable)?;
         require((0..step.to.len()).all(|at| !step.to[..at].contains(&step.to[at])), Flaw::BrokerTwice)?;
         self.set_aside(case)?;
         if let Some(dirs) = &step.dirs {
             return self.between_dirs(case, dirs);
         }
+        self.vendor(case)?;
         self.replica_count(case)?;
         for id in step.gained() {
             require(self.may_take(case, id), Flaw::Destination(id))?;
@@ -220,6 +220,10 @@ impl Checker<'_> {
         self.min_isr(case)?;
         let each = copy_size(topic, partition).unwrap_or_default();
         require(step.bytes == step.gained().map(|_| each).sum(), Flaw::Bytes)
+    }
+
+    fn is_balanced(&self, topic: &Topic) -> bool {
+        self.before.topics[self.snapshot.topics.partition_point(|other| other.name < topic.name)].balanced
     }
 
     fn is_left_alone(&self, topic: &Topic, partition: &Partition) -> bool {
@@ -233,6 +237,13 @@ impl Checker<'_> {
         let is_demoted = |id| case.topic.storage == Storage::Shared && self.rules.demote.contains(&id);
         let only_leads = !case.step.copies() && case.leaving().all(is_demoted);
         require(only_leads || !self.request.set_aside.contains(&case.step.id()), Flaw::SetAside)
+    }
+
+    fn vendor(&self, case: &Case) -> Result<(), Flaw> {
+        let Case { topic, partition, step, .. } = *case;
+        let is_urgent = |id| self.is_drained(case, id) || self.is_lost(partition, id);
+        let has_a_cause = topic.diskless.is_none() || case.leaving().all(is_urgent);
+        require(has_a_cause && topic.forbids(self.snapshot, partition, &step.to).is_none(), Flaw::Vendor)
     }
 
     fn min_isr(&self, case: &Case) -> Result<(), Flaw> {
@@ -336,7 +347,7 @@ impl Checker<'_> {
         let same_brokers = step.gained().next().is_none() && case.leaving().next().is_none();
         require(!copies_nothing || same_brokers || topic.storage == Storage::Shared, Flaw::Unneeded)?;
 
-        let excluded = !self.rules.balances(&topic.name);
+        let excluded = !self.is_balanced(topic);
         let may_balance = kind.balances() && !excluded;
         let reshapes = || {
             step.from.len() != step.to.len()
@@ -380,9 +391,8 @@ impl Checker<'_> {
         let (drains, kind) = (self.rules.drains_dir(dirs.broker, &from.path), self.request.kind);
         require(usable && (drains || to.volume != from.volume) && case.step.from == case.step.to, Flaw::Dirs)?;
         let everything = matches!(kind, Kind::Fill | Kind::Balance);
-        let evens = self.rules.log_dirs.is_some()
-            && self.rules.balances(&case.topic.name)
-            && !self.rules.exclude.contains(&dirs.broker);
+        let evens =
+            self.rules.log_dirs.is_some() && self.is_balanced(case.topic) && !self.rules.exclude.contains(&dirs.broker);
         let has_a_cause = drains && (everything || kind == Kind::Drain)
             || evens && everything
             || (everything || kind == Kind::Repair) && self.has_a_full_disk(dirs.broker);
@@ -412,7 +422,7 @@ impl Checker<'_> {
             |id| self.request.kind != Kind::Drain && !self.snapshot.is_up(id) && self.request.lost.contains(&id);
         let holds_draining =
             |list: &[BrokerId]| list.iter().any(|&id| self.rules.drain.contains(&id) && !is_repair(id));
-        for (topic, partition) in self.snapshot.partitions().filter(|(_, p)| holds_draining(&p.replicas)) {
+        for (topic, partition) in self.snapshot.occupying().filter(|(_, p)| holds_draining(&p.replicas)) {
             let to = moved.get(&(&*topic.name, partition.partition)).copied().unwrap_or(&partition.replicas);
             let id = PartitionId::new(&topic.name, partition.partition);
             if holds_draining(to) && !self.is_left_alone(topic, partition) && !self.request.set_aside.contains(&id) {

@@ -7,16 +7,21 @@ use super::{
     penalty::Penalty,
     problem::{Broker, Part, Problem, Spread},
 };
+use crate::load::topics::TopicRules;
 use crate::model::{
     ids::{BrokerId, PartitionId},
     plan::{DirMove, Kind, Purpose},
     rules::Goal,
+    vendors::Fixed,
 };
 
 /// Why a rule could not be kept for a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocked {
     Pinned,
+    Fixed(Fixed),
+    /// No other broker of its rack can take a replica that must stay in that rack.
+    Constraints,
     /// It would have fewer racks than the remaining brokers have.
     Racks,
     TooFewBrokers,
@@ -86,6 +91,9 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
         }
         for index in 0..self.problem.parts.len() {
             self.problem.parts[index].spread = self.problem.spread(self.replicas(index));
+            let rules = self.problem.rules_of(self.part(index));
+            let is_final = rules.keeps_places || rules.diskless;
+            self.problem.parts[index].frozen |= is_final;
         }
         (self.layout, self.forced)
     }
@@ -98,7 +106,14 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
         fix: impl Fn(&mut Self, usize) -> Result<(), Blocked>,
     ) {
         let parts = &self.problem.parts;
-        let may_change = |part: &Part| !part.frozen && (!part.set_aside || purpose == Purpose::Demote);
+        let applies = |rules: &TopicRules| match purpose {
+            Purpose::Drain | Purpose::Repair => true,
+            Purpose::Rack => !rules.diskless && !rules.keeps_places,
+            _ => !rules.diskless,
+        };
+        let may_change = |part: &Part| {
+            !part.frozen && (!part.set_aside || purpose == Purpose::Demote) && applies(self.problem.rules_of(part))
+        };
         let mut due: Vec<_> =
             (0..parts.len()).filter(|&index| may_change(&parts[index]) && is_due(self, index)).collect();
         due.sort_by(|&a, &b| parts[b].demand.fresh.size.total_cmp(&parts[a].demand.fresh.size));
@@ -111,7 +126,9 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
             let before = self.replicas(index).to_vec();
             let rules = self.problem.rules_of(self.part(index));
             let outcome = match purpose {
-                _ if rules.pinned => Err(Blocked::Pinned),
+                _ if rules.pinned => {
+                    Err(self.problem.topic_of(self.part(index)).fixed().map_or(Blocked::Pinned, Blocked::Fixed))
+                }
                 Purpose::Placement | Purpose::Rack if rules.copy_weakens_siblings(self.part(index).source) => {
                     Err(Blocked::MinIsr)
                 }
@@ -154,6 +171,10 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
 
     pub fn without(&self, index: usize, leaving: &[Broker]) -> Vec<Broker> {
         self.replicas(index).iter().copied().filter(|replica| !leaving.contains(replica)).collect()
+    }
+
+    pub fn without_observers<'r>(&self, index: usize, replicas: &'r [Broker]) -> &'r [Broker] {
+        &replicas[..self.problem.topic_of(self.part(index)).without_observers(replicas.len())]
     }
 
     pub fn is_lost(&self, index: usize, broker: Broker) -> bool {
@@ -332,7 +353,7 @@ impl<'p, 'a> ConstraintSolver<'p, 'a> {
             let member = self.problem.member(broker);
             member.up && member.draining && !member.demoted && !member.excluded && self.is_in_sync(index, broker)
         };
-        let Some(position) = replicas.iter().position(is_able) else { return false };
+        let Some(position) = self.without_observers(index, &replicas).iter().position(is_able) else { return false };
         replicas.swap(0, position);
         self.layout.set(self.problem, index, &replicas);
         true

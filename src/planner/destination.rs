@@ -17,7 +17,7 @@ impl ConstraintSolver<'_, '_> {
         let serving = self.part(index).source.leader().map(|leader| self.problem.index(leader));
         self.layout.take_off(self.problem, index);
         let fit = |&replica: &Broker| self.problem.may_lead(replica, self.problem.original(self.part(index), replica));
-        let successors: Vec<_> = before[1..].iter().copied().filter(fit).collect();
+        let successors: Vec<_> = self.without_observers(index, &before)[1..].iter().copied().filter(fit).collect();
         let stays = serving
             .filter(|replica| successors.contains(replica) && self.has_room_to_lead(index, *replica, before.len()));
         let successor = stays.or_else(|| self.cheapest_leader(index, &successors, before.len()));
@@ -64,9 +64,12 @@ impl ConstraintSolver<'_, '_> {
     ) -> Result<(), Blocked> {
         let before = self.replicas(index).to_vec();
         self.layout.take_off(self.problem, index);
-        let replicas = self
-            .fill(index, &before, kept, more, to_lead, accepts)
-            .and_then(|replicas| self.put_leader_first(index, before[0], replicas));
+        let replicas = self.fill(index, &before, kept, more, to_lead, accepts).and_then(|replicas| {
+            match self.problem.rules_of(self.part(index)).keeps_places {
+                true => self.put_in_places(index, &before, &replicas),
+                false => self.put_leader_first(index, before[0], replicas),
+            }
+        });
         self.layout.put(self.problem, index, replicas.as_deref().unwrap_or(&before));
         self.problem.parts[index].elects |= replicas?[0] != before[0];
         Ok(())
@@ -90,7 +93,14 @@ impl ConstraintSolver<'_, '_> {
     ) -> Result<Vec<Broker>, Blocked> {
         let (problem, part) = (&*self.problem, self.part(index));
         let mut cause = None;
-        for _ in 0..more {
+        let keeps_places = problem.rules_of(part).keeps_places;
+        let leaving: Vec<_> = before.iter().copied().filter(|old| keeps_places && !replicas.contains(old)).collect();
+        for turn in 0..more {
+            let is_in_its_rack = |broker| {
+                let rack = problem.member(broker).rack;
+                !keeps_places
+                    || rack.is_some() && leaving.get(turn).is_some_and(|&old| problem.member(old).rack == rack)
+            };
             // A lost replica that is still listed does not occupy its rack.
             let neighbours: Vec<_> =
                 replicas.iter().copied().filter(|&replica| !self.is_lost(index, replica)).collect();
@@ -102,7 +112,7 @@ impl ConstraintSolver<'_, '_> {
                 problem.brokers().filter(|&at| self.is_candidate(index, &replicas, at) && !before.contains(&at))
             {
                 let original = problem.original(part, broker);
-                if to_lead && !problem.may_lead(broker, original) {
+                if to_lead && !problem.may_lead(broker, original) || !is_in_its_rack(broker) {
                     continue;
                 }
                 let holding = problem.holding(part, original);
@@ -123,7 +133,9 @@ impl ConstraintSolver<'_, '_> {
             }
             let limit = refused.filter(|refusal| best.is_none_or(|best| refusal.0 < best.1));
             cause = cause.or(limit.map(|(_, measure)| Blocked::Limit(MEASURES[measure])));
-            replicas.push(best.ok_or(cause.unwrap_or(Blocked::TooFewBrokers))?.4);
+            let has_constraints = problem.topic_of(part).constraints.is_some();
+            let shortage = if has_constraints { Blocked::Constraints } else { Blocked::TooFewBrokers };
+            replicas.push(best.ok_or(cause.unwrap_or(shortage))?.4);
         }
         if !accepts(problem.spread(&replicas)) {
             return Err(cause.unwrap_or(Blocked::Racks));
@@ -131,6 +143,15 @@ impl ConstraintSolver<'_, '_> {
         let copies = replicas.iter().filter(|&&replica| problem.original(part, replica).is_none()).count();
         let within_budget = problem.affords(self.layout.copied, copies as f64 * part.demand.fresh.size);
         if within_budget { Ok(replicas) } else { Err(Blocked::Budget) }
+    }
+
+    /// Each new replica takes the place of the one in whose rack it was sought.
+    fn put_in_places(&self, index: usize, before: &[Broker], replicas: &[Broker]) -> Result<Vec<Broker>, Blocked> {
+        let mut new = replicas.iter().filter(|replica| !before.contains(replica));
+        let placed = before.iter().filter_map(|old| if replicas.contains(old) { Some(old) } else { new.next() });
+        let placed: Vec<_> = placed.copied().collect();
+        let has_room = placed.first().is_some_and(|&leader| self.has_room_to_lead(index, leader, placed.len()));
+        if has_room { Ok(placed) } else { Err(Blocked::Limit(Goal::NetworkOut)) }
     }
 
     /// Puts the leader first: the old one if it is still there, and a demoted or excluded one only if nothing else is.

@@ -134,10 +134,16 @@ fn check_move(
 ) -> Result<(), String> {
     let is_repeated = |at: usize| step.to[..at].contains(&step.to[at]);
     let needed = topic.needed_in_sync(step.from.len());
+    let forbidden = topic.forbids(snapshot, partition, &step.to);
+    let leaves_freely = |id: &BrokerId| !step.to.contains(id) && snapshot.is_up(*id) && !rules.drain.contains(id);
     let own = match () {
         () if partition.moving.is_some() => Some("it is being reassigned".to_owned()),
         () if is_offline(snapshot, partition) => Some("it is offline".to_owned()),
         () if rules.pinned_topics.matches(&topic.name) => Some("its topic is in topics.pinned".to_owned()),
+        () if forbidden.is_some() => forbidden,
+        () if topic.diskless.is_some() && step.from.iter().any(leaves_freely) => {
+            Some("its topic is diskless, and moves only off a broker that is drained or down".to_owned())
+        }
         () if (0..step.to.len()).any(is_repeated) => Some("it names a broker twice".to_owned()),
         () if step.dirs.is_some() && step.from != step.to => Some("it changes both log dirs and brokers".to_owned()),
         () if topic.storage == Storage::Shared && step.to.len() != step.from.len() => {

@@ -160,7 +160,8 @@ impl ConstraintSolver<'_, '_> {
     pub fn held_by(&self, broker: Broker) -> impl Iterator<Item = usize> {
         (0..self.problem.parts.len()).filter(move |&index| {
             let part = self.part(index);
-            self.replicas(index).contains(&broker) && !part.frozen && !self.problem.rules_of(part).pinned
+            let is_kept = || self.problem.rules_of(part).pinned || self.problem.rules_of(part).diskless;
+            self.replicas(index).contains(&broker) && !part.frozen && !is_kept()
         })
     }
 

@@ -83,7 +83,7 @@ fn drain_inside(snapshot: &Snapshot, rules: &Rules, request: &mut PlanRequest) -
         }
         // While a dir is offline, Kafka refuses every move between the broker's other dirs.
         let is_whole = snapshot.broker(dir.broker).is_some_and(|it| it.log_dirs.iter().all(|dir| !dir.failed));
-        let size = size.filter(|_| is_whole && !rules.pinned_topics.matches(&topic.name));
+        let size = size.filter(|_| is_whole && !rules.pins(topic));
         match size.and_then(|size| Some((size, chooser.place(dir.broker, size)?))) {
             None => _ = request.evicted.insert((id, dir.broker)),
             Some((size, _)) if has_other_work(rules, request, partition) || !is_in_budget(rules, spent, size) => {

@@ -243,7 +243,7 @@ fn elections(
         let left_alone = partition.moving.is_some()
             || is_offline(snapshot, partition)
             || request.left_alone.contains(&id)
-            || rules.pinned_topics.matches(&topic.name);
+            || rules.keeps_leaders(topic);
         if due && !left_alone && moves.binary_search_by_key(&id, Move::id).is_err() {
             let serves = if demotes { Purpose::Demote } else { Purpose::PreferredLeader };
             elections.push(new_move(topic, partition, &partition.replicas, serves));

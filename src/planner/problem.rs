@@ -75,7 +75,7 @@ pub struct Part<'a> {
     pub spread: Spread,
     /// The rack of the leader, from which copies come.
     pub source_rack: Option<u16>,
-    /// Offline, moving, left to other work, or taken by a move between log dirs.
+    /// Offline, moving, not ours to place, left to other work, or taken by a move between log dirs.
     pub frozen: bool,
     /// Its copies keep failing, so only its leader may change.
     pub set_aside: bool,
@@ -170,6 +170,7 @@ impl<'a> Problem<'a> {
         let set_aside = is_in(&request.set_aside);
         let frozen = is_in(&request.left_alone)
             || replicas == 0
+            || !topic.occupies(partition)
             || partition.moving.is_some()
             || is_offline(self.snapshot, partition);
         let elects = !frozen && rules.balanced && request.kind.balances();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
     ids::{BrokerId, Rack},
-    snapshot::{Broker, NO_LEADER, Snapshot, Storage, Traffic},
+    snapshot::{Broker, NO_LEADER, Snapshot, Traffic},
     units::{Bytes, Rate},
 };
 
@@ -33,9 +33,10 @@ pub fn lose(snapshot: &mut Snapshot, lost: &BTreeSet<BrokerId>) {
     let survivors: Vec<_> = snapshot.live_brokers().map(|broker| broker.id).collect();
     let mut in_turn = survivors.iter().copied().cycle();
     for topic in &mut snapshot.topics {
+        let opens_elsewhere = !topic.has_local_records();
         for partition in topic.partitions.iter_mut().filter(|it| it.replicas.iter().any(|id| lost.contains(id))) {
             let mut isr: Vec<_> = partition.isr().iter().copied().filter(|id| !lost.contains(id)).collect();
-            if topic.storage == Storage::Shared && isr.is_empty() {
+            if opens_elsewhere && isr.is_empty() {
                 isr.extend(in_turn.next());
                 partition.replicas = if isr.is_empty() { partition.replicas.clone() } else { isr.clone() };
             }

@@ -203,7 +203,8 @@ impl Explainer<'_> {
         it.facts.push(("Min ISR", known(topic.min_isr.map(|value| value.to_string()))));
         it.facts.push(("Storage", format!("{:?}", topic.storage)));
 
-        let kept = rules.kept_from_balance_by(name);
+        let kept = rules.kept_from_balance_by(name).or(topic.kept_from_balance_by(self.snapshot));
+        it.rules.extend(topic.fixed().map(|why| format!("it is never moved, since {why}")));
         it.rules.extend(kept.map(|field| match field {
             "topics.pinned" => format!("{field} keeps it from every move"),
             _ => format!("{field} keeps it from being moved for balance"),

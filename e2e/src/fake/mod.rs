@@ -2,6 +2,7 @@
 //! Kafka's admin protocol over real sockets, stores no records, and finishes every move at once.
 
 mod replies;
+mod vendors;
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytes::Bytes;
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::decode_request_header_from_buffer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -34,6 +35,8 @@ pub enum Product {
     Redpanda,
     /// Refuses reassignments while its own rebalancing is on.
     MskExpress,
+    /// Makes up the metadata of diskless topics, and reassigns them with no copy.
+    Inkless,
 }
 
 /// How a broker treats one kind of request.
@@ -61,6 +64,12 @@ pub struct Broker {
 pub struct Topic {
     pub overrides: Configs,
     pub partitions: Vec<Partition>,
+    /// We may not describe it, though its logs show.
+    pub is_denied: bool,
+    /// It was switched to diskless, and keeps its local logs.
+    pub is_switched: bool,
+    /// How many of each partition's last replicas are Confluent's observers.
+    pub observers: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +100,12 @@ pub struct Cluster {
     pub requests: HashMap<ApiKey, u64>,
     /// The most partitions that moves have left leaderless at one time.
     pub most_leaderless: usize,
+    /// AutoMQ's zone router is on.
+    pub routes_zones: bool,
+    /// The zone that the router gives a client for its address.
+    pub client_zone: Option<String>,
+    /// Every reassignment that it has taken: topic, partition, and the replicas before and after.
+    pub reassignments: Vec<(String, i32, Vec<BrokerId>, Vec<BrokerId>)>,
     /// The last message of a SASL login. Any login is accepted.
     pub login: Option<String>,
     /// While it is there, a question that was asked before gets the same answer, at no cost.
@@ -108,6 +123,12 @@ impl Cluster {
         let partition = |replicas: Vec<_>| Partition { leader: replicas[0], replicas, size, leaderless_until: None };
         let partitions = replicas.into_iter().map(partition).collect();
         self.topics.insert(name.to_owned(), Topic { partitions, ..Topic::default() });
+        self
+    }
+
+    /// Changes a topic that it has.
+    pub fn where_topic(mut self, name: &str, change: impl FnOnce(&mut Topic)) -> Self {
+        change(self.topics.get_mut(name).expect("the topic was added"));
         self
     }
 
@@ -185,7 +206,7 @@ async fn serve(mut stream: TcpStream, broker: BrokerId, cluster: Arc<Mutex<Clust
         let (body, fault) = {
             let mut cluster = locked(&cluster);
             *cluster.requests.entry(api).or_default() += 1;
-            (answer(&mut cluster, broker, api, version, request)?, cluster.brokers[&broker].faults.get(&api).cloned())
+            (answer(&mut cluster, broker, api, &header, request)?, cluster.brokers[&broker].faults.get(&api).cloned())
         };
         let frame = |body: &[u8]| {
             let no_tags: &[u8] = if api.response_header_version(version) > 0 { &[0] } else { &[] };
@@ -205,12 +226,18 @@ async fn serve(mut stream: TcpStream, broker: BrokerId, cluster: Arc<Mutex<Clust
     }
 }
 
-fn answer(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: i16, request: Bytes) -> Result<Bytes> {
+fn answer(
+    cluster: &mut Cluster,
+    broker: BrokerId,
+    api: ApiKey,
+    header: &RequestHeader,
+    request: Bytes,
+) -> Result<Bytes> {
     let question = (broker, api as i16, request.clone());
     if let Some(known) = cluster.answers.as_ref().and_then(|answers| answers.get(&question)) {
         return Ok(known.clone());
     }
-    let body = replies::to(cluster, broker, api, version, request)?;
+    let body = replies::to(cluster, broker, api, header, request)?;
     if let Some(answers) = &mut cluster.answers {
         answers.insert(question, body.clone());
     }

@@ -23,7 +23,7 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{self, *};
 use kafka_protocol::protocol::{Encodable, Request};
 
-use super::{Cluster, Configs, Partition, Product};
+use super::{Cluster, Configs, Partition, Product, vendors};
 use crate::admin::BrokerId;
 use crate::admin::wire::{text, topic_name};
 
@@ -32,8 +32,14 @@ const LEADERLESS_FOR: Duration = Duration::from_millis(700);
 const DISK_BYTES: i64 = 1 << 50;
 const TOPIC_RESOURCE: i8 = 2;
 
-pub(super) fn to(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: i16, request: Bytes) -> Result<Bytes> {
-    let call = Call { request, version };
+pub(super) fn to(
+    cluster: &mut Cluster,
+    broker: BrokerId,
+    api: ApiKey,
+    header: &RequestHeader,
+    request: Bytes,
+) -> Result<Bytes> {
+    let call = Call { request, version: header.request_api_version };
     match api {
         ApiKey::ApiVersions => call.answer(|_: ApiVersionsRequest| versions(cluster.product)),
         ApiKey::SaslHandshake => call.answer(|_: SaslHandshakeRequest| SaslHandshakeResponse::default()),
@@ -41,7 +47,10 @@ pub(super) fn to(cluster: &mut Cluster, broker: BrokerId, api: ApiKey, version: 
             cluster.login = Some(String::from_utf8_lossy(&request.auth_bytes).into_owned());
             SaslAuthenticateResponse::default()
         }),
-        ApiKey::Metadata => call.answer(|request| metadata(cluster, &request)),
+        ApiKey::Metadata => {
+            call.answer(|request| metadata(cluster, &request, header.client_id.as_deref().unwrap_or_default()))
+        }
+        ApiKey::DescribeTopicPartitions => call.answer(|request| vendors::describe_partitions(cluster, request)),
         ApiKey::DescribeCluster => call.answer(|_: DescribeClusterRequest| DescribeClusterResponse::default()),
         ApiKey::DescribeLogDirs => call.answer(|_: DescribeLogDirsRequest| log_dirs(cluster, broker)),
         ApiKey::DescribeConfigs => call.answer(|request| describe_configs(cluster, broker, request)),
@@ -86,6 +95,13 @@ fn versions(product: Product) -> ApiVersionsResponse {
     ];
     let own: &[_] = match product {
         Product::Redpanda => &[(Metadata, 8), (DescribeLogDirs, 2)],
+        Product::Inkless => &[
+            (Metadata, 12),
+            (DescribeLogDirs, 4),
+            (DescribeCluster, 1),
+            (ElectLeaders, 2),
+            (DescribeTopicPartitions, 0),
+        ],
         _ => &[(Metadata, 12), (DescribeLogDirs, 4), (DescribeCluster, 1), (ElectLeaders, 2)],
     };
     let newest = everywhere.iter().chain(own).map(|&(api, version)| (api as i16, version));
@@ -93,7 +109,7 @@ fn versions(product: Product) -> ApiVersionsResponse {
     let features: &[_] = match product {
         Product::ZooKeeper | Product::Redpanda => &[],
         Product::AutoMq => &["metadata.version", "automq.version"],
-        Product::KRaft | Product::MskExpress => &["metadata.version"],
+        Product::KRaft | Product::MskExpress | Product::Inkless => &["metadata.version"],
     };
     let features = features.iter().map(|name| FinalizedFeatureKey::default().with_name(text(name)));
     ApiVersionsResponse::default()
@@ -101,29 +117,31 @@ fn versions(product: Product) -> ApiVersionsResponse {
         .with_finalized_features(features.collect())
 }
 
-fn metadata(cluster: &Cluster, request: &MetadataRequest) -> MetadataResponse {
+fn metadata(cluster: &Cluster, request: &MetadataRequest, client_id: &str) -> MetadataResponse {
     let brokers = cluster.brokers.iter().filter_map(|(&id, broker)| {
         let listed =
             MetadataResponseBroker::default().with_node_id(id.into()).with_rack(broker.rack.as_deref().map(text));
         Some(listed.with_host(text(&broker.address?.ip().to_string())).with_port(broker.address?.port().into()))
     });
-    let is_wanted = |name: &str| match &request.topics {
+    let is_wanted = |name: &str, is_denied: bool| match &request.topics {
         Some(wanted) => wanted.iter().any(|topic| topic.name.as_ref().is_some_and(|it| it.as_str() == name)),
-        None => true,
+        None => !is_denied,
     };
-    let topics = cluster.topics.iter().filter(|(name, _)| is_wanted(name)).map(|(name, topic)| {
+    let topics = cluster.topics.iter().filter(|(name, it)| is_wanted(name, it.is_denied)).map(|(name, topic)| {
+        if topic.is_denied {
+            let denied = MetadataResponseTopic::default().with_name(Some(topic_name(name)));
+            return denied.with_error_code(ResponseError::TopicAuthorizationFailed.code());
+        }
         let partitions = (0..).zip(&topic.partitions).map(|(number, partition)| {
-            let replicas: Vec<messages::BrokerId> = partition.replicas.iter().map(|&id| id.into()).collect();
-            let (leader, error) = if partition.has_leader() {
-                (partition.leader, 0)
-            } else {
-                (-1, ResponseError::LeaderNotAvailable.code())
-            };
+            let (leader, replicas) = vendors::shown(cluster, topic, number, partition, client_id);
+            let replicas: Vec<messages::BrokerId> = replicas.into_iter().map(Into::into).collect();
+            let (leader, error) =
+                if partition.has_leader() { (leader, 0) } else { (-1, ResponseError::LeaderNotAvailable.code()) };
             MetadataResponsePartition::default()
                 .with_partition_index(number)
                 .with_error_code(error)
                 .with_leader_id(leader.into())
-                .with_isr_nodes(replicas.clone())
+                .with_isr_nodes(replicas[..replicas.len() - topic.observers].to_vec())
                 .with_replica_nodes(replicas)
         });
         let mut hasher = DefaultHasher::new();
@@ -145,7 +163,8 @@ fn metadata(cluster: &Cluster, request: &MetadataRequest) -> MetadataResponse {
 }
 
 fn log_dirs(cluster: &Cluster, broker: BrokerId) -> DescribeLogDirsResponse {
-    let topics = cluster.topics.iter().filter_map(|(name, topic)| {
+    let on_disks = cluster.topics.iter().filter(|(_, topic)| topic.is_switched || !vendors::is_diskless(topic));
+    let topics = on_disks.filter_map(|(name, topic)| {
         // While it moves on shared storage, a partition is on no broker.
         let held = (0..).zip(&topic.partitions).filter(|(_, it)| it.replicas.contains(&broker) && it.has_leader());
         let log = |(number, it): (i32, &Partition)| {
@@ -184,7 +203,8 @@ fn offsets(cluster: &mut Cluster, request: ListOffsetsRequest) -> ListOffsetsRes
 fn describe_configs(cluster: &Cluster, broker: BrokerId, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let pairs =
         |pairs: &[(&str, &str)]| -> Configs { pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect() };
-    let topic_defaults = pairs(&[("min.insync.replicas", "1"), ("cleanup.policy", "delete")]);
+    let mut topic_defaults = pairs(&[("min.insync.replicas", "1"), ("cleanup.policy", "delete")]);
+    topic_defaults.extend((cluster.product == Product::Inkless).then(|| (vendors::DISKLESS.into(), "false".into())));
     let broker_defaults = pairs(match cluster.product {
         Product::AutoMq => &[("elasticstream.enable", "true"), ("autobalancer.controller.enable", "true")],
         _ => &[],
@@ -295,7 +315,8 @@ fn move_partition(
         partition.leader = target[0];
         partition.leaderless_until = is_shared.then(|| Instant::now() + LEADERLESS_FOR);
     }
-    partition.replicas = target;
+    let before = std::mem::replace(&mut partition.replicas, target.clone());
+    cluster.reassignments.push((topic.to_owned(), number, before, target));
     Ok(())
 }
 

@@ -37,6 +37,7 @@ mod storage;
 mod terminal;
 mod throttles;
 mod upgrades;
+mod vendor_topics;
 mod vendors;
 mod versions;
 
@@ -69,6 +70,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(terminal::scenarios());
     scenarios.extend(bad_peers::scenarios());
     scenarios.extend(vendors::scenarios());
+    scenarios.extend(vendor_topics::scenarios());
     scenarios.extend(security::scenarios());
     scenarios.extend(versions::scenarios());
     scenarios.extend(scale::scenarios());

@@ -12,6 +12,7 @@ const APPLY: [&str; 6] = ["apply", "--yes", "--policy", "policy.yaml", "--state"
 pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(automq_is_filled_drained_and_rolled_back_a_few_partitions_at_a_time),
+        scenario!(automqs_zone_router_changes_nothing_for_a_client_with_or_without_a_zone),
         scenario!(a_cluster_that_balances_itself_or_migrates_is_only_advised),
         scenario!(a_balancer_that_may_be_there_is_warned_of),
         scenario!(msk_refusing_a_move_turns_the_operator_to_advice),
@@ -28,7 +29,7 @@ fn with_static(mut cluster: Cluster, key: &str, value: &str) -> Cluster {
     cluster
 }
 
-fn policy(fake: &FakeKafka, mut spec: Value) -> Value {
+pub fn policy(fake: &FakeKafka, mut spec: Value) -> Value {
     spec["kafka"] = json!({"bootstrapServers": [fake.address(0)]});
     resource("BalancePolicy", "prod", spec)
 }
@@ -38,7 +39,22 @@ fn replica_counts(fake: &FakeKafka) -> [usize; 3] {
 }
 
 fn automq_is_filled_drained_and_rolled_back_a_few_partitions_at_a_time(lab: &Lab) -> Result<()> {
-    let mut cluster = unbalanced(Product::AutoMq);
+    fill_drain_and_roll_back(lab, unbalanced(Product::AutoMq))
+}
+
+fn automqs_zone_router_changes_nothing_for_a_client_with_or_without_a_zone(lab: &Lab) -> Result<()> {
+    let routed = |zone: Option<&str>| {
+        let mut cluster = Cluster::new(Product::AutoMq, 3).topic("orders", round_robin(12, 1, &[0, 1]), MIB);
+        (cluster.routes_zones, cluster.client_zone) = (true, zone.map(Into::into));
+        cluster
+    };
+    let fake = routed(None).start()?;
+    let snapshot = lab.cli(&["snapshot", "--bootstrap-server", &fake.address(0)])?.json()?;
+    ensure!(snapshot["topics"][0]["partitions"][1]["replicas"] == json!([1]), "{snapshot}");
+    fill_drain_and_roll_back(lab, routed(Some("zone-2")))
+}
+
+fn fill_drain_and_roll_back(lab: &Lab, mut cluster: Cluster) -> Result<()> {
     cluster.cluster_defaults.insert(AUTOMQ_BALANCER.into(), "false".into());
     let fake = cluster.start()?;
     let apply = |drain: &[BrokerId], more: &[&str]| {

@@ -84,6 +84,10 @@ impl Job {
                 Some(topic) if topic.storage == Storage::Shared && matches!(self.task, Task::Factor) => {
                     "is on shared storage, which has no replication factor to change"
                 }
+                Some(topic) if topic.constraints.is_some() && matches!(self.task, Task::Factor) => {
+                    "has its replication factor from confluent.placement.constraints"
+                }
+                Some(topic) if topic.fixed().is_some() => "is never moved; `evenkeel explain` says why",
                 Some(_) => continue,
             };
             return Err(Failure::Input(format!("--topic: {name} {problem}")));

@@ -6,7 +6,7 @@ use crate::model::{
     ids::{BrokerId, counted_are, named},
     plan::{Kind, PlanRequest},
     settings::{Mode, Settings},
-    snapshot::{Snapshot, Storage},
+    snapshot::Snapshot,
     status::{Reason, Status},
 };
 
@@ -75,12 +75,12 @@ impl PassView<'_> {
     /// Up, or down with replicas that wait for it.
     pub(super) fn is_present(&self, broker: BrokerId) -> bool {
         self.snapshot.is_up(broker)
-            || self.snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&broker))
+            || self.snapshot.occupying().any(|(_, partition)| partition.replicas.contains(&broker))
     }
 
     /// Over every topic, and with the moves that this pass has just started.
     pub(super) fn replicas_on(&self, brokers: &Brokers) -> u64 {
-        let listed = self.snapshot.partitions().flat_map(|(_, partition)| &partition.replicas);
+        let listed = self.snapshot.occupying().flat_map(|(_, partition)| &partition.replicas);
         let arriving = self.status.in_flight.iter().flat_map(|step| {
             let listed = self.snapshot.find(&step.partition).map_or(&[][..], |(_, partition)| &partition.replicas);
             step.to.iter().filter(move |broker| !listed.contains(broker))
@@ -91,10 +91,15 @@ impl PassView<'_> {
     /// Why a broker that shows no replica may have one all the same.
     pub(super) fn doubt(&self, id: BrokerId) -> Option<String> {
         const CURE: &str = "grant Describe on every topic";
-        let shared = self.snapshot.partitions().filter(|(topic, _)| topic.storage == Storage::Shared);
+        let shared = self.snapshot.partitions().filter(|(topic, _)| topic.moves_freely());
         if let Some(down) = shared.flat_map(|(_, it)| &it.replicas).find(|&&owner| !self.snapshot.is_up(owner)) {
             return Some(format!(
                 "broker {down} is down, and Kafka may give its partitions on shared storage to broker {id}"
+            ));
+        }
+        if self.snapshot.may_hide_a_switched_log(id) {
+            return Some(format!(
+                "broker {id} cannot show all its logs, and may hold the only one of a topic that was switched to diskless"
             ));
         }
         let Some(broker) = self.snapshot.broker(id).filter(|broker| !broker.down) else {

@@ -8,7 +8,8 @@ use std::{
 use crate::import::{InputError, soundness, text::Text};
 use crate::model::{
     ids::{BrokerId, TopicName},
-    snapshot::{Moving, NO_LEADER, Partition, Storage, Topic},
+    snapshot::{Moving, NO_LEADER, Partition, Topic},
+    topic_config::TopicConfig,
 };
 
 /// What brokers that predate topic ids print for one.
@@ -76,18 +77,18 @@ impl Description {
 
 fn read_topic(fields: &Fields, topic: &mut Topic) {
     topic.id = fields.get("TopicId").filter(|id| !["", NO_TOPIC_ID].contains(id)).map(Into::into);
-    // A value may hold commas, as in `cleanup.policy=delete,compact`.
-    let mut key = "";
+    // A value may hold commas, as in `cleanup.policy=delete,compact` or in JSON.
+    let (mut configs, mut key) = (BTreeMap::<_, String>::new(), "");
     for item in fields.get("Configs").unwrap_or_default().split(',') {
-        let value;
-        (key, value) = item.split_once('=').unwrap_or((key, item));
-        match (key, value) {
-            ("min.insync.replicas", _) => topic.min_isr = value.parse().ok(),
-            ("cleanup.policy", "compact") => topic.compacted = true,
-            ("remote.storage.enable", "true") => topic.storage = Storage::Tiered,
-            _ => {}
+        match item.split_once('=').filter(|(name, _)| !name.contains('"')) {
+            Some((name, value)) => {
+                key = name.trim();
+                configs.insert(key, value.to_owned());
+            }
+            None => configs.entry(key).or_default().extend([",", item]),
         }
     }
+    TopicConfig::read(|key| configs.get(key).map(String::as_str)).write(topic);
 }
 
 fn read_partition(fields: &Fields) -> Result<Partition, String> {

@@ -43,6 +43,8 @@ impl Merged {
             known.id = topic.id.or(known.id.take());
             known.min_isr = topic.min_isr.or(known.min_isr);
             known.compacted |= topic.compacted;
+            known.diskless = topic.diskless.or(known.diskless);
+            known.constraints = topic.constraints.or(known.constraints.take());
             if topic.storage != Storage::Local {
                 known.storage = topic.storage;
             }
@@ -126,6 +128,9 @@ impl Merged {
             let topic = self.topics.entry(id.topic.clone()).or_insert_with(|| Topic::new(id.topic, Vec::new()));
             topic.partitions.push(partition);
         }
+        for topic in self.topics.values_mut().filter(|topic| topic.diskless.is_some()) {
+            topic.find_switch(None, |id| self.brokers.get(&id).is_some_and(Broker::shows_all_logs));
+        }
         let snapshot = Snapshot::new(self.brokers.into_values().collect(), self.topics.into_values().collect());
         soundness::check(&snapshot).map_err(error)?;
         Ok(Snapshot { warnings, ..snapshot })
@@ -157,8 +162,9 @@ impl Merged {
 
     fn stray_logs(&self) -> Option<String> {
         let strays = self.logs.iter().flat_map(|(id, logs)| {
-            let is_stray =
-                |log: &&ReplicaLog| self.partitions.get(id).is_some_and(|(it, _)| !it.replicas.contains(&log.broker));
+            let is_stray = |log: &&ReplicaLog| {
+                self.partitions.get(id).is_some_and(|(it, _)| !is_own(self.topics.get(&id.topic), it, log))
+            };
             logs.iter().filter(is_stray).map(move |log| format!("{id} on broker {} ({})", log.broker, log.size_bytes))
         });
         let strays = Some(some_of(strays)).filter(|strays| !strays.is_empty())?;
@@ -185,8 +191,9 @@ impl Merged {
     fn attach_logs(&mut self) -> Option<String> {
         let mut without_size = Vec::new();
         for (id, (partition, _)) in &mut self.partitions {
-            partition.logs = self.logs.remove(id).unwrap_or_default();
-            partition.logs.retain(|log| partition.replicas.contains(&log.broker));
+            let mut logs = self.logs.remove(id).unwrap_or_default();
+            logs.retain(|log| is_own(self.topics.get(&id.topic), partition, log));
+            partition.logs = logs;
             partition.logs.sort_unstable_by_key(|log| (log.broker, log.future));
             let leaders = partition.leader().and_then(|leader| partition.log_on(leader)).map(|log| log.size_bytes);
             let largest = partition.logs.iter().map(|log| log.size_bytes).max();
@@ -218,4 +225,8 @@ impl Merged {
             )
         })
     }
+}
+
+fn is_own(topic: Option<&Topic>, partition: &Partition, log: &ReplicaLog) -> bool {
+    topic.map_or(partition.replicas.contains(&log.broker), |topic| topic.may_have_log_on(partition, log.broker))
 }

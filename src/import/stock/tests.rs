@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{ids::BrokerId, snapshot::Storage, units::Bytes};
+use crate::model::{ids::BrokerId, snapshot::Storage, units::Bytes, vendors::Diskless};
 
 const KAFKA_2: &str = "\
 Topic:pay-2   PartitionCount:2    ReplicationFactor:2     Configs:cleanup.policy=delete,compact,min.insync.replicas=2
@@ -103,4 +103,23 @@ fn each_mistake_is_refused_with_its_place() {
         "Error while executing topic command : Timed out".to_owned(),
     ];
     insta::assert_snapshot!(files.map(|file| import(&[&file], &[]).unwrap_err().to_string()).join("\n"));
+}
+
+#[test]
+fn a_description_gives_other_vendors_configs_as_a_broker_would() {
+    let describe = |configs: &str| {
+        format!(
+            "Topic: pay-2 PartitionCount: 1 Configs: {configs}\nTopic: pay-2 Partition: 0 Leader: 6 Replicas: 6 Isr: 6"
+        )
+    };
+    let topic = |configs: &str| import(&[&describe(configs)], &[]).unwrap().topics.remove(0);
+    assert_eq!(topic("confluent.tier.enable=true").storage, Storage::Tiered);
+    let json = r#"{"version":1,"replicas":[{"count":2,"constraints":{"rack":"a=b"}}],"observers":[]}"#;
+    let placed = topic(&format!("confluent.placement.constraints={json},min.insync.replicas=2"));
+    assert_eq!((placed.constraints.unwrap().in_sync(), placed.min_isr), (Some(2), Some(2)));
+
+    let diskless = "diskless.enable=true,remote.storage.enable=true";
+    assert_eq!((topic(diskless).storage, topic(diskless).diskless), (Storage::Shared, Some(Diskless::Unknown)));
+    let switched = &import(&[&describe(diskless), LOG_DIRS], &[]).unwrap().topics[0];
+    assert_eq!((switched.diskless, ids(switched.partitions[0].target())), (Some(Diskless::Switched), vec![1, 2]));
 }

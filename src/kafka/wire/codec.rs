@@ -24,6 +24,10 @@ pub trait Call: Request<Response: Send> + Clone + Send + Sync + 'static {
     /// Flexible versions, whose counts [`Guarded`] checks, or else ones that [`Call::counts_fit`] walks.
     const SPOKEN: RangeInclusive<i16>;
     const MAX_REPLY_BYTES: usize;
+    /// AutoMQ's zone router shows proxies in place of leaders to a client in a zone, which it may take from the client's
+    /// address. A zone that no broker has gets the true leaders.
+    const CLIENT_ID: &str =
+        if Self::KEY == ApiKey::Metadata as i16 { "evenkeel&automq_az=no-such-zone" } else { "evenkeel" };
     /// True of the reads that list topics or partitions, and of no write.
     const GROWS_WITH_CLUSTER: bool = Self::MAX_REPLY_BYTES > 4 * MIB;
 
@@ -56,6 +60,7 @@ calls! {
     SaslAuthenticateRequest "SaslAuthenticate" 1..=2, 64 * KIB;
     MetadataRequest "Metadata" 8..=12, 64 * MIB, walk_metadata;
     DescribeClusterRequest "DescribeCluster" 0..=2, MIB;
+    DescribeTopicPartitionsRequest "DescribeTopicPartitions" 0..=0, 32 * MIB;
     DescribeLogDirsRequest "DescribeLogDirs" 2..=4, 32 * MIB;
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;
@@ -91,7 +96,7 @@ pub fn encode<R: Call>(request: &R, version: i16, correlation_id: i32) -> Result
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some("evenkeel".into()));
+        .with_client_id(Some(R::CLIENT_ID.into()));
     let mut frame = BytesMut::new();
     frame.put_u32(0);
     header.encode(&mut frame, R::header_version(version)).map_err(|error| error.to_string())?;

@@ -14,6 +14,7 @@ mod rules;
 mod shares;
 mod situations;
 mod storage;
+mod vendors;
 
 use super::{forecast::forecast, plan};
 use crate::{
