@@ -247,5 +247,11 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
             format!("a plan is made once that has lasted {lasting} (triggerFor)"),
         );
     }
+    // A window that has taken in only the start of a skew understates it. A third of one spans more than a scrape.
+    let window = settings.metrics.unwrap_or_default().window;
+    let is_new = within(memory.due_since.get(&work.kind).copied(), window);
+    if !is_asked_for && is_new && within(situation.facts.skew_rose_at, window / 3) {
+        return waiting(Reason::WaitingForMetrics, "that still climbs, so a plan waits for the metrics window".into());
+    }
     None
 }

@@ -40,7 +40,8 @@ pub fn begin_pass(
     let holders = remember::holders(snapshot);
     release::remember(memory, snapshot, &settings.rules);
     remember::brokers(memory, snapshot, &holders, settings, now);
-    let health = Health::of(snapshot, &settings.rules, moves, &remember::long_down(memory, settings, now));
+    let mut health = Health::of(snapshot, &settings.rules, moves, &remember::long_down(memory, settings, now));
+    health.add_slow_openings(snapshot, &settings.rules, moves, now);
     remember::faults(memory, &health, settings, now);
     state.notices.extend(remember::halts(memory, snapshot, settings, now));
     if remember::plan_now(memory, settings) {
@@ -51,10 +52,13 @@ pub fn begin_pass(
         load.goals.iter_mut().for_each(|goal| goal.triggered |= !goal.in_band && memory.to_plan_now.contains(&kind));
         load
     };
+    let recent = load(Horizon::Recent, Kind::Leadership);
+    state.caches.trend.note(&recent, now);
     Facts {
         losses: healing::losses(snapshot, &health, memory, settings, now),
         lasting: load(Horizon::Lasting, Kind::Balance),
-        recent: load(Horizon::Recent, Kind::Leadership),
+        recent,
+        skew_rose_at: state.caches.trend.rose_at,
         no_traffic,
         holders,
         health,

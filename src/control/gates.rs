@@ -104,10 +104,14 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         }
         // Balancing that is merely held goes by the normal level, and must not fix the one for a later drain.
         let is_working = !is_quiet || most_urgent.is_some_and(|kind| !kind.is_routine() || gate.limit.max.is_none());
+        // A breach outlives the plan that saw it, or the next drain would take its level for the one before its copies.
+        let is_past =
+            |breach: &Breach| limit(gate.limit, baseline(memory.before, memory)).is_some_and(|it| breach.value > it);
+        let is_working = is_working || memory.before.is_some() && memory.breach.as_ref().is_some_and(is_past);
         let before = memory.before.filter(|_| is_working).or(median(&level.recent)).or(memory.normal);
         let before = before.or(reading.value().filter(|_| gate.limit.max.is_none()));
         memory.before = before.filter(|_| is_working);
-        let for_drains = limit(gate.limit, before.into_iter().chain(memory.normal).reduce(f64::max));
+        let for_drains = limit(gate.limit, baseline(before, memory));
         // With no floor, any rise from a quiet level would count, and hold balancing for good.
         let for_routine = if gate.limit.max.is_some() { limit(gate.limit, memory.normal) } else { for_drains };
         note_breach(memory, reading, [for_routine, for_drains], now);
@@ -164,6 +168,11 @@ fn median(readings: &VecDeque<f64>) -> Option<f64> {
     let mut sorted = Vec::from(readings.clone());
     sorted.sort_by(f64::total_cmp);
     sorted.get(sorted.len() / 2).copied()
+}
+
+/// What a drain's limit counts from.
+fn baseline(before: Option<f64>, memory: &GateMemory) -> Option<f64> {
+    before.into_iter().chain(memory.normal).reduce(f64::max)
 }
 
 fn limit(limit: GateLimit, baseline: Option<f64>) -> Option<f64> {

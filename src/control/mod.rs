@@ -31,6 +31,7 @@ pub mod situation;
 pub mod slow;
 pub mod state;
 pub mod step;
+mod trend;
 mod verdict;
 mod waiting;
 mod warnings;

@@ -115,7 +115,7 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
     hold.filter(defers).or(work.wait.as_ref()).cloned()
 }
 
-/// Whether a pending plan does this work already. Metrics never replace a waiting plan.
+/// Whether a pending plan does this work already. Metrics never replace a plan while it waits.
 fn is_covered(work: &Work, state: &State, situation: &Situation) -> bool {
     let needs_approval = !needs_no_approval(work.kind, situation.settings);
     let may_run = |record: &PlanRecord| {

@@ -39,6 +39,8 @@ pub struct Facts {
     /// The load once the moves in flight have ended, over each horizon.
     pub lasting: Assessment,
     pub recent: Assessment,
+    /// When the skew of recent traffic was last seen to climb.
+    pub skew_rose_at: Option<Timestamp>,
     /// Why Kafka's offsets give no traffic, where Prometheus gives none either.
     pub no_traffic: Option<String>,
 }

@@ -16,6 +16,7 @@ use super::{
     search::{Blockers, EmptySearch, Found},
     situation::{RunMode, Situation},
     slow::Streaks,
+    trend::Trend,
 };
 use crate::{
     executor::{
@@ -80,6 +81,7 @@ pub struct Caches {
     pub levels: Levels,
     pub growth: LogGrowth,
     pub streaks: Streaks,
+    pub trend: Trend,
     pub others_lists: OthersLists,
     /// Since when someone else's copy has run under our throttles.
     pub shared_since: Option<Timestamp>,

@@ -26,7 +26,7 @@ use crate::{
     model::{
         ids::PlanName,
         journal::{Backoff, Direction, StepState},
-        plan::Kind,
+        plan::{Kind, Move},
         progress::Stage as TimelineStage,
         rules::Rules,
         signals::SignalState,
@@ -167,7 +167,13 @@ fn back_off(state: &mut State, situation: &Situation) {
     }
     let throttle =
         state.caches.links.fastest(windows::throttle(&situation.settings.execution, now), situation.snapshot);
-    if gates::back_off(&mut journal.memory.backoff, signals, &situation.facts.health, throttle, now) {
+    let is_lowered = gates::back_off(&mut journal.memory.backoff, signals, &situation.facts.health, throttle, now);
+    let plans = || journal.runs().filter_map(|run| state.caches.plans.get(&run.plan)?.as_ref());
+    let copies = || {
+        journal.moves.iter().any(|active| active.receiver().is_some())
+            || plans().any(|plan| plan.moves.iter().any(Move::copies))
+    };
+    if is_lowered && copies() {
         let breach = gates::first_in(signals, SignalState::Breached).map_or("", |signal| &signal.message);
         let message =
             format!("the throttle is lowered to {}: {breach}", throttle.halved(journal.memory.backoff.halvings));
@@ -217,8 +223,8 @@ fn advance(
     }
     let plan = run.as_ref().and_then(|(name, _)| state.plan(name));
     let moves = run.as_ref().and_then(|(name, direction)| state.moves_of(name, *direction, situation.snapshot));
-    let decision =
-        holds::decide(situation, &state.journal, &state.pass.gates, plan.as_deref(), !state.journal.moves.is_empty());
+    let is_copying = state.journal.moves.iter().any(|active| active.storage != Storage::Shared);
+    let decision = holds::decide(situation, &state.journal, &state.pass.gates, plan.as_deref(), is_copying);
     // Whoever rolls a drain back from the command line passes the policy that asked for it.
     let rules = &situation.settings.rules;
     let undrained = (situation.run_mode == RunMode::RunApproved && matches!(run, Some((_, Direction::Back))))

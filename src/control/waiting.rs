@@ -1,6 +1,6 @@
 //! Plans that have yet to start or to go on: which are replaced, what each waits for, and which runs next.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use super::{
     effect::Effect,
@@ -22,8 +22,12 @@ use crate::{
         plan::{Kind, Plan},
         progress::{Phase, PlanRecord, Progress, Stage},
         status::{Activity, Notice, Reason},
+        units::elapsed,
     },
 };
+
+/// A plan that could not start on the pass that made it may still do so for this long.
+const FRESH_FOR: Duration = Duration::from_secs(10);
 
 /// The brokers whose drain does not become a repair when they go down: it has been approved, or it has risks that a
 /// mere restart must not get past their approval.
@@ -54,10 +58,28 @@ pub fn review_waiting(state: &mut State, situation: &Situation, effects: &mut Ve
                 .or_else(|| review::changed_partition(&plan, situation.snapshot).filter(|_| !is_moving))
                 .or_else(|| review::new_risk(record, &plan, situation)),
         };
+        let why = why.or_else(|| {
+            is_stale_at_its_start(record, state, situation).then(|| "the load may have changed while it waited".into())
+        });
         if let Some(why) = why {
             close_plan(state, &record.name, Phase::Replaced, format!("never started: {why}"), situation.now, effects);
         }
     }
+}
+
+/// Whether balancing that has waited, and that no person has approved, would start on this pass. A new plan then costs
+/// nobody a review.
+fn is_stale_at_its_start(record: &PlanRecord, state: &mut State, situation: &Situation) -> bool {
+    let Situation { settings, now, .. } = *situation;
+    let is_stale = record.kind.balances()
+        && elapsed(record.created_at, now) >= FRESH_FOR
+        && !is_approved_by_person(record, settings);
+    let Some(plan) = state.plan(&record.name).filter(|_| is_stale) else { return false };
+    let run = Run::new(record.name.clone(), record.kind, Direction::Forward, now);
+    wait(record, &run, &plan, state, situation).is_none()
+        && may_take_over(record.kind, state, situation)
+        && (state.journal.run == RunState::Idle
+            || could_start(&Candidate { run, plan, record: None, wait: None }, state, situation))
 }
 
 /// Keeps other work from taking the place of the journal's run on the very pass on which its hold ends.

@@ -19,7 +19,7 @@ use crate::{
     load::copy::{copy_need, outruns},
     model::{
         admin::MIN_ISR,
-        ids::BrokerId,
+        ids::{BrokerId, some_of},
         journal::{ActiveMove, Direction, Journal, MoveIntent, StepState},
         snapshot::{Partition, Storage, Topic},
         status::{Activity, Reason},
@@ -49,6 +49,8 @@ pub struct Admission<'a> {
     room: Option<Room>,
     pub slots: Slots<'a>,
     spent: Bytes,
+    /// Holds every move on shared storage.
+    slow_storage: Option<Activity>,
 }
 
 impl<'a> Admission<'a> {
@@ -61,6 +63,7 @@ impl<'a> Admission<'a> {
             room: None,
             slots: Slots::new(direction, context),
             spent: journal.memory.spent_on(context.gates.today) + submitted.filter_map(|it| it.uncharged).sum(),
+            slow_storage: slow_storage(context),
         }
     }
 
@@ -150,6 +153,9 @@ impl<'a> Admission<'a> {
         let urgency = Urgency::of(active, context);
         let is_urgent = is_repair || active.is_short_of_replicas();
         if let Some(hold) = if is_urgent { context.gates.stop.as_ref() } else { urgency.hold(context) } {
+            return Err(Stop::Held(hold.clone()));
+        }
+        if let Some(hold) = self.slow_storage.as_ref().filter(|_| topic.moves_freely()) {
             return Err(Stop::Held(hold.clone()));
         }
         self.check_own_brokers(active, topic, partition, journal, is_urgent)?;
@@ -266,6 +272,18 @@ impl<'a> Admission<'a> {
         self.spent += size;
         Ok(())
     }
+}
+
+/// While live brokers cannot open the partitions that they have, one more move would only take one more offline.
+fn slow_storage(context: &Context) -> Option<Activity> {
+    let Context { snapshot, health, .. } = *context;
+    let is_unopened = |(topic, partition): (&Topic, &Partition)| {
+        topic.moves_freely() && partition.replicas.iter().all(|&broker| snapshot.is_up(broker))
+    };
+    let unopened = some_of(health.offline.iter().filter(|id| snapshot.find(id).is_some_and(is_unopened)));
+    let message =
+        format!("no move on shared storage starts until there is a leader for {unopened}; check the object store");
+    (!unopened.is_empty()).then(|| Activity::new(Reason::ClusterUnhealthy, message))
 }
 
 fn stuck(active: &ActiveMove, why: &str) -> Stop {

@@ -1,13 +1,22 @@
 //! The faults of a cluster, as the safety rules define them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
 
 use super::{
     ids::{BrokerId, PartitionId, some_of},
     journal::ActiveMove,
     rules::Rules,
     snapshot::{Partition, Snapshot, Storage, Topic},
+    units::elapsed,
 };
+
+/// A partition that moves on shared storage has its new leader well within this, unless the storage is in trouble.
+const OPENS_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
@@ -53,6 +62,22 @@ impl Health {
         let failed = snapshot.live_brokers().filter(|broker| broker.log_dirs.iter().any(|dir| dir.failed));
         health.failed_dirs = failed.map(|broker| broker.id).filter(|id| health.lagging.contains(id)).collect();
         health
+    }
+
+    /// A move on shared storage excuses its partition's lack of a leader only for a moment.
+    pub fn add_slow_openings(&mut self, snapshot: &Snapshot, rules: &Rules, moves: &[ActiveMove], now: Timestamp) {
+        let is_late = |active: &&ActiveMove| {
+            let is_opening = |(topic, partition): (&Topic, &Partition)| {
+                topic.storage == Storage::Shared && partition.replicas == active.to && partition.leader().is_none()
+            };
+            active.is_submitted()
+                && elapsed(active.since, now) >= OPENS_WITHIN
+                && snapshot.find(&active.partition).is_some_and(is_opening)
+                && !rules.ignored_topics.matches(&active.partition.topic)
+                && !self.stranded.contains(&active.partition)
+        };
+        let late: Vec<_> = moves.iter().filter(is_late).map(|active| active.partition.clone()).collect();
+        self.offline.extend(late);
     }
 
     fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, active: Option<&ActiveMove>) {

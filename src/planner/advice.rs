@@ -19,7 +19,7 @@ use crate::{
         ids::{PartitionId, counted, named, some_of},
         plan::{Kind, Purpose},
         rules::{Goal, Rules},
-        snapshot::{Broker, Snapshot},
+        snapshot::{Broker, Snapshot, Topic},
         topic_config::CONSTRAINTS,
     },
 };
@@ -124,14 +124,16 @@ impl Reasons {
     ) -> String {
         let goal = load.goal;
         let obstacle = self.obstacles.iter().find(|(other, _)| *other == goal).map(|(_, obstacle)| obstacle);
+        let copies = !snapshot.topics.iter().all(Topic::moves_freely);
+        let only_leads = kind == Kind::Leadership && copies;
         let why = match obstacle {
-            Some(obstacle) if kind != Kind::Leadership || matches!(obstacle, Obstacle::Hot { .. }) => {
+            Some(obstacle) if !only_leads || matches!(obstacle, Obstacle::Hot { .. }) => {
                 explain(snapshot, goal, obstacle)
             }
-            _ if kind == Kind::Leadership => {
-                "changes of leader alone cannot do more. Replicas would have to move".into()
+            _ if only_leads => "changes of leader alone cannot do more. Replicas would have to move".into(),
+            _ if budget_binds && copies => {
+                "the plan's byte budget does not cover more. The next plan goes on from here".into()
             }
-            _ if budget_binds => "the plan's byte budget does not cover more. The next plan goes on from here".into(),
             _ => {
                 let worst = load.worst.map_or_else(|| "every broker".into(), |broker| format!("broker {broker}"));
                 let within = match self.restraints.as_slice() {
@@ -145,7 +147,8 @@ impl Reasons {
                     Some(it) => format!("{} leaves the other partitions too few brokers to choose from", it.partition),
                     None => "More and smaller partitions would help, or a wider tolerancePercent".to_owned(),
                 };
-                format!("no layout was found that brings {worst} into the band and is worth its bytes{within}. {cure}")
+                let cost = if copies { "bytes" } else { "moves" };
+                format!("no layout was found that brings {worst} into the band and is worth its {cost}{within}. {cure}")
             }
         };
         format!("Cannot improve {goal} further: {why}.")

@@ -59,35 +59,87 @@ fn home(partition: &Partition) -> Option<BrokerId> {
     partition.leader().or(partition.replicas.first().copied())
 }
 
-/// Each partition's last measured rate in one direction, and when it was measured.
+struct Remembered {
+    rate: f64,
+    measured_at: i64,
+    broker: Option<BrokerId>,
+    /// When it was first seen on that broker, if it has moved.
+    moved_at: Option<i64>,
+}
+
+/// What some brokers have counted beyond the series of their partitions, and the partitions that have none.
 #[derive(Default)]
-struct Loads(HashMap<PartitionId, (f64, i64)>);
+struct Rest {
+    left: f64,
+    remembered: f64,
+    unknown: usize,
+}
+
+impl Rest {
+    /// What is beyond the remembered loads may be that of partitions with none.
+    fn scale(&self) -> f64 {
+        let scale = if self.remembered > 0.0 { self.left.max(0.0) / self.remembered } else { 1.0 };
+        if self.unknown > 0 { scale.min(1.0) } else { scale }
+    }
+
+    fn excess(&self) -> f64 {
+        (self.left - self.remembered).max(0.0)
+    }
+}
+
+/// Each partition's last measured rate in one direction.
+#[derive(Default)]
+struct Loads(HashMap<PartitionId, Remembered>);
 
 impl Loads {
-    /// A rate for each partition, in the snapshot's order. Those with neither a series nor a remembered load share
-    /// what their broker counted beyond the others, which is nothing when they are idle.
+    /// A rate for each partition, in the snapshot's order. Those with no series share what their broker counted beyond
+    /// the others: by their remembered loads, or else evenly, which gives them nothing when they are idle.
     fn rates(&mut self, snapshot: &Snapshot, meters: &Meters, window: u64, at: i64) -> Vec<f64> {
-        self.0.retain(|id, (_, then)| at.abs_diff(*then) <= window + REMEMBERED_FOR && snapshot.find(id).is_some());
-        let mut left = meters.totals.clone();
-        let mut unknown = BTreeMap::<BrokerId, Vec<usize>>::new();
-        let mut rates = Vec::new();
+        self.0.retain(|id, it| at.abs_diff(it.measured_at) <= window + REMEMBERED_FOR && snapshot.find(id).is_some());
+        let rest = |(&broker, &left)| (broker, Rest { left, ..Rest::default() });
+        let mut rests: BTreeMap<BrokerId, Rest> = meters.totals.iter().map(rest).collect();
+        let (mut rates, mut unmetered, mut has_just_moved) = (Vec::new(), Vec::new(), false);
         for (topic, partition) in snapshot.partitions() {
             let (id, broker) = (PartitionId::new(&topic.name, partition.partition), home(partition));
             let metered = broker.and_then(|broker| meters.partitions.get(&topic.name)?.get(&(id.partition, broker)));
-            if let Some(rate) = metered {
-                self.0.insert(id.clone(), (*rate, at));
+            let known = match metered {
+                Some(&rate) => {
+                    self.0.insert(id, Remembered { rate, measured_at: at, broker, moved_at: None });
+                    Some(rate)
+                }
+                None => self.0.get_mut(&id).map(|it| {
+                    if std::mem::replace(&mut it.broker, broker) != broker {
+                        it.moved_at = Some(at);
+                    }
+                    has_just_moved |= it.moved_at.is_some_and(|moved_at| at.abs_diff(moved_at) < window);
+                    it.rate
+                }),
+            };
+            // With no total for its broker, a remembered load stands as it is.
+            if let Some((broker, rest)) = broker.and_then(|id| Some((id, rests.get_mut(&id)?))) {
+                match (metered, known) {
+                    (Some(rate), _) => rest.left -= rate,
+                    (None, Some(rate)) => rest.remembered += rate,
+                    (None, None) => rest.unknown += 1,
+                }
+                unmetered.extend(metered.is_none().then_some((rates.len(), broker, known)));
             }
-            let rate = self.0.get(&id).map(|(rate, _)| *rate);
-            match (rate, broker) {
-                (Some(rate), Some(broker)) => *left.entry(broker).or_default() -= rate,
-                (None, Some(broker)) => unknown.entry(broker).or_default().push(rates.len()),
-                (_, None) => {}
-            }
-            rates.push(rate.unwrap_or_default());
+            rates.push(known.unwrap_or_default());
         }
-        for (broker, group) in unknown {
-            let share = left.get(&broker).map_or(0.0, |left| left.max(0.0)) / group.len() as f64;
-            group.into_iter().for_each(|at| rates[at] = share);
+        // For a window after a move, its load is partly in the old broker's total, and only the sum of all is right.
+        let all = has_just_moved.then(|| Rest {
+            left: rests.values().map(|rest| rest.left).sum(),
+            remembered: rests.values().map(|rest| rest.remembered).sum(),
+            unknown: rests.values().map(|rest| rest.unknown).sum(),
+        });
+        let excess: f64 = rests.values().map(Rest::excess).sum();
+        let true_part = all.as_ref().filter(|_| excess > 0.0).map_or(1.0, |all| all.excess() / excess);
+        for (at, broker, known) in unmetered {
+            let own = &rests[&broker];
+            rates[at] = match known {
+                Some(rate) => rate * all.as_ref().unwrap_or(own).scale(),
+                None => own.excess() * true_part / own.unknown as f64,
+            };
         }
         rates
     }
@@ -137,6 +189,16 @@ mod tests {
         assert_eq!(loads.rates(&placed([0, 1]), &in_the_gap, 12, 30), [10.0, 70.0]);
         let back = meters(&[(0, 0, 10.0), (1, 1, 50.0)], [10.0, 50.0]);
         assert_eq!(loads.rates(&placed([0, 1]), &back, 12, 90), [10.0, 50.0]);
+    }
+
+    #[test]
+    fn a_remembered_load_follows_the_brokers_totals() {
+        let mut loads = Loads::default();
+        loads.rates(&placed([0, 0]), &meters(&[(0, 0, 10.0), (1, 0, 70.0)], [80.0, 0.0]), 12, 0);
+        let mut in_the_gap = |totals, at| loads.rates(&placed([0, 1]), &meters(&[(0, 0, 10.0)], totals), 12, at);
+        assert_eq!(in_the_gap([30.0, 15.0], 6), [10.0, 35.0]);
+        assert_eq!(in_the_gap([10.0, 7.0], 30), [10.0, 7.0]);
+        assert_eq!(in_the_gap([10.0, 140.0], 50), [10.0, 140.0]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt::Display};
 
 use crate::model::{
-    ids::{BrokerId, counted_are, named},
+    ids::{BrokerId, PartitionId, counted_are, named, some_of},
     plan::{Kind, PlanRequest},
     settings::{Mode, Settings},
     snapshot::Snapshot,
@@ -123,16 +123,33 @@ impl PassView<'_> {
         brokers.iter().any(|&id| self.status.throttles.contains_key(&id) && self.snapshot.is_up(id))
     }
 
+    /// The partitions on shared storage that have no leader, and may have come from these brokers. Until its new broker
+    /// has opened one, the old may still be writing it out.
+    fn unopened(&self, brokers: &Brokers) -> impl Iterator<Item = PartitionId> {
+        let (snapshot, ignored) = (self.snapshot, &self.settings.rules.ignored_topics);
+        let leaderless = snapshot.partitions().filter(|(topic, it)| {
+            topic.moves_freely() && it.leader().is_none() && it.replicas.iter().all(|&id| snapshot.is_up(id))
+        });
+        leaderless.map(|(topic, it)| PartitionId::new(&topic.name, it.partition)).filter(move |id| {
+            let step = self.status.in_flight.iter().find(|step| step.partition == *id);
+            step.map_or(!ignored.matches(&id.topic), |step| step.from.iter().any(|from| brokers.contains(from)))
+        })
+    }
+
     /// How a drain of brokers that Kafka knows stands. It is over only if this very pass was keeping them empty.
     pub(super) fn unfinished_drain(&self, brokers: &Brokers) -> Option<Report> {
         let is_asked = brokers.is_subset(&self.settings.rules.drain);
         let blocked = brokers.iter().find_map(|broker| self.status.blocked_drains.get(broker));
+        let unopened = some_of(self.unopened(brokers));
         match (self.replicas_on(brokers), blocked) {
             _ if !is_asked => {
                 Some(Report::new(Standing::Working, "Draining", format!("starting to drain {}", named(brokers))))
             }
             (0, _) if self.is_throttled(brokers) => {
                 Some(self.under_way("Draining", format!("a throttle is left on {}", named(brokers))))
+            }
+            (0, _) if !unopened.is_empty() => {
+                Some(self.under_way("Draining", format!("waiting for a leader for {unopened}")))
             }
             (0, _) => brokers
                 .iter()

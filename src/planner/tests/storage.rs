@@ -141,3 +141,12 @@ fn a_volume_that_a_move_in_flight_frees_gets_no_repair() {
     (partition.replicas, partition.isr, partition.leader) = (ids(&[1, 0]), Some(ids(&[0])), Some(BrokerId(0)));
     assert_eq!(run(&snapshot, &Rules::default(), &request(Kind::Repair)).0.moves, []);
 }
+
+#[test]
+fn advice_on_shared_storage_does_not_ask_for_replicas_to_move() {
+    let mut snapshot = cluster("--", (0..3).map(|n| busy(&[n % 2], 1, 5.0, 0.0)));
+    snapshot.topics[0].storage = Storage::Shared;
+    let (plan, _) = run(&snapshot, &only(&[Goal::NetworkIn]), &request(Kind::Leadership));
+    assert_says(&plan.advice, &["networkIn", "More and smaller partitions"]);
+    assert!(!plan.advice.concat().contains("bytes"), "{:?}", plan.advice);
+}

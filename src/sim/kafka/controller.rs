@@ -1,16 +1,11 @@
 //! Reassignments, cancels and elections, as each version's controller does them.
 
-use std::time::Duration;
-
 use super::{Assignment, Kafka, Log, Version, without};
 use crate::model::{
     admin::ClusterError,
     ids::{BrokerId, PartitionId},
     snapshot::Storage,
 };
-
-/// How long a partition on shared storage has no leader when it moves.
-const REOPENING: Duration = Duration::from_millis(700);
 
 impl Kafka {
     fn find(&self, id: &PartitionId) -> Result<Assignment, ClusterError> {
@@ -74,7 +69,7 @@ impl Kafka {
 
     pub(super) fn hand_over(&mut self, id: &PartitionId, owner: BrokerId) {
         if self.head().assignment(id).is_some_and(|state| state.replicas != [owner]) {
-            self.data_mut(id).opens_at = Some(self.now + REOPENING);
+            self.data_mut(id).opens_at = Some(self.now + self.reopening);
             self.commit(id, Assignment { replicas: vec![owner], isr: vec![owner], ..Assignment::default() });
         }
     }

@@ -160,6 +160,8 @@ pub struct Kafka {
     pub election_interval: Option<Duration>,
     /// The part of a tiered partition's local log that a new replica copies.
     pub tiered_share: f64,
+    /// How long a partition on shared storage has no leader when it moves.
+    pub reopening: Duration,
     /// Partitions whose retention is not reached, so that they grow by what is written.
     pub growing: BTreeSet<PartitionId>,
     /// When something last happened that no admin client of ours caused.
@@ -219,6 +221,7 @@ impl Kafka {
             delete_delay: Duration::from_secs(60),
             election_interval: Some(Duration::from_secs(300)),
             tiered_share: 1.0,
+            reopening: Duration::from_millis(700),
             growing: BTreeSet::new(),
             disturbed_at: Duration::ZERO,
             bytes_copied: 0.0,

@@ -91,7 +91,10 @@ fn a_lost_journal_gives_a_warning_that_names_the_throttles_and_the_cure() {
     sim.until("the drain ends", |sim| sim.replicas_on(2) == 0);
     assert!(sim.layout().values().all(|(replicas, _)| replicas.len() == 3));
     let message = sim.warning("JournalLost");
-    assert!(["topic orders", "broker 3", "evenkeel throttles --remove"].iter().all(|words| message.contains(words)), "{message}");
+    assert!(
+        ["topic orders", "broker 3", "evenkeel throttles --remove"].iter().all(|words| message.contains(words)),
+        "{message}"
+    );
 }
 
 /// The policy is deleted, and its moves have ended, while broker 2 is down with a rate of ours.

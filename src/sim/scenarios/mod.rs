@@ -21,6 +21,7 @@ mod reports;
 mod safety;
 mod scale_out;
 mod scaling;
+mod shared_storage;
 mod slow_brokers;
 mod small_moves;
 mod storage;

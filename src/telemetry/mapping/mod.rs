@@ -14,7 +14,7 @@ pub use self::tie::Tie;
 use self::{
     contest::{Contest, MARGIN, Outcome, succeeds},
     fingerprint::Sample,
-    rules::{HOST_LABELS, ID_SERIES, POD_LABELS, Rule},
+    rules::{HOST_LABELS, ID_LABELS, ID_SERIES, POD_LABELS, Rule},
 };
 use super::{
     answer::{Labels, Row},
@@ -28,7 +28,7 @@ use crate::{
     model::{
         ids::{BrokerId, some_of},
         prometheus::PrometheusConnection,
-        snapshot::Snapshot,
+        snapshot::{Snapshot, Topic},
     },
 };
 
@@ -125,6 +125,9 @@ impl Mapping {
         targets: &[Target],
         evidence: &Evidence,
     ) -> Result<Self, String> {
+        if let Some(mapping) = Self::by_ids_alone((snapshot, connection), targets, evidence) {
+            return Ok(mapping);
+        }
         let foreign = tie::foreign(targets, &evidence.agree, snapshot, connection);
         let is_foreign = |log: &&Row| {
             let origin = origin(&log.labels);
@@ -142,6 +145,22 @@ impl Mapping {
             )),
             _ => chosen,
         }
+    }
+
+    /// AutoMQ labels every series with the ids of its cluster and broker, and shows a partition's log a minute late.
+    fn by_ids_alone(
+        (snapshot, connection): (&Snapshot, &PrometheusConnection),
+        targets: &[Target],
+        evidence: &Evidence,
+    ) -> Option<Self> {
+        let has_id = |target: &Target| {
+            ID_LABELS.iter().filter_map(|it| target.labels.get(it)).any(|it| it.parse::<i32>().is_ok())
+        };
+        let mut named = targets.iter().filter(|target| target.labels.names_cluster(snapshot)).peekable();
+        if !(snapshot.topics.iter().all(Topic::moves_freely) && named.peek().is_some() && named.all(has_id)) {
+            return None;
+        }
+        Self::choose(&Contest { snapshot, targets, prints: None }, connection, evidence, &BTreeSet::new()).ok()
     }
 
     fn choose(

@@ -146,3 +146,15 @@ fn former_brokers_are_those_that_have_gone_and_were_like_ours() {
     assert_eq!(mapping.with_former(&seen, &[labels("job=kafka,pod=kafka-3")]), Some(mapping.clone()));
     assert_eq!(mapping.with_former(&seen, &[labels("job=kafka,pod=kafka-9")]), None);
 }
+
+#[test]
+fn on_automq_the_ids_of_cluster_and_broker_are_enough_whatever_logs_a_target_shows() {
+    let mut snapshot = Snapshot { cluster_id: Some("c1".into()), ..cluster(0) };
+    snapshot.topics[0].storage = crate::model::snapshot::Storage::Shared;
+    for shift in [0, 1] {
+        let mut scraped = three("exported_job=c1,exported_instance=#,instance=10.0.0.#:9090", shift);
+        scraped[1].1 = &[];
+        scraped.extend(three("exported_job=c2,exported_instance=#,instance=10.0.1.#:9090", 0));
+        assert_eq!(pairs(&map(&snapshot, &scraped).unwrap()), "10.0.0.0:9090=0 10.0.0.1:9090=1 10.0.0.2:9090=2");
+    }
+}

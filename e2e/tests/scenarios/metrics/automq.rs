@@ -22,8 +22,7 @@ const DELAY: &str = "kafka_stream_auto_balancer_metrics_time_delay_milliseconds"
 
 /// Partition 0 goes to broker 1 at `moved_at`. From then on it has no series, and only the brokers' totals show it.
 fn scrape(broker: BrokerId, seconds: f64, moved_at: Option<f64>) -> String {
-    // The total counts more than the partitions, so a load that is right has been read from each one's own series.
-    let (mut page, mut total) = (String::new(), 4e6 * seconds);
+    let (mut page, mut total) = (String::new(), 0.0);
     for (partition, (home, rate)) in PARTITIONS.into_iter().enumerate() {
         let moved_at = moved_at.filter(|_| partition == 0);
         let at_home = moved_at.unwrap_or(seconds);
