@@ -277,9 +277,7 @@ impl Follower<'_> {
 
     /// The replicas look finished before there is a leader, and an election would name it before it can serve.
     fn complete_on_shared_storage(&mut self) -> Option<MoveEnd> {
-        // Any broker may be shown as the leader of a diskless partition.
-        let is_served = |leader| self.active.to.contains(&leader) || self.topic.diskless.is_some();
-        if self.partition.leader().is_some_and(is_served) {
+        if self.partition.leader().is_some_and(|leader| self.active.to.contains(&leader)) {
             self.journal.memory.last_moved_at = Some(self.context.now);
             self.active.from.clone_from(&self.active.to);
             self.active.has_changed = true;

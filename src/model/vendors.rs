@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ids::BrokerId,
-    snapshot::{Broker, Partition, Snapshot, Storage, Topic},
+    snapshot::{Broker, NO_LEADER, Partition, Snapshot, Storage, Topic},
     topic_config::{CONSTRAINTS, DISKLESS},
 };
 
@@ -136,6 +136,12 @@ impl Topic {
             false if self.partitions.iter().all(is_seen) => Diskless::FromCreation,
             false => Diskless::Unknown,
         });
+        for partition in &mut self.partitions {
+            // A client is sent to a broker of its own zone, whether that has a replica or not.
+            if partition.leader().is_some_and(|leader| !partition.replicas.contains(&leader)) {
+                partition.leader = Some(partition.isr().first().copied().unwrap_or(NO_LEADER));
+            }
+        }
         for partition in self.partitions.iter_mut().filter(|it| it.replicas.len() == 1) {
             partition.logs.retain(|log| is_switched && !log.future);
             if !partition.logs.is_empty() {
@@ -163,5 +169,45 @@ impl Snapshot {
         let switched = self.topics.iter().filter(|topic| topic.diskless == Some(Diskless::Switched));
         let mut partitions = switched.flat_map(|topic| topic.partitions.iter().map(move |it| (topic, it)));
         !self.broker(broker).is_some_and(Broker::shows_all_logs) && partitions.any(|(topic, it)| !topic.occupies(it))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// Only broker 0 shows its logs.
+    fn judged(partition: Value, is_marked: Option<bool>) -> Snapshot {
+        let brokers = json!([{"id": 0, "logDirs": [{"path": "/a"}]}, {"id": 1, "down": true}]);
+        let topics = json!([{"name": "t", "storage": "Shared", "diskless": "Unknown", "partitions": [partition]}]);
+        let mut snapshot: Snapshot =
+            serde_json::from_value(json!({"version": 1, "brokers": brokers, "topics": topics})).unwrap();
+        snapshot.topics[0].find_switch(is_marked, |id| id == BrokerId(0));
+        snapshot
+    }
+
+    #[test]
+    fn a_topic_is_diskless_from_its_creation_only_where_nothing_says_otherwise() {
+        let since = |replicas, size: Option<u64>, is_marked| {
+            let logs = Vec::from_iter(size.map(|size| json!({"broker": 0, "sizeBytes": size})));
+            judged(json!({"partition": 0, "replicas": replicas, "logs": logs}), is_marked).topics[0].diskless.unwrap()
+        };
+        assert_eq!([since([0, 1], Some(0), Some(false)), since([0, 1], None, None)], [Diskless::FromCreation; 2]);
+        assert_eq!([since([0, 1], Some(9), Some(false)), since([0, 1], Some(0), None)], [Diskless::Switched; 2]);
+        assert_eq!(since([1, 2], None, Some(false)), Diskless::Unknown);
+    }
+
+    #[test]
+    fn a_switched_log_that_no_broker_shows_may_be_on_one_that_is_down() {
+        let snapshot = judged(json!({"partition": 0, "replicas": [0]}), Some(true));
+        assert_eq!([0, 1, 7].map(|id| snapshot.may_hide_a_switched_log(BrokerId(id))), [false, true, true]);
+    }
+
+    #[test]
+    fn a_leader_that_is_no_replica_gives_way_to_one() {
+        let snapshot = judged(json!({"partition": 0, "replicas": [1, 0], "isr": [0], "leader": 5}), Some(false));
+        assert_eq!(snapshot.topics[0].partitions[0].leader(), Some(BrokerId(0)));
     }
 }
