@@ -32,6 +32,7 @@ const LOGIN_SECONDS: i64 = 10;
 
 #[derive(Clone, Copy)]
 pub enum Operation {
+    Write = 4,
     Alter = 7,
     Describe = 8,
     DescribeConfigs = 10,

@@ -1,6 +1,9 @@
 //! Reads what every consumer group has committed. Each broker lists the groups that it coordinates.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use futures::{StreamExt, stream};
 use kafka_protocol::{
@@ -25,7 +28,7 @@ use crate::model::{
 };
 
 const MOST_COMMITS: usize = 1_000_000;
-const GROUPS_PER_REQUEST: usize = 20;
+pub const GROUPS_PER_REQUEST: usize = 1000;
 /// Kafka 3.0's, the first that takes several groups.
 const BATCHED_VERSION: i16 = 8;
 const DOING: &str = "read the offsets of consumer groups";
@@ -45,9 +48,14 @@ pub async fn read(router: &Router, snapshot: &Snapshot) -> Result<Commits, Clust
     Ok(commits)
 }
 
-fn check_count(count: usize) -> Result<(), ClusterError> {
+pub fn check_count(count: usize) -> Result<(), ClusterError> {
     let too_many = || ClusterError::Unsupported(format!("groups have committed more than {MOST_COMMITS} offsets"));
     (count <= MOST_COMMITS).then_some(()).ok_or_else(too_many)
+}
+
+pub async fn list(pool: &Pool, address: &Address) -> Result<Vec<ListedGroup>, ClusterError> {
+    let listed = pool.read(address, &ListGroupsRequest::default()).await?;
+    check(listed.error_code, None, DOING, Acl::Groups).map(|()| listed.groups)
 }
 
 async fn of_broker(
@@ -55,22 +63,39 @@ async fn of_broker(
     address: &Address,
     snapshot: &Snapshot,
 ) -> Result<Vec<(PartitionId, Commit)>, ClusterError> {
-    let mut listed = pool.read(address, &ListGroupsRequest::default()).await?;
-    check(listed.error_code, None, DOING, Acl::Groups)?;
+    let mut groups = list(pool, address).await?;
     let is_sharing = |group: &&ListedGroup| group.protocol_type.as_str() == "share" && is_active(group);
-    if let Some(group) = listed.groups.iter().find(is_sharing) {
+    if let Some(group) = groups.iter().find(is_sharing) {
         let name = quoted(&group.group_id);
         return Err(ClusterError::Unsupported(format!("offsets do not show what the share group {name} reads")));
     }
     // These commit no offset in this way.
-    listed.groups.retain(|group| !["connect", "share", "sr"].contains(&group.protocol_type.as_str()));
-    let is_batched = pool.peer(address).await?.version_of::<OffsetFetchRequest>() >= Some(BATCHED_VERSION);
+    groups.retain(|group| !["connect", "share", "sr"].contains(&group.protocol_type.as_str()));
     let mut commits = Vec::new();
-    for groups in listed.groups.chunks(if is_batched { GROUPS_PER_REQUEST } else { 1 }) {
+    let take = |group: &ListedGroup, topic: &str, partition, offset| {
+        let id = snapshot.topic(topic).map(|topic| PartitionId::new(&topic.name, partition));
+        commits.extend(id.map(|id| (id, commit(group, offset))));
+    };
+    fetch(pool, address, &groups, take).await?;
+    Ok(commits)
+}
+
+/// Hands `take` the group, topic, partition and offset of each commit. Before Kafka 3.0 each group takes a request.
+pub async fn fetch(
+    pool: &Pool,
+    address: &Address,
+    groups: &[ListedGroup],
+    mut take: impl FnMut(&ListedGroup, &str, i32, i64),
+) -> Result<(), ClusterError> {
+    let is_batched = pool.peer(address).await?.version_of::<OffsetFetchRequest>() >= Some(BATCHED_VERSION);
+    let mut count = 0;
+    for groups in groups.chunks(if is_batched { GROUPS_PER_REQUEST } else { 1 }) {
         let reply = pool.read(address, &request(groups, is_batched)).await?;
-        let mut take = |group: &ListedGroup, topic: &TopicName, partition, offset| {
-            let topic = snapshot.topic(topic).filter(|_| offset >= 0);
-            commits.extend(topic.map(|topic| (PartitionId::new(&topic.name, partition), commit(group, offset))));
+        let mut take = |group: &ListedGroup, topic: &TopicName, partition, offset: i64| {
+            if offset >= 0 {
+                count += 1;
+                take(group, topic, partition, offset);
+            }
         };
         check_group(reply.error_code)?;
         for topic in &reply.topics {
@@ -79,9 +104,10 @@ async fn of_broker(
                 .iter()
                 .for_each(|it| take(&groups[0], &topic.name, it.partition_index, it.committed_offset));
         }
+        let by_name: HashMap<_, _> = groups.iter().map(|group| (group.group_id.as_str(), group)).collect();
         for answer in &reply.groups {
             check_group(answer.error_code)?;
-            let Some(group) = groups.iter().find(|group| group.group_id == answer.group_id) else { continue };
+            let Some(group) = by_name.get(answer.group_id.as_str()) else { continue };
             for topic in &answer.topics {
                 topic
                     .partitions
@@ -89,13 +115,13 @@ async fn of_broker(
                     .for_each(|it| take(group, &topic.name, it.partition_index, it.committed_offset));
             }
         }
-        check_count(commits.len())?;
+        check_count(count)?;
     }
-    Ok(commits)
+    Ok(())
 }
 
 /// A group may be deleted once it has been listed.
-fn check_group(code: i16) -> Result<(), ClusterError> {
+pub fn check_group(code: i16) -> Result<(), ClusterError> {
     if code == ResponseError::GroupIdNotFound.code() { Ok(()) } else { check(code, None, DOING, Acl::Groups) }
 }
 

@@ -64,7 +64,7 @@ unsafe extern "C" fn connect(
 mod tests {
     use std::{net::TcpListener, sync::Arc, time::Duration};
 
-    use rdkafka::consumer::{BaseConsumer, Consumer};
+    use rdkafka::producer::{BaseProducer, Producer};
 
     use super::*;
     use crate::{
@@ -80,8 +80,8 @@ mod tests {
             let egress = Egress { hosts: Some(vec![allowed.parse().unwrap()]), ..Egress::default() };
             let security = Arc::new(Security::new(&Default::default(), &servers, egress).unwrap());
             server.set_nonblocking(true).unwrap();
-            let tried = move |client: &BaseConsumer<Context>| loop {
-                let _ = client.fetch_metadata(None, Duration::from_millis(50));
+            let tried = move |client: &BaseProducer<Context>| loop {
+                let _ = client.client().fetch_metadata(None, Duration::from_millis(50));
                 let (is_refused, is_reached) =
                     (locked(&client.context().last_error).is_some(), server.accept().is_ok());
                 if is_refused || is_reached {

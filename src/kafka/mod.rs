@@ -1,4 +1,4 @@
-//! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and what clients see through
+//! The engine's [`Cluster`] on a real Kafka: admin requests over our own connections, and the canary's writes through
 //! `rdkafka`.
 
 mod assemble;
@@ -35,7 +35,6 @@ use self::{
     auth::Security,
     canary::Canary,
     client::LazyClient,
-    groups::Groups,
     observe::Observer,
     router::Router,
     wire::{Address, Pool},
@@ -62,7 +61,6 @@ use crate::{
 pub struct KafkaCluster {
     router: Router,
     observer: Observer,
-    groups: Groups,
     canary: Canary,
 }
 
@@ -82,7 +80,6 @@ impl KafkaCluster {
         }
         let security = Arc::new(Security::new(&connection, &bootstrap, egress)?);
         Ok(Self {
-            groups: Groups(LazyClient::new(&bootstrap, security.clone())),
             canary: Canary(LazyClient::new(&bootstrap, security.clone())),
             router: Router::new(Pool::new(security, limit), bootstrap, connection.expected_cluster_id),
             observer: Observer::default(),
@@ -145,7 +142,7 @@ impl Cluster for KafkaCluster {
                 delay::lasting(|| delay::of_replication(&self.router, snapshot, ignored)).await
             }
             GateSource::Canary(topic) => delay::lasting(|| self.canary.write(topic, snapshot)).await,
-            _ => self.groups.read(source).await,
+            _ => groups::read(&self.router, source).await,
         };
         reading.unwrap_or_else(Reading::Missing)
     }

@@ -1,6 +1,7 @@
 //! A stand-in for the clusters that the lab cannot run: very large ones, other vendors', and broken ones. It speaks
 //! Kafka's admin protocol over real sockets, stores no records, and finishes every move at once.
 
+mod groups;
 mod replies;
 mod vendors;
 
@@ -86,6 +87,16 @@ impl Partition {
     }
 }
 
+/// It has reached one offset in every partition of one topic.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub coordinator: BrokerId,
+    pub protocol_type: &'static str,
+    pub state: &'static str,
+    pub topic: &'static str,
+    pub offset: i64,
+}
+
 #[derive(Debug, Default)]
 pub struct Cluster {
     pub product: Product,
@@ -93,6 +104,7 @@ pub struct Cluster {
     pub name: String,
     pub brokers: BTreeMap<BrokerId, Broker>,
     pub topics: BTreeMap<String, Topic>,
+    pub groups: BTreeMap<String, Group>,
     /// As if in every broker's properties file.
     pub static_configs: Configs,
     pub cluster_defaults: Configs,

@@ -23,7 +23,7 @@ use kafka_protocol::messages::metadata_response::{
 use kafka_protocol::messages::{self, *};
 use kafka_protocol::protocol::{Encodable, Request};
 
-use super::{Cluster, Configs, Partition, Product, vendors};
+use super::{Cluster, Configs, Partition, Product, groups, vendors};
 use crate::admin::BrokerId;
 use crate::admin::wire::{text, topic_name};
 
@@ -60,7 +60,9 @@ pub(super) fn to(
         }
         ApiKey::AlterPartitionReassignments => call.answer(|request| reassign(cluster, request)),
         ApiKey::ListOffsets => call.answer(|request| offsets(cluster, request)),
-        ApiKey::ListGroups => call.answer(|_: ListGroupsRequest| ListGroupsResponse::default()),
+        ApiKey::ListGroups => call.answer(|_: ListGroupsRequest| groups::list(cluster, broker)),
+        ApiKey::OffsetFetch => call.answer(|request| groups::commits(cluster, request)),
+        ApiKey::DescribeShareGroupOffsets => call.answer(|request| groups::share_offsets(cluster, request)),
         ApiKey::ElectLeaders => call.answer(|request| elect(cluster, request)),
         _ => bail!("the fake cluster does not answer {api:?}"),
     }
@@ -89,6 +91,8 @@ fn versions(product: Product) -> ApiVersionsResponse {
         (DescribeConfigs, 4),
         (ListOffsets, 6),
         (ListGroups, 4),
+        (OffsetFetch, 8),
+        (DescribeShareGroupOffsets, 0),
         (IncrementalAlterConfigs, 1),
         (ListPartitionReassignments, 0),
         (AlterPartitionReassignments, 0),

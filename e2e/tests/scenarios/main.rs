@@ -12,6 +12,7 @@ mod contract;
 mod coordinators;
 mod crashes;
 mod files;
+mod groups;
 mod interference;
 mod jobs_on_files;
 mod journal;
@@ -69,6 +70,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(commands::scenarios());
     scenarios.extend(terminal::scenarios());
     scenarios.extend(bad_peers::scenarios());
+    scenarios.extend(groups::scenarios());
     scenarios.extend(vendors::scenarios());
     scenarios.extend(vendor_topics::scenarios());
     scenarios.extend(security::scenarios());

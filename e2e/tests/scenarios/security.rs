@@ -27,6 +27,7 @@ const TO_LOOK: [(Operation, On); 4] = [
     (DescribeConfigs, On::Topic("*")),
 ];
 const FOR_GROUP_GATES: (Operation, On) = (Describe, On::Group("*"));
+const FOR_THE_CANARY: (Operation, On) = (Operation::Write, On::Topic("canary"));
 
 pub fn scenarios() -> Vec<Scenario> {
     vec![
@@ -54,7 +55,7 @@ fn login(mechanism: &str, user: &str, password: &str) -> String {
 
 fn every_login_works_with_the_listed_acls_and_no_secret_leaks(lab: &Lab) -> Result<()> {
     let secured = SecuredKafka::start(lab, &[USER, "reader", "narrow", "nobody"])?;
-    secured.allow(USER, &[&TO_ACT[..], &[FOR_GROUP_GATES]].concat())?;
+    secured.allow(USER, &[&TO_ACT[..], &[FOR_GROUP_GATES, FOR_THE_CANARY]].concat())?;
     secured.allow("reader", &TO_LOOK)?;
     secured.allow(
         "narrow",
@@ -65,6 +66,7 @@ fn every_login_works_with_the_listed_acls_and_no_secret_leaks(lab: &Lab) -> Resu
         secured.kafka.admin().create_topic(topic, &round_robin(2, 1, &[0, 1]), &[])?;
         traffic.fill(topic, [64 * KIB; 2])?;
     }
+    secured.kafka.admin().create_topic("canary", &round_robin(1, 1, &[0]), &[])?;
     let _group = ConsumerGroup::start(&secured.kafka, "billing", &["orders"])?;
 
     let session = Session { lab, secured, said: RefCell::default() };
@@ -98,13 +100,13 @@ impl Session<'_> {
         Ok(outcome)
     }
 
-    /// The gate makes `doctor` log in with librdkafka too.
+    /// The canary makes `doctor` log in with librdkafka too.
     fn doctor(&self, address: &str, properties: &str) -> Result<Outcome> {
         self.run(
             &["doctor"],
             address,
             properties,
-            json!({"gates": {"consumerLag": {"groups": ["^billing$"], "max": 1000}}}),
+            json!({"gates": {"consumerLag": {"groups": ["^billing$"], "max": 1000}, "canary": {"topic": "canary"}}}),
         )
     }
 
@@ -128,7 +130,10 @@ impl Session<'_> {
             (&sasl, self.oauth(USER, PASSWORD)),
         ] {
             let report = self.doctor(address, &properties)?.success().context(properties)?;
-            ensure!(report.contains("group billing") && !report.contains("kafka-acls"), "{report}");
+            ensure!(
+                report.contains("group billing") && report.contains("Gate canary") && !report.contains("kafka-acls"),
+                "{report}"
+            );
         }
         Ok(())
     }
@@ -168,7 +173,7 @@ impl Session<'_> {
         ensure!(said.contains("the ACL Describe on the cluster"), "{said}");
         self.run(&["plan"], &sasl, &reader, json!({}))?.success()?;
         let report = self.doctor(&sasl, &reader)?.exits_with(1)?.stdout;
-        for cure in ["Alter --cluster", "AlterConfigs --cluster", "AlterConfigs --topic", "Describe on the groups"] {
+        for cure in ["Alter --cluster", "AlterConfigs --cluster", "AlterConfigs --topic", "Describe on all groups"] {
             ensure!(report.split_whitespace().collect::<Vec<_>>().join(" ").contains(cure), "no {cure:?} in {report}");
         }
         Ok(())

@@ -67,7 +67,8 @@ calls! {
     ListPartitionReassignmentsRequest "ListPartitionReassignments" 0..=0, 32 * MIB;
     ListOffsetsRequest "ListOffsets" 6..=9, 4 * MIB;
     ListGroupsRequest "ListGroups" 4..=4, 4 * MIB;
-    OffsetFetchRequest "OffsetFetch" 6..=8, 4 * MIB;
+    OffsetFetchRequest "OffsetFetch" 6..=8, 32 * MIB;
+    DescribeShareGroupOffsetsRequest "DescribeShareGroupOffsets" 0..=0, 32 * MIB;
     ListTransactionsRequest "ListTransactions" 0..=0, 4 * MIB;
     AlterReplicaLogDirsRequest "AlterReplicaLogDirs" 2..=2, 4 * MIB;
     ElectLeadersRequest "ElectLeaders" 2..=2, 4 * MIB;
