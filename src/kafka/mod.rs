@@ -21,6 +21,7 @@ mod logs;
 mod observe;
 mod offsets;
 mod patience;
+mod quorum;
 mod rivals;
 mod router;
 #[cfg(test)]

@@ -136,6 +136,8 @@ fn check_move(
     let needed = topic.needed_in_sync(step.from.len());
     let forbidden = topic.forbids(snapshot, partition, &step.to);
     let leaves_freely = |id: &BrokerId| !step.to.contains(id) && snapshot.is_up(*id) && !rules.drain.contains(id);
+    // A broker that is gained and down is named below.
+    let live = |ids: &[BrokerId]| ids.iter().filter(|id| snapshot.is_up(**id) || !step.from.contains(id)).count();
     let own = match () {
         () if partition.moving.is_some() => Some("it is being reassigned".to_owned()),
         () if is_offline(snapshot, partition) => Some("it is offline".to_owned()),
@@ -151,6 +153,9 @@ fn check_move(
         }
         () if step.to.len() < needed => {
             Some(format!("it would have fewer replicas than the {needed} that a write needs"))
+        }
+        () if live(&step.to) < needed.min(live(&step.from)) => {
+            Some(format!("fewer of its replicas would be up than the {needed} that a write needs"))
         }
         () => None,
     };

@@ -61,6 +61,7 @@ calls! {
     MetadataRequest "Metadata" 8..=12, 64 * MIB, walk_metadata;
     DescribeClusterRequest "DescribeCluster" 0..=2, MIB;
     DescribeTopicPartitionsRequest "DescribeTopicPartitions" 0..=0, 32 * MIB;
+    DescribeQuorumRequest "DescribeQuorum" 1..=1, MIB;
     DescribeLogDirsRequest "DescribeLogDirs" 2..=4, 32 * MIB;
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;
