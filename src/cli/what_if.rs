@@ -7,7 +7,7 @@ use crate::{
     model::{
         ids::{BrokerId, Rack, brokers_are, counted, named, some_of},
         rules::Rules,
-        snapshot::{Snapshot, Storage},
+        snapshot::Snapshot,
     },
     planner::what_if::{add_broker, grow, lose},
 };
@@ -90,8 +90,7 @@ impl WhatIf {
         let is_only_a_loss = parts.is_empty();
         if !lost.is_empty() {
             let is_gone = |replicas: &[BrokerId]| replicas.iter().all(|id| lost.contains(id));
-            let gone =
-                snapshot.partitions().filter(|(topic, it)| topic.storage != Storage::Shared && is_gone(&it.replicas));
+            let gone = snapshot.partitions().filter(|(topic, it)| topic.has_local_records() && is_gone(&it.replicas));
             let data = match gone.count() {
                 0 => String::new(),
                 count => format!(", with every replica of {}", counted(count, "partition")),
