@@ -70,7 +70,8 @@ fn automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balan
     let _operator = Operator::start(&namespace)?;
     let observe = |name, fake: &FakeKafka, max_age| {
         let kafka = json!({"bootstrapServers": [fake.address(0)]});
-        let prometheus = json!({"url": prometheus.url(), "window": "12s", "maxAge": max_age});
+        let prometheus =
+            json!({"url": prometheus.url(), "selector": "job=\"kafka\"", "window": "12s", "maxAge": max_age});
         let spec = json!({"kafka": kafka, "prometheus": prometheus, "mode": "Observe", "interval": "1s"});
         namespace.apply(&resource("BalancePolicy", name, spec))
     };
