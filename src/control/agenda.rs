@@ -13,7 +13,7 @@ use crate::{
         rules::Goal,
         settings::Settings,
         signals::NoHistory,
-        snapshot::Storage,
+        snapshot::Topic,
         status::{Activity, Reason},
         units::{elapsed, span},
     },
@@ -178,7 +178,7 @@ fn skewed(load: &GoalLoad, span: &str) -> String {
 
 fn leadership(situation: &Situation, recent: &Assessment) -> Option<Work> {
     // On shared storage every move is free, so all that can be balanced is balanced here.
-    let moves_freely = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
+    let moves_freely = situation.snapshot.topics.iter().any(Topic::moves_freely);
     let is_free = |goal: Goal| goal.follows_leaders() || moves_freely && goal != Goal::LogDirs;
     let triggered = recent.goals.iter().filter(|load| load.triggered && is_free(load.goal));
     let span = situation.span_of(Horizon::Recent);
@@ -246,6 +246,12 @@ fn wait(situation: &Situation, work: &Work, filling: bool, memory: &Memory) -> O
             Reason::WaitingForTrigger,
             format!("a plan is made once that has lasted {lasting} (triggerFor)"),
         );
+    }
+    // A window that has taken in only the start of a skew understates it. A third of one spans more than a scrape.
+    let window = settings.metrics.unwrap_or_default().window;
+    let is_new = within(memory.due_since.get(&work.kind).copied(), window);
+    if !is_asked_for && is_new && within(situation.facts.skew_rose_at, window / 3) {
+        return waiting(Reason::WaitingForMetrics, "that still climbs, so a plan waits for the metrics window".into());
     }
     None
 }

@@ -1,13 +1,22 @@
 //! The faults of a cluster, as the safety rules define them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
 
 use super::{
     ids::{BrokerId, PartitionId, some_of},
     journal::ActiveMove,
     rules::Rules,
     snapshot::{Partition, Snapshot, Storage, Topic},
+    units::elapsed,
 };
+
+/// A partition that moves on shared storage has its new leader well within this, unless the storage is in trouble.
+const OPENS_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
@@ -42,7 +51,7 @@ impl Health {
                     health.others_moves.push(id());
                 }
                 match partition.replicas[..] {
-                    _ if ignored => {}
+                    _ if ignored || !topic.occupies(partition) => {}
                     [only] if long_down.contains(&only) => health.stranded.push(id()),
                     _ => health.examine(snapshot, topic, partition, active),
                 }
@@ -53,6 +62,22 @@ impl Health {
         let failed = snapshot.live_brokers().filter(|broker| broker.log_dirs.iter().any(|dir| dir.failed));
         health.failed_dirs = failed.map(|broker| broker.id).filter(|id| health.lagging.contains(id)).collect();
         health
+    }
+
+    /// A move on shared storage excuses its partition's lack of a leader only for a moment.
+    pub fn add_slow_openings(&mut self, snapshot: &Snapshot, rules: &Rules, moves: &[ActiveMove], now: Timestamp) {
+        let is_late = |active: &&ActiveMove| {
+            let is_opening = |(topic, partition): (&Topic, &Partition)| {
+                topic.storage == Storage::Shared && partition.replicas == active.to && partition.leader().is_none()
+            };
+            active.is_submitted()
+                && elapsed(active.since, now) >= OPENS_WITHIN
+                && snapshot.find(&active.partition).is_some_and(is_opening)
+                && !rules.ignored_topics.matches(&active.partition.topic)
+                && !self.stranded.contains(&active.partition)
+        };
+        let late: Vec<_> = moves.iter().filter(is_late).map(|active| active.partition.clone()).collect();
+        self.offline.extend(late);
     }
 
     fn examine(&mut self, snapshot: &Snapshot, topic: &Topic, partition: &Partition, active: Option<&ActiveMove>) {
@@ -70,7 +95,11 @@ impl Health {
             replicas.filter(move |broker| !partition.adding().contains(broker) && Some(*broker) != our_new)
         };
         let id = || PartitionId::new(&topic.name, partition.partition);
-        let mut behind = settled().filter(|broker| !partition.isr().contains(broker)).peekable();
+        // An observer may stand in for a replica that is out of sync.
+        let wanted = topic.without_observers(partition.replicas.len());
+        let is_whole = wanted < partition.replicas.len() && partition.isr().len() >= wanted;
+        let is_behind = |&id: &BrokerId| !partition.isr().contains(&id) && !topic.is_observer(&partition.replicas, id);
+        let mut behind = settled().filter(|broker| !is_whole && is_behind(broker)).peekable();
         if partition.leader().is_none() {
             self.offline.push(id());
         } else if partition.isr().len() < topic.needed_in_sync(settled().count()) {
@@ -118,7 +147,8 @@ impl Health {
 /// broker follows counts.
 pub fn kept_in_sync(snapshot: &Snapshot) -> BTreeSet<BrokerId> {
     let replicates = |&id: &BrokerId| {
-        let partitions = snapshot.partitions().map(|(_, partition)| partition);
+        let partitions = snapshot.partitions().filter(|(topic, it)| !topic.is_observer(&it.replicas, id));
+        let partitions = partitions.map(|(_, partition)| partition);
         let followed = partitions.filter(|it| it.replicas.contains(&id) && it.leader() != Some(id));
         followed.map(|partition| partition.isr().contains(&id)).max().unwrap_or(true)
     };

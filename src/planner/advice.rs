@@ -19,7 +19,8 @@ use crate::{
         ids::{PartitionId, counted, named, some_of},
         plan::{Kind, Purpose},
         rules::{Goal, Rules},
-        snapshot::{Broker, Snapshot},
+        snapshot::{Broker, Snapshot, Topic},
+        topic_config::CONSTRAINTS,
     },
 };
 
@@ -40,6 +41,11 @@ pub fn blocked(purpose: Purpose, cause: Blocked, partitions: &[PartitionId]) -> 
     };
     let why = match cause {
         Blocked::Pinned => "the topic is pinned. Take it out of topics.pinned".to_owned(),
+        Blocked::Fixed(why) => why.to_string(),
+        Blocked::Constraints => format!(
+            "the topic's {CONSTRAINTS} keep each replica in its rack, which is unknown or has no other broker that can \
+             take one. Add a broker to that rack"
+        ),
         Blocked::Racks => "that would leave it in fewer racks, since no other broker of the rack can take a replica. \
                            Add a broker to that rack, or bring back one that is down, excluded or cordoned"
             .to_owned(),
@@ -82,10 +88,17 @@ impl Reasons {
         }
         let too_fast = |part: &Part| outruns(part.source, problem.request.throttle).is_some();
         let weakens = |part: &Part| problem.rules_of(part).copy_weakens_siblings(part.source);
-        let is_behind =
-            |part: &Part| problem.originals(part).iter().any(|it| !it.in_sync && problem.member(it.broker).up);
+        let is_behind = |part: &Part| {
+            let replicas = problem.topic_of(part).without_observers(part.replicas as usize);
+            problem.originals(part)[..replicas].iter().any(|it| !it.in_sync && problem.member(it.broker).up)
+        };
         let restraints = [
-            (problem.topics.iter().any(|topic| !topic.balanced), "excluded or pinned topics"),
+            (
+                problem.topics.iter().any(|it| !it.balanced && !it.diskless && !it.keeps_places),
+                "excluded or pinned topics",
+            ),
+            (problem.topics.iter().any(|topic| topic.diskless), "diskless topics"),
+            (problem.topics.iter().any(|topic| topic.keeps_places), CONSTRAINTS),
             (problem.topics.iter().any(|topic| topic.is_placed()), "the placement rules"),
             (problem.parts.iter().any(|part| part.spread.racks > 1), "the rack rule"),
             (problem.parts.iter().any(too_fast), "a throttle too low for the busiest partitions"),
@@ -111,14 +124,16 @@ impl Reasons {
     ) -> String {
         let goal = load.goal;
         let obstacle = self.obstacles.iter().find(|(other, _)| *other == goal).map(|(_, obstacle)| obstacle);
+        let copies = !snapshot.topics.iter().all(Topic::moves_freely);
+        let only_leads = kind == Kind::Leadership && copies;
         let why = match obstacle {
-            Some(obstacle) if kind != Kind::Leadership || matches!(obstacle, Obstacle::Hot { .. }) => {
+            Some(obstacle) if !only_leads || matches!(obstacle, Obstacle::Hot { .. }) => {
                 explain(snapshot, goal, obstacle)
             }
-            _ if kind == Kind::Leadership => {
-                "changes of leader alone cannot do more. Replicas would have to move".into()
+            _ if only_leads => "changes of leader alone cannot do more. Replicas would have to move".into(),
+            _ if budget_binds && copies => {
+                "the plan's byte budget does not cover more. The next plan goes on from here".into()
             }
-            _ if budget_binds => "the plan's byte budget does not cover more. The next plan goes on from here".into(),
             _ => {
                 let worst = load.worst.map_or_else(|| "every broker".into(), |broker| format!("broker {broker}"));
                 let within = match self.restraints.as_slice() {
@@ -132,7 +147,8 @@ impl Reasons {
                     Some(it) => format!("{} leaves the other partitions too few brokers to choose from", it.partition),
                     None => "More and smaller partitions would help, or a wider tolerancePercent".to_owned(),
                 };
-                format!("no layout was found that brings {worst} into the band and is worth its bytes{within}. {cure}")
+                let cost = if copies { "bytes" } else { "moves" };
+                format!("no layout was found that brings {worst} into the band and is worth its {cost}{within}. {cure}")
             }
         };
         format!("Cannot improve {goal} further: {why}.")

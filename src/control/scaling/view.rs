@@ -3,10 +3,10 @@
 use std::{collections::BTreeSet, fmt::Display};
 
 use crate::model::{
-    ids::{BrokerId, counted_are, named},
+    ids::{BrokerId, PartitionId, counted_are, named, some_of},
     plan::{Kind, PlanRequest},
     settings::{Mode, Settings},
-    snapshot::{Snapshot, Storage},
+    snapshot::Snapshot,
     status::{Reason, Status},
 };
 
@@ -75,12 +75,12 @@ impl PassView<'_> {
     /// Up, or down with replicas that wait for it.
     pub(super) fn is_present(&self, broker: BrokerId) -> bool {
         self.snapshot.is_up(broker)
-            || self.snapshot.partitions().any(|(_, partition)| partition.replicas.contains(&broker))
+            || self.snapshot.occupying().any(|(_, partition)| partition.replicas.contains(&broker))
     }
 
     /// Over every topic, and with the moves that this pass has just started.
     pub(super) fn replicas_on(&self, brokers: &Brokers) -> u64 {
-        let listed = self.snapshot.partitions().flat_map(|(_, partition)| &partition.replicas);
+        let listed = self.snapshot.occupying().flat_map(|(_, partition)| &partition.replicas);
         let arriving = self.status.in_flight.iter().flat_map(|step| {
             let listed = self.snapshot.find(&step.partition).map_or(&[][..], |(_, partition)| &partition.replicas);
             step.to.iter().filter(move |broker| !listed.contains(broker))
@@ -91,10 +91,15 @@ impl PassView<'_> {
     /// Why a broker that shows no replica may have one all the same.
     pub(super) fn doubt(&self, id: BrokerId) -> Option<String> {
         const CURE: &str = "grant Describe on every topic";
-        let shared = self.snapshot.partitions().filter(|(topic, _)| topic.storage == Storage::Shared);
+        let shared = self.snapshot.partitions().filter(|(topic, _)| topic.moves_freely());
         if let Some(down) = shared.flat_map(|(_, it)| &it.replicas).find(|&&owner| !self.snapshot.is_up(owner)) {
             return Some(format!(
                 "broker {down} is down, and Kafka may give its partitions on shared storage to broker {id}"
+            ));
+        }
+        if self.snapshot.may_hide_a_switched_log(id) {
+            return Some(format!(
+                "broker {id} cannot show all its logs, and may hold the only one of a topic that was switched to diskless"
             ));
         }
         let Some(broker) = self.snapshot.broker(id).filter(|broker| !broker.down) else {
@@ -118,16 +123,33 @@ impl PassView<'_> {
         brokers.iter().any(|&id| self.status.throttles.contains_key(&id) && self.snapshot.is_up(id))
     }
 
+    /// The partitions on shared storage that have no leader, and may have come from these brokers. Until its new broker
+    /// has opened one, the old may still be writing it out.
+    fn unopened(&self, brokers: &Brokers) -> impl Iterator<Item = PartitionId> {
+        let (snapshot, ignored) = (self.snapshot, &self.settings.rules.ignored_topics);
+        let leaderless = snapshot.partitions().filter(|(topic, it)| {
+            topic.moves_freely() && it.leader().is_none() && it.replicas.iter().all(|&id| snapshot.is_up(id))
+        });
+        leaderless.map(|(topic, it)| PartitionId::new(&topic.name, it.partition)).filter(move |id| {
+            let step = self.status.in_flight.iter().find(|step| step.partition == *id);
+            step.map_or(!ignored.matches(&id.topic), |step| step.from.iter().any(|from| brokers.contains(from)))
+        })
+    }
+
     /// How a drain of brokers that Kafka knows stands. It is over only if this very pass was keeping them empty.
     pub(super) fn unfinished_drain(&self, brokers: &Brokers) -> Option<Report> {
         let is_asked = brokers.is_subset(&self.settings.rules.drain);
         let blocked = brokers.iter().find_map(|broker| self.status.blocked_drains.get(broker));
+        let unopened = some_of(self.unopened(brokers));
         match (self.replicas_on(brokers), blocked) {
             _ if !is_asked => {
                 Some(Report::new(Standing::Working, "Draining", format!("starting to drain {}", named(brokers))))
             }
             (0, _) if self.is_throttled(brokers) => {
                 Some(self.under_way("Draining", format!("a throttle is left on {}", named(brokers))))
+            }
+            (0, _) if !unopened.is_empty() => {
+                Some(self.under_way("Draining", format!("waiting for a leader for {unopened}")))
             }
             (0, _) => brokers
                 .iter()
