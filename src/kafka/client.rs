@@ -26,7 +26,7 @@ pub trait Client: FromClientConfigAndContext<Context> + Send + 'static {
 
 /// Made on first use: it has a thread for each broker, and most policies never need it.
 pub struct LazyClient<C: Client> {
-    pub bootstrap: String,
+    bootstrap: String,
     security: Arc<Security>,
     client: Arc<Mutex<Option<C>>>,
 }

@@ -299,7 +299,8 @@ fn extensions_go_with_a_token_from_a_file_or_a_secret(lab: &Lab) -> Result<()> {
     let check_login = |arguments: &[&str], token: &str| {
         lab.cli(&[&["snapshot", "--bootstrap-server", &fake.address(0)], arguments].concat())?.success()?;
         let login = fake.with(|cluster| cluster.login.clone()).unwrap_or_default();
-        Ok(ensure!(login == format!("n,,\x01auth=Bearer {token}\x01logicalCluster=lkc-1\x01\x01"), "{login:?}"))
+        ensure!(login == format!("n,,\x01auth=Bearer {token}\x01logicalCluster=lkc-1\x01\x01"), "{login:?}");
+        Ok(())
     };
     let url = format!("sasl.oauthbearer.token.endpoint.url=file://{}", lab.file("token", "first\r\n")?.display());
     let properties = sasl("OAUTHBEARER", "extension_logicalCluster='lkc-1'").replace("SASL_SSL", "SASL_PLAINTEXT");

@@ -89,7 +89,10 @@ pub fn a_drain_is_cancelled_and_lost_throttles_are_removed(lab: &Lab) -> Result<
     // So low that no copy ends before it is cancelled.
     let start_draining = || {
         let process = lab.start_cli(&arguments(&kafka, "apply --drain 3 --throttle 100KiB --yes"))?;
-        wait_until("it copies", || Ok(ensure!(!copies(admin)?.is_empty())))?;
+        wait_until("it copies", || {
+            ensure!(!copies(admin)?.is_empty());
+            Ok(())
+        })?;
         anyhow::Ok(process)
     };
 
@@ -116,6 +119,9 @@ pub fn a_drain_is_cancelled_and_lost_throttles_are_removed(lab: &Lab) -> Result<
     let listed = cli("throttles --remove --state=state.json")?.exits_with(2)?.stdout;
     ensure!(listed.contains("unused") && listed.contains("state.json") && !admin.throttles()?.is_empty(), "{listed}");
     cli("throttles --remove --yes")?.success()?;
-    wait_until("they are gone", || Ok(ensure!(admin.throttles()?.is_empty())))?;
+    wait_until("they are gone", || {
+        ensure!(admin.throttles()?.is_empty());
+        Ok(())
+    })?;
     traffic.verify().map(drop)
 }

@@ -89,7 +89,12 @@ pub fn a_full_disk_and_a_dead_broker_reach_people(lab: &Lab) -> Result<()> {
         {"urlSecret": {"name": "hooks"}, "format": "CloudEvents", "events": ["Ended"]},
     ]);
     let count = |words: &str| posts.lock().map_or(0, |posts| posts.iter().filter(|body| body.contains(words)).count());
-    let is_told = |words: &str| wait_until(&format!("a post has {words}"), || Ok(ensure!(count(words) > 0)));
+    let is_told = |words: &str| {
+        wait_until(&format!("a post has {words}"), || {
+            ensure!(count(words) > 0);
+            Ok(())
+        })
+    };
 
     let brokers = json!({"capacity": {"overrides": [{"id": 0, "diskBytes": "22MiB"}]}});
     stage.apply_policy(json!({"prometheus": null, "mode": "Manual", "triggerFor": "1h", "brokers": brokers, "notifications": notifications}))?;
@@ -99,7 +104,8 @@ pub fn a_full_disk_and_a_dead_broker_reach_people(lab: &Lab) -> Result<()> {
     wait_until("the metrics have it", || {
         let metrics = operator.get("/metrics")?;
         let is_one = |name| metrics.lines().any(|line| line.starts_with(name) && line.ends_with(" 1.0"));
-        Ok(ensure!(is_one("evenkeel_urgent_work_waits") && is_one("evenkeel_disk_past_limit"), "{metrics}"))
+        ensure!(is_one("evenkeel_urgent_work_waits") && is_one("evenkeel_disk_past_limit"), "{metrics}");
+        Ok(())
     })?;
     stage.wait_until_policy_says("AwaitingApproval")?;
     operator.terminate()?;
@@ -112,16 +118,15 @@ pub fn a_full_disk_and_a_dead_broker_reach_people(lab: &Lab) -> Result<()> {
     stage.wait_for_warning("BrokerDown")?;
     wait_until("the status opens with it", || {
         let status = cli(&stage, "status")?.success()?;
-        Ok(ensure!(
-            status.lines().nth(1) == Some("Problem: broker 1 is down") && status.contains("  1 down"),
-            "{status}"
-        ))
+        ensure!(status.lines().nth(1) == Some("Problem: broker 1 is down") && status.contains("  1 down"), "{status}");
+        Ok(())
     })?;
     let status = cli(&stage, "status -o json")?.json()?;
     ensure!(status[0]["name"] == POLICY && status[0]["status"]["brokersDown"] == json!([1]), "{status}");
     wait_until("doctor opens with it", || {
         let findings = lab.cli(&["doctor", "--bootstrap-server", &stage.kafka.bootstrap()])?.stdout;
-        Ok(ensure!(findings.starts_with("warn  Health: broker 1 is down"), "{findings}"))
+        ensure!(findings.starts_with("warn  Health: broker 1 is down"), "{findings}");
+        Ok(())
     })
 }
 

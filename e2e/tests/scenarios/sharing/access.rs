@@ -152,7 +152,8 @@ pub fn the_command_line_goes_through_a_proxy_unless_told_not_to(lab: &Lab) -> Re
         let mut command = evenkeel()?;
         command.env("KUBECONFIG", namespace.kubeconfig()?).env("HTTPS_PROXY", &url).env_remove("no_proxy");
         let shown = run(command.env("NO_PROXY", no_proxy).arg("status"))?.success()?;
-        Ok(ensure!(shown.contains("prod"), "{shown}"))
+        ensure!(shown.contains("prod"), "{shown}");
+        Ok(())
     };
     status("127.0.0.1")?;
     ensure!(asked.try_recv().is_err(), "NO_PROXY was ignored");

@@ -44,7 +44,10 @@ pub fn two_clusters_of_one_id_are_both_drained_and_two_policies_of_one_exclude_e
     }
     let _operator = Operator::start(&namespace)?;
     namespace.apply(&policy("slow", &slow, drain_at(1, 100 * KIB)))?;
-    wait_until("the first cluster copies", || Ok(ensure!(!copies(slow.admin())?.is_empty())))?;
+    wait_until("the first cluster copies", || {
+        ensure!(!copies(slow.admin())?.is_empty());
+        Ok(())
+    })?;
 
     let outside = json!({"kafka": {"bootstrapServers": [slow.listener(0, "OUTSIDE")?.to_string()]}});
     namespace.apply(&policy("outside", &slow, outside))?;
@@ -53,7 +56,8 @@ pub fn two_clusters_of_one_id_are_both_drained_and_two_policies_of_one_exclude_e
     wait_until("the second cluster is drained", || {
         let said = namespace.get(Kind::POLICY, "quick")?.summary();
         (!said.contains("OtherActor")).then_some(()).context(said).map_err(give_up)?;
-        Ok(ensure!(quick.admin().metadata()?.replicas_on(1) == 0))
+        ensure!(quick.admin().metadata()?.replicas_on(1) == 0);
+        Ok(())
     })?;
     ensure!(!copies(slow.admin())?.is_empty() && slow.admin().throttles()? != Throttles::new());
     let journals = namespace.list(Kind::CONFIG_MAP)?.into_iter().filter(|it| it.name().starts_with("evenkeel-journal"));

@@ -15,7 +15,8 @@ fn wait_for_metric(operator: &Operator, start: &str, value: &str) -> Result<()> 
     wait_until(&format!("{start} is {value}"), || {
         let page = operator.get("/metrics")?;
         let line = page.lines().find(|line| line.starts_with(start)).context("it is absent")?;
-        Ok(ensure!(line.ends_with(&format!(" {value}.0")), "{line}"))
+        ensure!(line.ends_with(&format!(" {value}.0")), "{line}");
+        Ok(())
     })
 }
 
@@ -25,7 +26,10 @@ pub fn a_new_leader_needs_only_kafkas_own_secrets_to_remove_its_throttles(lab: &
     let mut operator = stage.operator()?;
     stage.apply_policy(drain_at(2, 100 * KIB))?;
     stage.wait_for_copy()?;
-    wait_until("status has the throttles", || Ok(ensure!(stage.policy()?["status"]["throttles"][3].is_object())))?;
+    wait_until("status has the throttles", || {
+        ensure!(stage.policy()?["status"]["throttles"][3].is_object());
+        Ok(())
+    })?;
     operator.kill();
 
     let prometheus = json!({"url": stage.prometheus.url(), "auth": {"bearerSecret": {"name": "gone"}}});
@@ -88,6 +92,7 @@ pub fn healthz_fails_for_a_stuck_pass_and_not_for_an_outage(lab: &Lab) -> Result
     namespace.apply(&policy_for("hung", &nobody, json!({"kafka": {"tls": {}}})))?;
     wait_until("it is not alive", || {
         let answer = operator.get("/healthz").err().context("it is")?.to_string();
-        Ok(ensure!(answer.contains("503") && answer.contains("/hung is stuck"), "{answer}"))
+        ensure!(answer.contains("503") && answer.contains("/hung is stuck"), "{answer}");
+        Ok(())
     })
 }

@@ -125,7 +125,13 @@ pub fn a_hooks_request_ends_by_itself_and_its_broker_is_filled_after_the_hold(la
 
     let drain = ["drain", "2", "--policy=prod", "--wait", "--ttl=3s", "--hold-for=3s"];
     run(evenkeel()?.env("KUBECONFIG", namespace.kubeconfig_as(account)?).args(drain))?.success()?;
-    wait_until("the request is gone", || Ok(ensure!(namespace.list(Kind::MAINTENANCE)?.is_empty())))?;
+    wait_until("the request is gone", || {
+        ensure!(namespace.list(Kind::MAINTENANCE)?.is_empty());
+        Ok(())
+    })?;
     ensure!(!holds_replicas(), "the broker was not held empty");
-    wait_until("the broker is filled", || Ok(ensure!(holds_replicas())))
+    wait_until("the broker is filled", || {
+        ensure!(holds_replicas());
+        Ok(())
+    })
 }
