@@ -104,10 +104,12 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
         }
         // Balancing that is merely held goes by the normal level, and must not fix the one for a later drain.
         let is_working = !is_quiet || most_urgent.is_some_and(|kind| !kind.is_routine() || gate.limit.max.is_none());
-        // A breach outlives the plan that saw it, or the next drain would take its level for the one before its copies.
+        // On shared storage a breach outlives the plan that saw it, since more moves would only overload the store.
+        // Elsewhere the next drain may be its cure.
+        let outlives = memory.before.is_some() && situation.snapshot.topics.iter().any(|topic| topic.moves_freely());
         let is_past =
             |breach: &Breach| limit(gate.limit, baseline(memory.before, memory)).is_some_and(|it| breach.value > it);
-        let is_working = is_working || memory.before.is_some() && memory.breach.as_ref().is_some_and(is_past);
+        let is_working = is_working || outlives && memory.breach.as_ref().is_some_and(is_past);
         let before = memory.before.filter(|_| is_working).or(median(&level.recent)).or(memory.normal);
         let before = before.or(reading.value().filter(|_| gate.limit.max.is_none()));
         memory.before = before.filter(|_| is_working);

@@ -1,6 +1,6 @@
 //! Asks Inkless which of its diskless topics were switched from local storage.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kafka_protocol::messages::{
     DescribeTopicPartitionsRequest,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     admin::ClusterError,
-    snapshot::{Broker, Snapshot, Topic},
+    snapshot::{Snapshot, Topic},
 };
 
 /// The tagged field with the offset at which a partition was switched.
@@ -31,10 +31,9 @@ pub async fn find_switched(snapshot: &mut Snapshot, pool: &Pool, routes: &Routes
         tracing::debug!(%error, "only their logs tell which diskless topics were switched");
         BTreeMap::new()
     });
-    let read: BTreeSet<_> = snapshot.brokers.iter().filter(|it| Broker::shows_all_logs(it)).map(|it| it.id).collect();
     for topic in snapshot.topics.iter_mut().filter(|topic| topic.diskless.is_some()) {
         let marks = marks.get(&*topic.name).filter(|marks| marks.any || marks.partitions >= topic.partitions.len());
-        topic.find_switch(marks.map(|marks| marks.any), |id| read.contains(&id));
+        topic.find_switch(marks.map(|marks| marks.any), snapshot.brokers.iter());
     }
 }
 

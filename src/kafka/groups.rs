@@ -38,7 +38,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const SHARE: &str = "share";
 /// A group that only commits offsets has no protocol type.
 const READERS: [&str; 4] = ["consumer", "", "streams", SHARE];
-const AT_REST: [&str; 3] = ["Stable", "Empty", "Dead"];
+/// A streams group is `NotReady` for as long as a topic of its own is missing.
+const AT_REST: [&str; 4] = ["Stable", "Empty", "Dead", "NotReady"];
 
 /// Each broker's groups.
 type Listed<'a> = Vec<(&'a Address, Vec<ListedGroup>)>;

@@ -127,10 +127,14 @@ impl Topic {
     /// Decides for a diskless topic, which has its logs from every broker, and puts each log's broker in the place of a
     /// replica that is made up. `is_marked` is whether Kafka calls it switched. Older releases never do, so a log with
     /// records counts either way.
-    pub fn find_switch(&mut self, is_marked: Option<bool>, shows_all_logs: impl Fn(BrokerId) -> bool) {
+    pub fn find_switch<'a>(&mut self, is_marked: Option<bool>, brokers: impl Iterator<Item = &'a Broker> + Clone) {
         let mut logs = self.partitions.iter().flat_map(|partition| &partition.logs);
         let is_switched = is_marked == Some(true) || logs.any(|log| log.size_bytes.0 > 0 || is_marked.is_none());
-        let is_seen = |partition: &Partition| partition.replicas.iter().any(|&id| shows_all_logs(id));
+        let is_seen = |partition: &Partition| match partition.replicas.len() {
+            // That replica is made up, so the log may be on any broker.
+            1 => is_marked.is_some() || brokers.clone().all(Broker::shows_all_logs),
+            _ => brokers.clone().any(|it| partition.replicas.contains(&it.id) && it.shows_all_logs()),
+        };
         self.diskless = Some(match is_switched {
             true => Diskless::Switched,
             false if self.partitions.iter().all(is_seen) => Diskless::FromCreation,
@@ -166,7 +170,8 @@ impl Snapshot {
 
     /// Whether a switched partition's only log has not been found, and this broker cannot show that it lacks it.
     pub fn may_hide_a_switched_log(&self, broker: BrokerId) -> bool {
-        let switched = self.topics.iter().filter(|topic| topic.diskless == Some(Diskless::Switched));
+        let switched =
+            self.topics.iter().filter(|topic| matches!(topic.diskless, Some(Diskless::Switched | Diskless::Unknown)));
         let mut partitions = switched.flat_map(|topic| topic.partitions.iter().map(move |it| (topic, it)));
         !self.broker(broker).is_some_and(Broker::shows_all_logs) && partitions.any(|(topic, it)| !topic.occupies(it))
     }
@@ -184,7 +189,7 @@ mod tests {
         let topics = json!([{"name": "t", "storage": "Shared", "diskless": "Unknown", "partitions": [partition]}]);
         let mut snapshot: Snapshot =
             serde_json::from_value(json!({"version": 1, "brokers": brokers, "topics": topics})).unwrap();
-        snapshot.topics[0].find_switch(is_marked, |id| id == BrokerId(0));
+        snapshot.topics[0].find_switch(is_marked, snapshot.brokers.iter());
         snapshot
     }
 
@@ -201,8 +206,10 @@ mod tests {
 
     #[test]
     fn a_switched_log_that_no_broker_shows_may_be_on_one_that_is_down() {
-        let snapshot = judged(json!({"partition": 0, "replicas": [0]}), Some(true));
-        assert_eq!([0, 1, 7].map(|id| snapshot.may_hide_a_switched_log(BrokerId(id))), [false, true, true]);
+        for is_marked in [Some(true), None] {
+            let snapshot = judged(json!({"partition": 0, "replicas": [0]}), is_marked);
+            assert_eq!([0, 1, 7].map(|id| snapshot.may_hide_a_switched_log(BrokerId(id))), [false, true, true]);
+        }
     }
 
     #[test]

@@ -129,7 +129,7 @@ impl Merged {
             topic.partitions.push(partition);
         }
         for topic in self.topics.values_mut().filter(|topic| topic.diskless.is_some()) {
-            topic.find_switch(None, |id| self.brokers.get(&id).is_some_and(Broker::shows_all_logs));
+            topic.find_switch(None, self.brokers.values());
         }
         let snapshot = Snapshot::new(self.brokers.into_values().collect(), self.topics.into_values().collect());
         soundness::check(&snapshot).map_err(error)?;

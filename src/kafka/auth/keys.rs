@@ -22,7 +22,8 @@ pub fn authorities(trust: Option<&Trust>) -> Result<Vec<X509>, String> {
         None => return Ok(from_der(rustls_native_certs::load_native_certs().certs)),
         Some(Trust::Pem(pem)) => return from_pem(pem.expose(), WHAT),
         Some(Trust::Store(store)) if jks::is_jks(store.store.expose()) => {
-            from_der(open_jks(store, WHAT)?.into_iter().flat_map(|entry| entry.chain))
+            // As in Java, a key's own certificate is trusted, and its issuers are not.
+            from_der(open_jks(store, WHAT)?.into_iter().filter_map(|entry| entry.chain.first().copied()))
         }
         Some(Trust::Store(store)) => {
             let store = open_pkcs12(store, WHAT)?;

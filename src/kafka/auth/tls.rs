@@ -5,7 +5,7 @@ use std::{io, pin::Pin};
 
 use openssl::{
     error::ErrorStack,
-    ssl::{self, SslConnector, SslMethod, SslVersion},
+    ssl::{self, SslConnector, SslMethod, SslVerifyMode, SslVersion},
     x509::{X509, X509VerifyResult, store::X509StoreBuilder, verify::X509VerifyFlags},
 };
 use tokio::net::TcpStream;
@@ -16,6 +16,9 @@ use crate::{
     kafka::wire::Address,
     model::{admin::ClusterError, connection::Tls},
 };
+
+/// OpenSSL's `X509_V_ERR_CERT_HAS_EXPIRED`.
+const HAS_EXPIRED: i32 = 10;
 
 pub struct Connector {
     connector: SslConnector,
@@ -40,6 +43,12 @@ impl Connector {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
         builder.set_cert_store(store.build());
         builder.set_min_proto_version(Some(SslVersion::TLS1_2))?;
+        // Nor are its dates checked.
+        let anchors = trusted.to_vec();
+        builder.set_verify_callback(SslVerifyMode::PEER, move |is_good, chain| {
+            let is_anchor = || chain.current_cert().is_some_and(|found| anchors.iter().any(|it| **it == *found));
+            is_good || chain.error().as_raw() == HAS_EXPIRED && is_anchor()
+        });
         let identification = if checks_hostname { "https" } else { "none" };
         let mut settings =
             vec![("ssl.ca.pem", as_pem(trusted)?), ("ssl.endpoint.identification.algorithm", identification.into())];
@@ -55,8 +64,10 @@ impl Connector {
     }
 
     pub async fn connect(&self, address: &Address, tcp: TcpStream) -> Result<SslStream<TcpStream>, ClusterError> {
-        let session =
-            self.connector.configure().and_then(|it| it.verify_hostname(self.checks_hostname).into_ssl(&address.host));
+        let session = self
+            .connector
+            .configure()
+            .and_then(|it| it.verify_hostname(self.checks_hostname).into_ssl(address.host.trim_end_matches('.')));
         let mut stream = session
             .and_then(|session| SslStream::new(session, tcp))
             .map_err(|_| ClusterError::Unreachable(format!("{address} has no name that TLS can check")))?;
@@ -101,4 +112,50 @@ fn of_protocol(address: &Address, error: &ssl::Error) -> Option<ClusterError> {
         true => ClusterError::Unreachable(format!("TLS with {address} failed: {cause}")),
         false => ClusterError::Unreachable(format!("TLS with {address} failed: {cause}; that port may not use TLS")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use openssl::{
+        asn1::Asn1Time,
+        ec::{EcGroup, EcKey},
+        hash::MessageDigest,
+        nid::Nid,
+        pkey::{PKey, Private},
+        ssl::SslAcceptor,
+        x509::{X509Name, extension::SubjectAlternativeName},
+    };
+
+    use super::*;
+
+    /// It ran out long ago.
+    fn self_signed() -> (X509, PKey<Private>) {
+        let key =
+            EcKey::generate(&EcGroup::from_curve_name(Nid::SECP521R1).unwrap()).and_then(PKey::from_ec_key).unwrap();
+        let (mut name, mut made) = (X509Name::builder().unwrap(), X509::builder().unwrap());
+        name.append_entry_by_text("CN", "broker").unwrap();
+        let (name, long_ago) = (name.build(), Asn1Time::from_unix(1000).unwrap());
+        let names = SubjectAlternativeName::new().dns("kafka.test").build(&made.x509v3_context(None, None)).unwrap();
+        made.set_version(2).and(made.set_subject_name(&name)).and(made.set_issuer_name(&name)).unwrap();
+        made.set_not_before(&long_ago).and(made.set_not_after(&long_ago)).and(made.set_pubkey(&key)).unwrap();
+        made.append_extension(names).and(made.sign(&key, MessageDigest::sha256())).unwrap();
+        (made.build(), key)
+    }
+
+    #[tokio::test]
+    async fn a_certificate_that_is_itself_trusted_is_taken_for_its_own_host_alone_whatever_its_dates() {
+        let ((own, key), (other, _)) = (self_signed(), self_signed());
+        let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server()).unwrap();
+        acceptor.set_certificate(&own).and(acceptor.set_private_key(&key)).unwrap();
+        let (acceptor, listener) = (acceptor.build(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let server = listener.local_addr().unwrap();
+        std::thread::spawn(move || listener.incoming().take(3).for_each(|tcp| _ = acceptor.accept(tcp.unwrap())));
+        for (trusted, host, is_taken) in
+            [(&own, "kafka.test.", true), (&own, "other.test", false), (&other, "kafka.test", false)]
+        {
+            let connector = Connector::with_keys(std::slice::from_ref(trusted), None, true).unwrap();
+            let (address, tcp) = (Address { host: host.into(), port: 1 }, TcpStream::connect(server).await.unwrap());
+            assert_eq!(connector.connect(&address, tcp).await.is_ok(), is_taken, "{host}");
+        }
+    }
 }

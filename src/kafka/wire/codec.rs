@@ -24,10 +24,6 @@ pub trait Call: Request<Response: Send> + Clone + Send + Sync + 'static {
     /// Flexible versions, whose counts [`Guarded`] checks, or else ones that [`Call::counts_fit`] walks.
     const SPOKEN: RangeInclusive<i16>;
     const MAX_REPLY_BYTES: usize;
-    /// AutoMQ's zone router shows proxies in place of leaders to a client in a zone, which it may take from the client's
-    /// address. A zone that no broker has gets the true leaders.
-    const CLIENT_ID: &str =
-        if Self::KEY == ApiKey::Metadata as i16 { "evenkeel&automq_az=no-such-zone" } else { "evenkeel" };
     /// True of the reads that list topics or partitions, and of no write.
     const GROWS_WITH_CLUSTER: bool = Self::MAX_REPLY_BYTES > 4 * MIB;
 
@@ -93,12 +89,16 @@ pub fn text(value: &str) -> StrBytes {
 }
 
 /// A whole frame, with its length in front.
-pub fn encode<R: Call>(request: &R, version: i16, correlation_id: i32) -> Result<BytesMut, String> {
+pub fn encode<R: Call>(request: &R, version: i16, correlation_id: i32, to_automq: bool) -> Result<BytesMut, String> {
+    // AutoMQ's zone router shows proxies in place of leaders to a client in a zone, which it may take from the client's
+    // address. A zone that no broker has gets the true leaders.
+    let is_routed = to_automq && R::KEY == ApiKey::Metadata as i16;
+    let client_id = if is_routed { "evenkeel&automq_az=no-such-zone" } else { "evenkeel" };
     let header = RequestHeader::default()
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some(R::CLIENT_ID.into()));
+        .with_client_id(Some(client_id.into()));
     let mut frame = BytesMut::new();
     frame.put_u32(0);
     header.encode(&mut frame, R::header_version(version)).map_err(|error| error.to_string())?;

@@ -143,7 +143,7 @@ impl Connection {
 
     async fn exchange<R: Call>(&mut self, request: &R, version: i16) -> Result<Bytes, ClusterError> {
         self.sent = self.sent.wrapping_add(1);
-        let frame = codec::encode(request, version, self.sent)
+        let frame = codec::encode(request, version, self.sent, self.peer.is_automq)
             .map_err(|why| ClusterError::Refused(format!("cannot encode {} for {}: {why}", R::NAME, self.address)))?;
         let claimed = async {
             self.stream.write_all(&frame).await?;

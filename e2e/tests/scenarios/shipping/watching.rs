@@ -51,6 +51,8 @@ fn argo_and_the_dashboard_follow_a_policy(lab: &Lab) -> Result<()> {
     // The alerts' own tests make up their series, so their names are checked here.
     let series = Regex::new(r#"evenkeel_\w+(\{condition="\w+"\})?"#)?;
     queries.extend(series.find_iter(&alerts).map(|found| found.as_str().to_owned()));
+    // It exists only while a broker is slow, which the benchmark of that checks.
+    queries.retain(|query| query != "evenkeel_broker_slow");
     wait_until("every query has returned data", || {
         queries.retain(|query| !stage.prometheus.query(query).is_ok_and(|samples| !samples.is_empty()));
         ensure!(queries.is_empty(), "there is none for {queries:#?}");
