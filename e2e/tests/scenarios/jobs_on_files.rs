@@ -11,6 +11,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(an_incident_on_60_brokers_reads_in_80_columns),
         scenario!(values_mean_what_people_mean_or_are_refused_with_the_cause),
         scenario!(a_rule_means_what_it_names_and_one_that_matches_nothing_is_a_warning),
+        scenario!(what_a_job_would_lose_or_leave_out_is_said),
         scenario!(an_import_names_what_its_files_leave_out),
     ]
 }
@@ -227,5 +228,32 @@ fn an_import_names_what_its_files_leave_out(lab: &Lab) -> Result<()> {
     lab.file("kcat.json", json!({"brokers": [], "topics": []}).to_string())?;
     let refusal = lab.cli(&["snapshot", "--from", "kcat.json"])?.exits_with(2)?.stderr;
     ensure!(refusal.contains("kafka-topics --describe") && !refusal.contains("snapshot"), "{refusal}");
+    Ok(())
+}
+
+fn what_a_job_would_lose_or_leave_out_is_said(lab: &Lab) -> Result<()> {
+    let mut snapshot = cluster(9);
+    let path = lab.file("snapshot.json", snapshot.to_string().replace("audit-logs", &"long-".repeat(10)))?;
+    let narrow =
+        run(evenkeel()?.args(["plan", "--drain=1", "--snapshot"]).arg(path).env("COLUMNS", "80"))?.success()?;
+    ensure!(narrow.lines().all(|line| line.chars().count() <= 80), "{narrow}");
+    for (flags, words) in [
+        ("--lose 0,1", "with every replica of 2 partitions"),
+        ("--drain 1 --topic clicks", "leaves these topics on a drained broker"),
+    ] {
+        let said = on_snapshot(lab, &format!("plan -o json {flags}"))?.stdout;
+        ensure!(said.contains(words), "{said}");
+    }
+
+    snapshot["brokers"][2]["down"] = json!(true);
+    lab.file("snapshot.json", snapshot.to_string())?;
+    let own = json!({"version": 1, "partitions": [{"topic": "logs", "partition": 0, "replicas": [1, 2]}]});
+    lab.file("own.json", own.to_string())?;
+    let refusal = on_snapshot(lab, "plan --reassignment own.json")?.exits_with(2)?.stderr;
+    ensure!(refusal.contains("fewer of its replicas would be up"), "{refusal}");
+
+    write_policy(lab, json!({"notifications": [{"urlSecret": "https://hooks.example/hunter2"}]}))?;
+    let refusal = lab.cli(&["validate", "policy.json"])?.exits_with(2)?.stderr;
+    ensure!(refusal.contains("must name a Secret") && !refusal.contains("hunter2"), "{refusal}");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! With no Kubernetes and no policy file.
 
-use evenkeel_e2e::admin::Throttles;
+use evenkeel_e2e::admin::{LEADER_RATE, Throttles};
 use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::stage::check_at_rest;
 use evenkeel_e2e::witness::{Witness, copies};
@@ -121,6 +121,13 @@ pub fn a_drain_is_cancelled_and_lost_throttles_are_removed(lab: &Lab) -> Result<
     cli("throttles --remove --yes")?.success()?;
     wait_until("they are gone", || {
         ensure!(admin.throttles()?.is_empty());
+        Ok(())
+    })?;
+
+    admin.set_config(&Resource::ClusterDefault, LEADER_RATE, "77777777")?;
+    wait_until("a default for the whole cluster is named", || {
+        let said = cli("throttles")?.stderr;
+        ensure!(said.contains("has a default for leader."), "{said}");
         Ok(())
     })?;
     traffic.verify().map(drop)
