@@ -132,12 +132,15 @@ impl Loads {
             remembered: rests.values().map(|rest| rest.remembered).sum(),
             unknown: rests.values().map(|rest| rest.unknown).sum(),
         });
+        // Brokers are scraped at different moments, so even that sum can be off by one scrape of a window's four.
+        let of_all =
+            all.as_ref().map(Rest::scale).map(|scale| if (scale - 1.0).abs() <= 1.0 / 3.0 { 1.0 } else { scale });
         let excess: f64 = rests.values().map(Rest::excess).sum();
         let true_part = all.as_ref().filter(|_| excess > 0.0).map_or(1.0, |all| all.excess() / excess);
         for (at, broker, known) in unmetered {
             let own = &rests[&broker];
             rates[at] = match known {
-                Some(rate) => rate * all.as_ref().unwrap_or(own).scale(),
+                Some(rate) => rate * of_all.unwrap_or_else(|| own.scale()),
                 None => own.excess() * true_part / own.unknown as f64,
             };
         }

@@ -169,7 +169,8 @@ fn a_dead_broker_is_healed_after_its_grace_and_not_before(lab: &Lab) -> Result<(
 
     stage.patch_policy(json!({"selfHealing": {"grace": "8s"}}))?;
     stage.kafka.kill(3)?;
-    stage.wait_until_policy_says(r"ClusterUnhealthy: .*\b3\b")?;
+    // Until Kafka has fenced it, it is only out of our reach, and no grace runs.
+    stage.wait_until_policy_says("ClusterUnhealthy: .*broker 3 is down")?;
     operator.kill();
     holds_for(seconds(8), "nothing moves while the grace runs out", check_unmoved)?;
     // The next operator finds the grace spent on its very first look: the clock is in the journal.
@@ -179,7 +180,20 @@ fn a_dead_broker_is_healed_after_its_grace_and_not_before(lab: &Lab) -> Result<(
         check_at_rest(admin, &Throttles::new())
     })?;
     let log = operator.log();
-    let first_news = log.lines().find(|line| line.contains(r#""reason""#)).context("the log has no transition")?;
+    let first_news = log
+        .lines()
+        .find(|line| line.contains(r#""reason""#) && !line.contains("BrokerDown"))
+        .context("the log has no transition")?;
     ensure!(first_news.contains("Repair plan"), "the grace began anew: {first_news}");
+    let logged_at = |line: &str| {
+        anyhow::Ok(
+            serde_json::from_str::<Value>(line)?["timestamp"]
+                .as_str()
+                .unwrap_or_default()
+                .parse::<jiff::Timestamp>()?,
+        )
+    };
+    let waited = logged_at(first_news)?.duration_since(logged_at(log.lines().next().unwrap_or_default())?);
+    ensure!(waited.as_secs() < 8, "the grace began anew: the repair came after {waited:#}");
     traffic.verify().map(drop)
 }
