@@ -90,6 +90,8 @@ fn automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balan
         check_loads(&policy, [12e6, 2e6])
     })?;
 
+    // A partition's own rate is known a scrape later than its broker's, and only that is remembered.
+    holds_for(seconds(6), "the loads stand", || loads_of("off", [12e6, 2e6]))?;
     off.with(|cluster| {
         let partition = &mut cluster.topics.get_mut("orders").expect("it was made above").partitions[0];
         (partition.replicas, partition.leader) = (vec![1], 1);
