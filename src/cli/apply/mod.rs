@@ -32,6 +32,7 @@ use crate::{
     import,
     model::{
         ids::{BrokerId, counted, named},
+        journal::{Journal, Memory},
         plan::{NewDirs, Plan},
         progress::{Origin, Phase, PlanAction, PlanRecord},
         settings::{Mode, Settings},
@@ -107,29 +108,26 @@ pub async fn run(options: &Options) -> Result<(), Failure> {
         let refusal = "the policy is suspended; `--stop` finishes the moves in flight and removes their throttles";
         return Err(Failure::because(refusal));
     }
-    overlay_freeing(
-        &store.journal().map_err(Failure::because)?.memory.freeing,
-        &mut observed.snapshot,
-        Timestamp::now(),
-    );
+    let journal = store.journal().map_err(Failure::because)?;
+    overlay_freeing(&journal.memory.freeing, &mut observed.snapshot, Timestamp::now());
     if !options.release.is_empty() {
-        job = release_of(options, &store, &live.settings, &observed.snapshot)?;
+        job = release_of(options, &store, &journal.memory, &live.settings, &observed.snapshot)?;
     } else if !options.rollback && !matches!(job.task, Task::Everything) {
         // One job does not undo an earlier one: a broker stays demoted until it is released.
-        let owed = release::owed(&store.journal().map_err(Failure::because)?.memory, &live.settings.rules);
+        let owed = release::owed(&journal.memory, &live.settings.rules);
         live.settings.rules.demote.extend(owed.into_keys());
     }
 
     let latest = store.latest();
     let unfinished = latest.clone().filter(is_unfinished);
     let is_new = !options.rollback && unfinished.is_none();
-    let plan = if is_new { Some(plan(options, &job, &live, &store, &mut observed.snapshot).await?) } else { None };
+    let plan = if is_new { Some(plan(options, &job, &live, &journal, &mut observed.snapshot).await?) } else { None };
     let mut driver = Driver::new(live, store, options.give_up_after);
     let origin = engine::origin(job.digest(&driver.settings().rules), "evenkeel apply was run".to_owned(), &observed);
     if let Some(record) = unfinished.filter(|record| record.asked.rollback || !options.rollback) {
         resume(options, &driver, &record, &origin)?;
     } else if options.rollback {
-        ask_for_rollback(options, &driver, latest, &observed.snapshot).await?;
+        ask_for_rollback(options, &driver, &journal, latest, &observed.snapshot).await?;
     } else if let Some(plan) = plan
         && !propose(options, &driver, &plan, &observed, &origin).await?
     {
@@ -200,21 +198,26 @@ async fn end_plan(options: &Options, mut driver: Driver) -> Result<(), Failure> 
     })
 }
 
-fn release_of(options: &Options, store: &StateFile, settings: &Settings, snapshot: &Snapshot) -> Result<Job, Failure> {
-    let (brokers, memory) =
-        (BTreeSet::from_iter(options.release.clone()), store.journal().map_err(Failure::because)?.memory);
+fn release_of(
+    options: &Options,
+    store: &StateFile,
+    memory: &Memory,
+    settings: &Settings,
+    snapshot: &Snapshot,
+) -> Result<Job, Failure> {
+    let brokers = BTreeSet::from_iter(options.release.clone());
     wanted::check_known("--release", &brokers, snapshot)?;
     let kept = &brokers & &(&settings.rules.demote | &settings.rules.drain);
     if !kept.is_empty() {
         return Err(Failure::Input(format!("the policy still demotes or drains {}", named(&kept))));
     }
-    let owed = release::owed(&memory, &settings.rules);
+    let owed = release::owed(memory, &settings.rules);
     let unknown: Vec<_> = brokers.iter().filter(|id| !owed.contains_key(id)).collect();
     if !unknown.is_empty() {
         terminal::warn(format!("{} has no leadership of {} to give back", store.path().display(), named(unknown)));
     }
     // A broker that is still catching up is waited for.
-    let moves = release::moves(&memory, snapshot, |id| brokers.contains(&id));
+    let moves = release::moves(memory, snapshot, |id| brokers.contains(&id));
     Ok(Job::of(Task::Release(brokers, moves)))
 }
 
@@ -236,10 +239,9 @@ async fn plan(
     options: &Options,
     job: &Job,
     live: &Live,
-    store: &StateFile,
+    journal: &Journal,
     snapshot: &mut Snapshot,
 ) -> Result<Plan, Failure> {
-    let journal = store.journal().map_err(Failure::because)?;
     job.check(snapshot, &live.settings.rules, &journal.memory.known.keys().copied().collect())?;
     if journal.is_empty() {
         let views = live.cluster.throttles(&throttles::query_all(snapshot)).await.unwrap_or_default();
@@ -290,6 +292,7 @@ async fn load(store: &StateFile, record: &PlanRecord) -> Result<Plan, Failure> {
 async fn ask_for_rollback(
     options: &Options,
     driver: &Driver,
+    journal: &Journal,
     latest: Option<PlanRecord>,
     snapshot: &Snapshot,
 ) -> Result<(), Failure> {
@@ -300,7 +303,6 @@ async fn ask_for_rollback(
         return Ok(());
     }
     // The journal is ahead of the plan's status.
-    let journal = store.journal().map_err(Failure::because)?;
     record.status.changes = journal.run_of(&record.name).map(|run| run.changes.clone()).or(record.status.changes);
     let rollback = rollback_of(&load(store, &record).await?, &record.status, Some(snapshot));
     if !rollback.moves.is_empty() {
