@@ -11,7 +11,7 @@ use rdkafka::{
 };
 
 use super::{
-    client::{Client, Context, LazyClient},
+    client::{Context, LazyClient},
     delay::millis,
     errors::Acl,
 };
@@ -28,15 +28,7 @@ use crate::{
 const KEY: &str = "evenkeel";
 const POLL: Duration = Duration::from_millis(1);
 
-impl Client for BaseProducer<Context> {
-    const SETTINGS: &[(&str, &str)] = &[("acks", "all"), ("linger.ms", "0"), ("message.timeout.ms", "2000")];
-
-    fn native(&self) -> &rdkafka::client::Client<Context> {
-        self.client()
-    }
-}
-
-pub struct Canary(pub LazyClient<BaseProducer<Context>>);
+pub struct Canary(pub LazyClient);
 
 impl Canary {
     pub async fn write(&self, name: &TopicName, snapshot: &Snapshot) -> Result<Reading, String> {

@@ -1,13 +1,12 @@
-//! A client of `rdkafka` with our login, for what clients see.
+//! A producer of `rdkafka` with our login, for what clients see.
 
 use std::sync::{Arc, Mutex};
 
 use rdkafka::{
     ClientConfig, ClientContext, Message,
-    config::{FromClientConfigAndContext, RDKafkaLogLevel},
-    consumer::ConsumerContext,
+    config::RDKafkaLogLevel,
     error::KafkaError,
-    producer::{DeliveryResult, ProducerContext},
+    producer::{BaseProducer, DeliveryResult, Producer, ProducerContext},
 };
 
 use super::{
@@ -18,20 +17,14 @@ use super::{
 };
 use crate::{egress::Egress, lock::locked};
 
-pub trait Client: FromClientConfigAndContext<Context> + Send + 'static {
-    const SETTINGS: &[(&str, &str)];
-
-    fn native(&self) -> &rdkafka::client::Client<Context>;
-}
-
 /// Made on first use: it has a thread for each broker, and most policies never need it.
-pub struct LazyClient<C: Client> {
+pub struct LazyClient {
     bootstrap: String,
     security: Arc<Security>,
-    client: Arc<Mutex<Option<C>>>,
+    client: Arc<Mutex<Option<BaseProducer<Context>>>>,
 }
 
-impl<C: Client> LazyClient<C> {
+impl LazyClient {
     pub fn new(bootstrap: &[Address], security: Arc<Security>) -> Self {
         let bootstrap = bootstrap.iter().map(Address::to_string).collect::<Vec<_>>().join(",");
         Self { bootstrap, security, client: Arc::default() }
@@ -40,7 +33,7 @@ impl<C: Client> LazyClient<C> {
     /// Its calls block, so they get a thread of their own.
     pub async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&C) -> Result<T, String> + Send + 'static,
+        work: impl FnOnce(&BaseProducer<Context>) -> Result<T, String> + Send + 'static,
     ) -> Result<T, String> {
         let token = match &self.security.sasl {
             Some(Mechanism::Bearer(source)) => {
@@ -49,25 +42,24 @@ impl<C: Client> LazyClient<C> {
             Some(Mechanism::Gssapi(_)) => return Err("this gate cannot be read with a Kerberos login".into()),
             _ => None,
         };
-        let (slot, mut config) = (self.client.clone(), self.config());
-        config.extend(C::SETTINGS.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
+        let (slot, config) = (self.client.clone(), self.config());
         let (servers, egress) = (self.bootstrap.clone(), self.security.egress.clone());
         let done = tokio::task::spawn_blocking(move || {
             let mut slot = locked(&slot);
-            let client: &mut C = match &mut *slot {
+            let client = match &mut *slot {
                 Some(client) => client,
                 empty => {
                     let made = config.create_with_context(Context { egress, ..Context::default() });
-                    let made: C = made.map_err(|error| match error {
+                    let made: BaseProducer<Context> = made.map_err(|error| match error {
                         // The error of a refused setting would show its value.
                         KafkaError::ClientConfig(_, _, key, _) => format!("librdkafka refuses its setting {key}"),
                         other => other.to_string(),
                     })?;
-                    confine::bootstrap(made.native(), &servers)?;
+                    confine::bootstrap(made.client(), &servers)?;
                     empty.insert(made)
                 }
             };
-            token.iter().try_for_each(|(token, extensions)| bearer::set(client.native(), token, extensions))?;
+            token.iter().try_for_each(|(token, extensions)| bearer::set(client.client(), token, extensions))?;
             work(client)
         });
         done.await.map_err(|error| error.to_string()).flatten()
@@ -84,6 +76,9 @@ impl<C: Client> LazyClient<C> {
         let mut config = ClientConfig::new();
         config
             .set("client.id", "evenkeel")
+            .set("acks", "all")
+            .set("linger.ms", "0")
+            .set("message.timeout.ms", "2000")
             .set("security.protocol", protocol)
             .set("allow.auto.create.topics", "false")
             .set("enable.metrics.push", "false")
@@ -103,7 +98,7 @@ impl<C: Client> LazyClient<C> {
     }
 }
 
-impl<C: Client> Drop for LazyClient<C> {
+impl Drop for LazyClient {
     /// Closing the client waits for its threads, which an async task must not do.
     fn drop(&mut self) {
         let client = std::mem::take(&mut self.client);
@@ -131,8 +126,6 @@ impl ClientContext for Context {
         locked(&self.last_error).get_or_insert_with(|| quoted(reason));
     }
 }
-
-impl ConsumerContext for Context {}
 
 impl ProducerContext for Context {
     type DeliveryOpaque = ();
