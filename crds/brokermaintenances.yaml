@@ -46,7 +46,7 @@ spec:
             description: What is asked. Only `urgent` and `ttl` can be changed; delete the request to put the brokers back in service.
             properties:
               action:
-                description: '`Drain` empties the brokers. `Demote` moves only their leadership.'
+                description: "`Drain` empties the brokers. `Demote` moves only their leadership."
                 enum:
                 - Drain
                 - Demote
@@ -61,7 +61,7 @@ spec:
                 minItems: 1
                 type: array
               holdFor:
-                description: 'How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`.'
+                description: "How long a completed drain keeps its brokers empty after this request is deleted. Default: `1h`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -80,7 +80,7 @@ spec:
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                 type: string
               ttl:
-                description: 'The operator deletes a drain this long after it is complete, and a demotion this long after it was made. Default: it stands until someone deletes it.'
+                description: "The operator deletes a drain this long after it is complete, and a demotion this long after it was made. Default: it stands until someone deletes it."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -96,7 +96,7 @@ spec:
             - message: only urgent and ttl can be changed; delete the request and make another
               rule: self.policy == oldSelf.policy && self.action == oldSelf.action && self.brokers == oldSelf.brokers && has(self.holdFor) == has(oldSelf.holdFor) && (!has(self.holdFor) || self.holdFor == oldSelf.holdFor) && has(self.logDirs) == has(oldSelf.logDirs) && (!has(self.logDirs) || self.logDirs == oldSelf.logDirs)
             - message: logDirs needs the action Drain, and goes with neither urgent nor holdFor
-              rule: '!has(self.logDirs) || self.action == ''Drain'' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)'
+              rule: "!has(self.logDirs) || self.action == 'Drain' && !has(self.holdFor) && !(has(self.urgent) && self.urgent)"
           status:
             default:
               observedGeneration: -1
@@ -106,7 +106,7 @@ spec:
                 description: Kafka knew every broker, and the request was found to fit. Until then nothing moves for it.
                 type: boolean
               conditions:
-                description: '`Complete`, `Ready`, `Reconciling` and `Stalled`.'
+                description: "`Complete`, `Ready`, `Reconciling` and `Stalled`."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -24,6 +24,8 @@ leaseNamespace: ""
 cloudIdentityNamespaces: []
 # Hosts that stand before MSK, and so may get the token of that identity too, such as "*.kafka.example.com".
 cloudIdentityHosts: []
+# The text of a krb5.conf, for policies that log in with Kerberos. They reach only the KDCs that it names.
+krb5Conf: ""
 # What policies may reach beyond the Services of their own namespace: Kafka, Prometheus, token endpoints and webhooks.
 # Default: anything, if one namespace is served. With several it must be set, if only to []. For example:
 #   - {hosts: [hooks.slack.com, prometheus.monitoring.svc]}

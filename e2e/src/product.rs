@@ -30,6 +30,7 @@ pub fn binary() -> Result<PathBuf> {
 pub fn evenkeel() -> Result<Command> {
     let mut command = Command::new(binary()?);
     command.env("KUBECONFIG", "/dev/null").env_remove("KUBERNETES_SERVICE_HOST");
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
     // A shorter time, since nearly every command would otherwise begin with a wait of 10 s.
     command.env(SAMPLE_FOR, "0");
     for proxy in ["http_proxy", "https_proxy", "all_proxy"] {

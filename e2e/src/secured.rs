@@ -194,6 +194,11 @@ fn make_certificates(folder: &Path) -> Result<()> {
             format!("pkcs12 -export -name it -in {file}.pem -inkey {file}.key -out {file}.p12 -passout pass:changeit");
         tool("openssl", folder, &export)?;
     }
+    // As Java 8 encrypts a store. It trusts more authorities than Java takes in a chain.
+    let [ours, other] = ["ca.pem", "other-ca.pem"].map(|file| std::fs::read(folder.join(file)));
+    std::fs::write(folder.join("many.pem"), [other?.repeat(12), ours?].concat())?;
+    let old_ciphers = "pkcs12 -export -legacy -in client.pem -inkey client.key -certfile many.pem -out rc2.p12";
+    tool("openssl", folder, &format!("{old_ciphers} -passout pass:changeit"))?;
     tool("openssl", folder, "pkcs8 -topk8 -in client.key -out encrypted.key -passout pass:of-the-key")?;
     let to_jks =
         "-importkeystore -srckeystore old-client.p12 -srcstorepass changeit -srcalias it -destkeystore old-client.jks";

@@ -34,9 +34,8 @@ pub fn crds_yaml() -> String {
 }
 
 pub(super) fn crd_yaml(crd: &CustomResourceDefinition) -> String {
-    let yaml = serde_yaml::to_string(crd).expect("a CRD is plain data");
-    // kubectl and Helm read YAML 1.1, in which a bare Off means false.
-    format!("---\n{}", yaml.replace("- Off\n", "- 'Off'\n"))
+    let yaml = serde_saphyr::to_string_with_options(crd, serde_saphyr::ser_options! { prefer_block_scalars: false });
+    format!("---\n{}", yaml.expect("a CRD is plain data"))
 }
 
 pub(super) fn root_of(crd: &mut CustomResourceDefinition) -> &mut JSONSchemaProps {

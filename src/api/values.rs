@@ -233,7 +233,7 @@ mod tests {
     use super::*;
 
     fn read<T: de::DeserializeOwned>(yaml: &str) -> Option<T> {
-        serde_yaml::from_str(yaml).ok()
+        serde_saphyr::from_str::<serde_json::Value>(yaml).ok().and_then(|it| T::deserialize(it).ok())
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::{
     import::{self, properties, text},
     kafka::KafkaCluster,
     model::{
-        connection::KafkaConnection,
+        connection::{KafkaConnection, Sasl},
         prometheus::PrometheusConnection,
         settings::Settings,
         snapshot::{Snapshot, TrafficSource},
@@ -159,6 +159,11 @@ impl Source {
             return Err(Failure::Input(
                 "name a cluster, with --bootstrap-server HOST:PORT or --policy FILE".to_owned(),
             ));
+        }
+        if let Some(Sasl::MskIam(iam)) = &mut kafka.sasl
+            && iam.region_of(&kafka.bootstrap_servers[0]).is_none()
+        {
+            iam.region = std::env::var("AWS_REGION").ok();
         }
         let cluster = KafkaCluster::new(kafka).map_err(|error| Failure::Input(error.to_string()))?;
         let metrics = prometheus

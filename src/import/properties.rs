@@ -12,8 +12,8 @@ use reqwest::Url;
 use self::syntax::{Jaas, Properties};
 use super::{InputError, text};
 use crate::model::connection::{
-    AwsCredentials, Identity, KafkaConnection, Kerberos, Login, MskIam, OAuth, OAuthClient, Sasl, Secret, Store, Tls,
-    TokenFrom, Trust, check_extension,
+    AwsCredentials, AwsKeys, AwsRole, Identity, KafkaConnection, Kerberos, Keytab, Login, MskIam, OAuth, OAuthClient,
+    Sasl, Secret, Store, Tls, TokenFrom, Trust, check_extension,
 };
 
 const JAAS: &str = "sasl.jaas.config";
@@ -119,8 +119,8 @@ fn sasl(file: &Properties) -> Result<Sasl, InputError> {
         }
         Some("SCRAM-SHA-256") => login().map(Sasl::ScramSha256),
         Some("SCRAM-SHA-512") => login().map(Sasl::ScramSha512),
-        Some("AWS_MSK_IAM") => msk(file, &jaas),
-        Some("OAUTHBEARER") if handler.starts_with("software.amazon.msk.") => msk(file, &jaas),
+        Some("AWS_MSK_IAM") => Ok(Sasl::MskIam(msk(&jaas))),
+        Some("OAUTHBEARER") if handler.starts_with("software.amazon.msk.") => Ok(Sasl::MskIam(msk(&jaas))),
         Some("OAUTHBEARER") => oauth(file, &jaas).map(Sasl::OAuthBearer),
         None if jaas.option("username").is_some() => {
             Err(file.error(MECHANISM, format!("is not set, which means GSSAPI; {SUPPORTED}")))
@@ -143,19 +143,32 @@ fn kerberos(file: &Properties, jaas: &Jaas) -> Result<Kerberos, InputError> {
     Ok(Kerberos {
         service: service.to_owned(),
         principal: option("principal"),
-        keytab: option("keyTab").filter(|_| uses_keytab),
+        keytab: option("keyTab").filter(|_| uses_keytab).map(Keytab::File),
     })
 }
 
-fn msk(file: &Properties, jaas: &Jaas) -> Result<Sasl, InputError> {
-    // Ignoring these would log in as somebody else.
-    match ["awsProfileName", "awsRoleArn"].into_iter().find(|name| jaas.option(name).is_some()) {
-        Some(name) => {
-            let cure = "remove it, and put that identity's keys in the environment: aws configure export-credentials --format env";
-            Err(file.error(JAAS, format!("has {name}, which Evenkeel does not support; {cure}")))
-        }
-        None => Ok(Sasl::MskIam(MskIam { region: None, credentials: AwsCredentials::Ambient })),
+/// As in MSK's own library, a profile comes before a role, and the role's keys serve only to assume it.
+fn msk(jaas: &Jaas) -> MskIam {
+    let option = |name| jaas.option(name).map(str::to_owned);
+    if let Some(profile) = option("awsProfileName") {
+        return MskIam { region: None, credentials: AwsCredentials::Profile(profile), role: None };
     }
+    let role = option("awsRoleArn").map(|arn| AwsRole {
+        arn,
+        session_name: option("awsRoleSessionName"),
+        external_id: option("awsRoleExternalId"),
+        region: option("awsStsRegion"),
+    });
+    let secret = |name| option(name).filter(|_| role.is_some()).map(Secret::new);
+    let credentials = match (secret("awsRoleAccessKeyId"), secret("awsRoleSecretAccessKey")) {
+        (Some(access_key_id), Some(secret_access_key)) => AwsCredentials::Keys(AwsKeys {
+            access_key_id,
+            secret_access_key,
+            session_token: secret("awsRoleSessionToken"),
+        }),
+        _ => AwsCredentials::Ambient,
+    };
+    MskIam { region: None, credentials, role }
 }
 
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";

@@ -6,6 +6,9 @@ use std::{
     path::Path,
 };
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
 use super::InputError;
 use crate::model::units::{Bytes, GIB, MIB};
 
@@ -14,7 +17,7 @@ pub const SMALL: Bytes = Bytes(4 * MIB);
 /// The limit for files that grow with the cluster.
 pub const LARGE: Bytes = Bytes(GIB);
 
-/// How much of a file's start decides its encoding.
+/// How much of a file's start shows whether it is text.
 const HEAD: u64 = 4096;
 
 pub struct Text {
@@ -62,7 +65,10 @@ pub fn read(path: &Path, limit: Bytes) -> Result<Text, InputError> {
     };
     match body {
         Ok(body) => Ok(Text { name, body }),
-        Err(problem) => Err(InputError { file: name, line: None, column: None, message: problem.to_string() }),
+        Err(problem) => {
+            let line = if let Problem::NotUnicode { line } = problem { Some(line) } else { None };
+            Err(InputError { file: name, line, column: None, message: problem.to_string() })
+        }
     }
 }
 
@@ -74,32 +80,28 @@ enum Problem {
     TooLarge(Bytes),
     #[error("is empty")]
     Empty,
-    #[error("is not text in UTF-8 or UTF-16; if it is compressed, unpack it first")]
+    #[error("is not text in UTF-8, or in UTF-16 with a byte-order mark; if it is compressed, unpack it first")]
     Binary,
-    #[error("is cut off or damaged: it is not whole UTF-16")]
-    BrokenUtf16,
-}
-
-#[derive(Clone, Copy)]
-enum Encoding {
-    EightBit,
-    Utf16(fn([u8; 2]) -> u16),
+    #[error("has a character that is cut off or in another encoding, such as Latin-1; save the file as UTF-8")]
+    NotUnicode { line: usize },
 }
 
 fn read_from(source: impl Read, expected_size: u64, limit: Bytes) -> Result<String, Problem> {
     if expected_size > limit.0 {
         return Err(Problem::TooLarge(limit));
     }
-    let mut source = source.take(limit.0 + 1);
-    let mut bytes = Vec::new();
-    source.by_ref().take(HEAD).read_to_end(&mut bytes)?;
-    let encoding = encoding_of(&bytes)?;
+    let (mut source, mut bytes) = (source.take(limit.0 + 1), Vec::new());
+    let mut decoded = DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(&mut source);
+    decoded.by_ref().take(HEAD).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) {
+        return Err(Problem::Binary);
+    }
     bytes.try_reserve_exact(expected_size as usize).map_err(io::Error::from)?;
-    source.read_to_end(&mut bytes)?;
+    decoded.read_to_end(&mut bytes)?;
     if source.limit() == 0 {
         return Err(Problem::TooLarge(limit));
     }
-    let mut body = decode(bytes, encoding)?;
+    let mut body = String::from_utf8(bytes).map_err(io::Error::other)?;
     // Files joined with `cat` have a mark at the start of each part.
     if body.contains('\u{feff}') {
         body.retain(|character| character != '\u{feff}');
@@ -108,31 +110,12 @@ fn read_from(source: impl Read, expected_size: u64, limit: Bytes) -> Result<Stri
         // Text that was converted twice ends its lines in CR CR LF.
         body = body.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     }
-    if body.trim_start().is_empty() { Err(Problem::Empty) } else { Ok(body) }
-}
-
-fn encoding_of(head: &[u8]) -> Result<Encoding, Problem> {
-    match head {
-        [0, 0, ..] | [_, _, 0, 0, ..] => Err(Problem::Binary),
-        [0xff, 0xfe, ..] | [_, 0, _, 0, ..] => Ok(Encoding::Utf16(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] | [0, _, 0, _, ..] => Ok(Encoding::Utf16(u16::from_be_bytes)),
-        _ if head.contains(&0) => Err(Problem::Binary),
-        _ => Ok(Encoding::EightBit),
-    }
-}
-
-fn decode(bytes: Vec<u8>, encoding: Encoding) -> Result<String, Problem> {
-    match encoding {
-        // What is not UTF-8 is taken for Latin-1, as Java takes a properties file.
-        Encoding::EightBit => {
-            Ok(String::from_utf8(bytes)
-                .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect()))
-        }
-        Encoding::Utf16(unit) => {
-            let (pairs, []) = bytes.as_chunks() else { return Err(Problem::BrokenUtf16) };
-            let characters = char::decode_utf16(pairs.iter().copied().map(unit));
-            characters.collect::<Result<_, _>>().map_err(|_| Problem::BrokenUtf16)
-        }
+    let is_misread =
+        |line: &str| line.contains(char::REPLACEMENT_CHARACTER) && !line.trim_start().starts_with(['#', '!']);
+    match body.lines().position(is_misread) {
+        Some(index) => Err(Problem::NotUnicode { line: index + 1 }),
+        None if body.trim_start().is_empty() => Err(Problem::Empty),
+        None => Ok(body),
     }
 }
 
@@ -151,11 +134,8 @@ mod tests {
             "a: é\nb\n".into(),
             "\u{feff}a: é\r\nb\r\n".into(),
             "a: é\rb\r\r\n".into(),
-            b"a: \xe9\nb\n".to_vec(),
             utf16("\u{feff}a: é\r\nb\r\n", u16::to_le_bytes),
             utf16("\u{feff}a: é\nb\n", u16::to_be_bytes),
-            utf16("a: é\nb\n", u16::to_le_bytes),
-            utf16("a: é\nb\n", u16::to_be_bytes),
         ] {
             assert_eq!(decoded(&bytes).as_deref(), Ok("a: é\nb\n"), "{bytes:?}");
         }
@@ -166,6 +146,14 @@ mod tests {
         assert_eq!(decoded(b"\xef\xbb\xbf \r\n").unwrap_err(), "is empty");
         assert!(decoded(b"\x1f\x8b\x08\x08\0\0").unwrap_err().contains("is not text"));
         assert!(decoded(b"\xff\xfea\0b").unwrap_err().contains("cut off"));
+    }
+
+    #[test]
+    fn another_encoding_is_refused_with_its_line_unless_it_is_in_a_comment() {
+        let latin_1 = b"# by Andr\xe9\r\nrack: z\xfcrich\r\n";
+        assert!(matches!(read_from(&latin_1[..], 0, Bytes(100)), Err(Problem::NotUnicode { line: 2 })));
+        assert!(decoded(b"# by Andr\xe9\nrack: a\n").unwrap().ends_with("\nrack: a\n"));
+        assert!(decoded(b"a\0:\0").unwrap_err().contains("with a byte-order mark"));
     }
 
     #[test]

@@ -30,6 +30,16 @@ impl LazyClient {
         Self { bootstrap, security, client: Arc::default() }
     }
 
+    /// librdkafka has Kerberos only when it is linked to that library, without which the program would then not start.
+    /// It also renews a login on the same connection, which MSK refuses once a role's session has another name.
+    pub fn can_log_in(&self) -> bool {
+        match &self.security.sasl {
+            Some(Mechanism::Gssapi(_)) => false,
+            Some(Mechanism::Bearer(source)) => !source.is_msk(),
+            _ => true,
+        }
+    }
+
     /// Its calls block, so they get a thread of their own.
     pub async fn with<T: Send + 'static>(
         &self,
@@ -39,7 +49,6 @@ impl LazyClient {
             Some(Mechanism::Bearer(source)) => {
                 Some((source.token().await.map_err(|error| error.to_string())?, source.extensions.clone()))
             }
-            Some(Mechanism::Gssapi(_)) => return Err("this gate cannot be read with a Kerberos login".into()),
             _ => None,
         };
         let (slot, config) = (self.client.clone(), self.config());

@@ -143,7 +143,7 @@ impl Cluster for KafkaCluster {
             GateSource::ReplicationDelay => {
                 delay::lasting(|| delay::of_replication(&self.router, snapshot, ignored)).await
             }
-            GateSource::Canary(topic) => delay::lasting(|| self.canary.write(topic, snapshot)).await,
+            GateSource::Canary(topic) => delay::lasting(|| self.canary.write(&self.router, topic, snapshot)).await,
             _ => groups::read(&self.router, source).await,
         };
         reading.unwrap_or_else(Reading::Missing)

@@ -78,7 +78,6 @@ pub enum Sasl {
     ScramSha512(Login),
     OAuthBearer(OAuth),
     MskIam(MskIam),
-    /// Only the command line has it.
     Gssapi(Kerberos),
 }
 
@@ -89,7 +88,14 @@ pub struct Kerberos {
     /// Absent means the default of the keytab or of the ticket cache.
     pub principal: Option<String>,
     /// Absent means the tickets that `kinit` has got.
-    pub keytab: Option<String>,
+    pub keytab: Option<Keytab>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Keytab {
+    /// Only the command line has it.
+    File(String),
+    Secret(Secret<Vec<u8>>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -141,6 +147,8 @@ pub struct MskIam {
     /// Absent means the region in the first bootstrap server's name.
     pub region: Option<String>,
     pub credentials: AwsCredentials,
+    /// To assume with those credentials. Only the command line has it.
+    pub role: Option<AwsRole>,
 }
 
 impl MskIam {
@@ -153,9 +161,20 @@ impl MskIam {
 #[derive(Clone, Debug, PartialEq)]
 pub enum AwsCredentials {
     Keys(AwsKeys),
-    /// This process's own identity: keys in its environment, or else its web identity token. Whoever builds this
-    /// value has checked that the policy may use it.
+    /// This process's own identity, wherever AWS's tools would find it. Whoever builds this value has checked that the
+    /// policy may use it.
     Ambient,
+    /// Only the command line has it.
+    Profile(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AwsRole {
+    pub arn: String,
+    pub session_name: Option<String>,
+    pub external_id: Option<String>,
+    /// Of the STS to ask. Absent means the cluster's.
+    pub region: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -24,6 +24,8 @@ pub struct AccessOptions {
     /// Also send the token of that identity to this host, which stands before Amazon MSK; may be repeated
     #[arg(long = "cloud-identity-host", value_name = "HOST", value_delimiter = ',')]
     cloud_identity_hosts: Vec<HostPattern>,
+    #[arg(skip = std::env::var_os("KRB5_CONFIG").is_some())]
+    has_krb5_config: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -90,6 +92,14 @@ impl Access<'_> {
         }
     }
 
+    /// With no settings, Kerberos would ask DNS for the KDC of any realm that a policy names, and connect to that.
+    pub fn check_kerberos(&self, kafka: &KafkaConnection) -> Result<(), &'static str> {
+        match matches!(kafka.sasl, Some(Sasl::Gssapi(_))) && !self.options.has_krb5_config {
+            true => Err("spec.kafka.sasl.kerberos: the operator knows no KDC; have the chart's krb5Conf set"),
+            false => Ok(()),
+        }
+    }
+
     /// Fails when the policy may not have the operator's own cloud identity. MSK's token names a region and no
     /// cluster, so whoever gets it has the role's rights on them all.
     pub fn to_kafka(&self, kafka: &KafkaConnection) -> Result<Egress, String> {
@@ -129,6 +139,7 @@ mod tests {
             allowed_addresses: allowed.map(|json| entries(json).unwrap()),
             cloud_identity_namespaces: vec!["a".into()],
             cloud_identity_hosts: vec!["proxy.example.com".parse().unwrap()],
+            has_krb5_config: false,
         }
     }
 
@@ -157,7 +168,7 @@ mod tests {
         let egress = |namespace, tls| {
             access(&options, namespace).to_kafka(&KafkaConnection {
                 bootstrap_servers: vec!["b-1.prod.c2.kafka.eu-west-1.amazonaws.com:9098".into()],
-                sasl: Some(Sasl::MskIam(MskIam { region: None, credentials: AwsCredentials::Ambient })),
+                sasl: Some(Sasl::MskIam(MskIam { region: None, credentials: AwsCredentials::Ambient, role: None })),
                 tls,
                 expected_cluster_id: None,
             })

@@ -63,6 +63,10 @@ spec:
                   fieldPath: metadata.name
             - name: RUST_LOG
               value: warn,kube_client=off,evenkeel={{ .Values.log.level }}
+            {{- if .Values.krb5Conf }}
+            - name: KRB5_CONFIG
+              value: /etc/kerberos/krb5.conf:/etc/kerberos/defaults.conf
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -83,6 +87,14 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      {{- if .Values.krb5Conf }}
+          volumeMounts:
+            - {name: kerberos, mountPath: /etc/kerberos, readOnly: true}
+      volumes:
+        - name: kerberos
+          configMap:
+            name: {{ include "evenkeel.name" . }}-kerberos
+      {{- end }}
       affinity:
         {{- with .Values.affinity }}
         {{- toYaml . | nindent 8 }}

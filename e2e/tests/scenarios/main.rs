@@ -21,6 +21,7 @@ mod maintenance;
 mod measurements;
 mod metrics;
 mod min_isr;
+mod msk_iam;
 mod operating;
 mod page;
 mod priority;
@@ -75,6 +76,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(vendors::scenarios());
     scenarios.extend(vendor_topics::scenarios());
     scenarios.extend(security::scenarios());
+    scenarios.extend(msk_iam::scenarios());
     scenarios.extend(versions::scenarios());
     scenarios.extend(scale::scenarios());
     scenarios.extend(metrics::scenarios());

@@ -34,7 +34,6 @@ pub fn scenarios() -> Vec<Scenario> {
     vec![
         scenario!(every_login_works_with_the_listed_acls_and_no_secret_leaks),
         scenario!(extensions_go_with_a_token_from_a_file_or_a_secret),
-        scenario!(msk_iam_signs_with_the_secrets_keys),
     ]
 }
 
@@ -78,6 +77,7 @@ fn every_login_works_with_the_listed_acls_and_no_secret_leaks(lab: &Lab) -> Resu
     session.a_missing_acl_is_named().context("missing ACLs")?;
     session.hidden_topics_keep_a_broker_from_being_drained().context("hidden topics")?;
     session.the_operator_outlives_its_logins().context("the operator")?;
+    session.the_operator_logs_in_with_each_policys_own_keytab().context("Kerberos in the operator")?;
     session.nothing_secret_was_said()?;
     traffic.verify().map(drop)
 }
@@ -159,7 +159,11 @@ impl Session<'_> {
         let token = self.lab.file("token", format!("{head}.{body}.\n"))?;
         let from_file = sasl("OAUTHBEARER", "extension_pool=\"a\"")
             + &format!("sasl.oauthbearer.token.endpoint.url=file:{}", token.display());
-        for (address, properties) in [(&mtls, jks), (&old, &unchecked), (&mtls, &encrypted), (&address, &from_file)] {
+        let rc2 = "security.protocol=SSL\nssl.truststore.location=rc2.p12\nssl.truststore.password=changeit\n\
+                   ssl.keystore.location=rc2.p12\nssl.keystore.password=changeit\n";
+        for (address, properties) in
+            [(&mtls, jks), (&mtls, rc2), (&old, &unchecked), (&mtls, &encrypted), (&address, &from_file)]
+        {
             let report = self.doctor(address, properties)?.success().context(properties.to_owned())?;
             ensure!(report.contains("group billing"), "{report}");
         }
@@ -167,8 +171,8 @@ impl Session<'_> {
             let options = format!("useKeyTab=true keyTab=\"{keytab}\" principal=\"{USER}@{REALM}\"");
             sasl("GSSAPI", &options) + "sasl.kerberos.service.name=kafka\n"
         };
-        let seen = self.run(&["snapshot"], &address, &kerberos("user.keytab"), json!({}))?.success()?;
-        ensure!(seen.contains("payroll"), "{seen}");
+        let report = self.doctor(&address, &kerberos("user.keytab"))?.success()?;
+        ensure!(report.contains("group billing") && report.contains("Gate canary"), "{report}");
 
         for (address, properties, cause) in [
             (&address, kerberos("broker.keytab"), "the Kerberos login"),
@@ -276,6 +280,38 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// The second policy names the same principal, and must not get in on the first one's tickets.
+    fn the_operator_logs_in_with_each_policys_own_keytab(&self) -> Result<()> {
+        let namespace = self.lab.namespace()?;
+        namespace.apply(&secret("ca", json!({"ca.crt": fs::read_to_string(self.lab.path("ca.pem")?)?}), false))?;
+        let apply = |name: &str, keytab: &str| {
+            let mut keys = secret(name, json!({}), true);
+            keys["data"] = json!({"keytab": BASE64_STANDARD.encode(fs::read(self.lab.path(keytab)?)?)});
+            namespace.apply(&keys)?;
+            let kerberos = json!({"principal": format!("{USER}@{REALM}"), "keytabSecret": {"name": name}});
+            let kafka = json!({
+                "bootstrapServers": [self.address("SASL")?],
+                "tls": {"caSecret": {"name": "ca"}},
+                "sasl": {"mechanism": "GSSAPI", "kerberos": kerberos},
+            });
+            namespace.apply(&policy(name, &self.secured.kafka, json!({"mode": "Observe", "kafka": kafka})))
+        };
+        apply("ours", "user.keytab")?;
+        let mut without_kdc = Operator::start_as(&namespace, "lab", |command| _ = command.env_remove("KRB5_CONFIG"))?;
+        namespace.wait_until_says(Kind::POLICY, "ours", "krb5Conf")?;
+        without_kdc.kill();
+
+        let environment = self.secured.kdc.environment.clone();
+        let operator = Operator::start_as(&namespace, "lab", |command| _ = command.envs(environment))?;
+        namespace.wait_for(Kind::POLICY, "ours", "Ready", "True")?;
+        apply("theirs", "broker.keytab")?;
+        namespace.wait_until_says(Kind::POLICY, "theirs", "the Kerberos login")?;
+        apply("theirs", "user.keytab")?;
+        namespace.wait_for(Kind::POLICY, "theirs", "Ready", "True")?;
+        self.said.borrow_mut().push_str(&operator.log());
+        Ok(())
+    }
+
     fn nothing_secret_was_said(&self) -> Result<()> {
         let key = fs::read_to_string(self.lab.path("client.key")?)?;
         let mut secrets = self.secured.oauth.issued();
@@ -313,24 +349,4 @@ fn extensions_go_with_a_token_from_a_file_or_a_secret(lab: &Lab) -> Result<()> {
         resource("BalancePolicy", "prod", json!({"kafka": {"bootstrapServers": [fake.address(0)], "sasl": sasl}}));
     lab.file("policy.yaml", format!("{policy}\n---\n{}\n", secret("it", json!({"token": "second"}), false)))?;
     check_login(&["--policy", "policy.yaml"], "second")
-}
-
-/// MSK cannot run here, so a fake broker takes the token. A unit test checks the signature.
-fn msk_iam_signs_with_the_secrets_keys(lab: &Lab) -> Result<()> {
-    let fake = Cluster::new(Product::KRaft, 1).start()?;
-    let sasl =
-        json!({"mechanism": "AWS_MSK_IAM", "aws": {"region": "eu-west-1", "credentialsSecret": {"name": "aws"}}});
-    let policy =
-        resource("BalancePolicy", "msk", json!({"kafka": {"bootstrapServers": [fake.address(0)], "sasl": sasl}}));
-    let keys = json!({"AWS_ACCESS_KEY_ID": "AKIDEXAMPLE", "AWS_SECRET_ACCESS_KEY": "not-a-real-key"});
-    let secret = secret("aws", keys, false);
-    lab.file("policy.yaml", format!("{policy}\n---\n{secret}\n"))?;
-    lab.cli(&["snapshot", "--policy", "policy.yaml"])?.success()?;
-
-    let login = fake.with(|cluster| cluster.login.clone()).context("nobody logged in")?;
-    let token = login.strip_prefix("n,,\x01auth=Bearer ").context("it is no bearer token")?.trim_end_matches('\x01');
-    let url = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token)?)?;
-    ensure!(url.starts_with("https://kafka.eu-west-1.amazonaws.com/?Action=kafka-cluster%3AConnect&"), "{url}");
-    ensure!(url.contains("Credential=AKIDEXAMPLE%2F") && !url.contains("not-a-real-key"), "{url}");
-    Ok(())
 }

@@ -26,9 +26,9 @@ const TRIGGER_TOO_LOW: &str = "triggerPercent must not be below tolerancePercent
 pub struct GoalsSpec {
     /// Bytes stored. `ignoreBelow` is `1Gi` by default.
     pub disk: Option<GoalSpec>,
-    /// Bytes a second received, as leader or follower. Needs Prometheus. `ignoreBelow` is `256Ki` by default.
+    /// Bytes a second received, as leader or follower. `ignoreBelow` is `256Ki` by default.
     pub network_in: Option<GoalSpec>,
-    /// Bytes a second sent to consumers and followers. Needs Prometheus. `ignoreBelow` is `256Ki` by default.
+    /// Bytes a second sent to consumers and followers. `ignoreBelow` is `256Ki` by default.
     pub network_out: Option<GoalSpec>,
     /// The number of replicas.
     pub replicas: Option<GoalSpec>,

@@ -15,13 +15,15 @@ use crate::{
         shapes::{HTTP_URL, OBJECT_NAME, REGION},
     },
     model::connection::{
-        AwsCredentials, AwsKeys, KafkaConnection, Login, MskIam, OAuth, OAuthClient, Sasl, TokenFrom, check_extension,
+        AwsCredentials, AwsKeys, KafkaConnection, Kerberos, Keytab, Login, MskIam, OAuth, OAuthClient, Sasl, TokenFrom,
+        check_extension,
     },
 };
 
 const SASL: &str = "spec.kafka.sasl";
 const LOGIN_FIELDS: &str = "PLAIN and SCRAM need passwordSecret, and no other mechanism takes it";
 const OAUTH_FIELDS: &str = "OAUTHBEARER needs oauth or tokenSecret, and no other mechanism takes those or extensions";
+const KERBEROS_FIELDS: &str = "GSSAPI needs kerberos, and no other mechanism takes it";
 const AWS_FIELDS: &str = "only AWS_MSK_IAM takes aws";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -42,8 +44,9 @@ pub struct KafkaSpec {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'AWS_MSK_IAM'])", "message": LOGIN_FIELDS},
+    {"rule": "has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'GSSAPI', 'AWS_MSK_IAM'])", "message": LOGIN_FIELDS},
     {"rule": "self.mechanism == 'OAUTHBEARER' ? has(self.oauth) != has(self.tokenSecret) : !has(self.oauth) && !has(self.tokenSecret) && !has(self.extensions)", "message": OAUTH_FIELDS},
+    {"rule": "has(self.kerberos) == (self.mechanism == 'GSSAPI')", "message": KERBEROS_FIELDS},
     {"rule": "!has(self.aws) || self.mechanism == 'AWS_MSK_IAM'", "message": AWS_FIELDS},
 ]))]
 pub struct SaslSpec {
@@ -60,6 +63,8 @@ pub struct SaslSpec {
     pub token_secret: Option<SecretKey>,
     /// For `OAUTHBEARER`: sent beside the token, such as Confluent Cloud's `logicalCluster` and `identityPoolId`.
     pub extensions: Option<BTreeMap<String, String>>,
+    /// For `GSSAPI`.
+    pub kerberos: Option<KerberosSpec>,
     /// For `AWS_MSK_IAM`.
     pub aws: Option<AwsSpec>,
 }
@@ -74,6 +79,8 @@ pub enum Mechanism {
     ScramSha512,
     #[serde(rename = "OAUTHBEARER")]
     OAuthBearer,
+    #[serde(rename = "GSSAPI")]
+    Gssapi,
     #[serde(rename = "AWS_MSK_IAM")]
     AwsMskIam,
 }
@@ -94,6 +101,19 @@ pub struct OAuthSpec {
     pub audience: Option<String>,
     /// The authorities to trust at the token endpoint, in PEM. Default keys: every `ca*.crt`. Without it, the system's.
     pub ca_secret: Option<SecretKey>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct KerberosSpec {
+    /// Whom to log in as, such as `evenkeel@EXAMPLE.COM`. The operator's `krb5.conf` must name its realm's KDC.
+    #[schemars(length(min = 1, max = 1024))]
+    pub principal: String,
+    /// That principal's keytab. Default key: `keytab`.
+    pub keytab_secret: SecretKey,
+    /// The first part of the brokers' principals. Default: `kafka`.
+    #[schemars(length(min = 1, max = 253))]
+    pub service_name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -140,7 +160,9 @@ impl KafkaSpec {
 impl SaslSpec {
     fn check(&self) -> Checked<()> {
         let (is_oauth, is_aws) = (self.mechanism == Mechanism::OAuthBearer, self.mechanism == Mechanism::AwsMskIam);
-        require(self.password_secret.is_some() != (is_oauth || is_aws), SASL, LOGIN_FIELDS)?;
+        let is_kerberos = self.mechanism == Mechanism::Gssapi;
+        require(self.password_secret.is_some() != (is_oauth || is_aws || is_kerberos), SASL, LOGIN_FIELDS)?;
+        require(self.kerberos.is_some() == is_kerberos, SASL, KERBEROS_FIELDS)?;
         let sources = usize::from(self.oauth.is_some()) + usize::from(self.token_secret.is_some());
         require(sources == usize::from(is_oauth) && (is_oauth || self.extensions.is_none()), SASL, OAUTH_FIELDS)?;
         require(self.aws.is_none() || is_aws, SASL, AWS_FIELDS)?;
@@ -172,6 +194,10 @@ impl SaslSpec {
                 };
                 Sasl::OAuthBearer(OAuth { token, extensions: self.extensions()? })
             }
+            Mechanism::Gssapi => {
+                let kerberos = self.kerberos.as_ref().ok_or_else(|| InvalidPolicy::at(SASL, KERBEROS_FIELDS))?;
+                Sasl::Gssapi(kerberos.resolve(secrets)?)
+            }
             Mechanism::AwsMskIam => Sasl::MskIam(self.aws.clone().unwrap_or_default().resolve(secrets)?),
         })
     }
@@ -198,10 +224,21 @@ impl OAuthSpec {
     }
 }
 
+impl KerberosSpec {
+    fn resolve(&self, secrets: &Secrets) -> Checked<Kerberos> {
+        let keytab = self.keytab_secret.bytes(secrets, &["keytab"], "spec.kafka.sasl.kerberos.keytabSecret")?;
+        Ok(Kerberos {
+            service: self.service_name.as_deref().unwrap_or("kafka").to_owned(),
+            principal: Some(self.principal.clone()),
+            keytab: Some(Keytab::Secret(keytab)),
+        })
+    }
+}
+
 impl AwsSpec {
     fn resolve(self, secrets: &Secrets) -> Checked<MskIam> {
         let Some(WholeSecret { name }) = self.credentials_secret else {
-            return Ok(MskIam { region: self.region, credentials: AwsCredentials::Ambient });
+            return Ok(MskIam { region: self.region, credentials: AwsCredentials::Ambient, role: None });
         };
         let secret = SecretKey { name, key: None };
         let read = |key| secret.text(secrets, &[key], "spec.kafka.sasl.aws.credentialsSecret");
@@ -210,6 +247,6 @@ impl AwsSpec {
             secret_access_key: read("AWS_SECRET_ACCESS_KEY")?,
             session_token: read("AWS_SESSION_TOKEN").ok(),
         };
-        Ok(MskIam { region: self.region, credentials: AwsCredentials::Keys(keys) })
+        Ok(MskIam { region: self.region, credentials: AwsCredentials::Keys(keys), role: None })
     }
 }

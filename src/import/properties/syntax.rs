@@ -1,4 +1,5 @@
-//! Java's properties format, and the JAAS entry that one of the values holds.
+//! Java's properties format, and the JAAS entry that one of the values holds. The crate for that format refuses files
+//! that Java takes, such as one with `C:\users` in a comment.
 
 use std::{collections::BTreeMap, fmt::Display};
 

@@ -73,7 +73,6 @@ fn what_cannot_work_is_refused_with_its_line_and_without_its_secret() {
         ),
         ("sasl.mechanism=PLAIN\nsasl.jaas.config=M required hunter2;", "is not of the form"),
         ("sasl.mechanism=PLAIN\nsasl.jaas.config=M required password=hunter2;", "must give a username"),
-        ("sasl.mechanism=AWS_MSK_IAM\nsasl.jaas.config=M required awsProfileName=p;", "has awsProfileName"),
         ("config.providers=env\nsasl.jaas.config=${env:hunter2}", "uses a config provider"),
         ("ssl.keystore.password=hunter2\\user", "line 2: has a \\u"),
         ("ssl.truststore.location=/no/such.p12", "names /no/such.p12, which cannot be read"),

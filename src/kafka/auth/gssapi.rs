@@ -2,19 +2,22 @@
 #![expect(unsafe_code, reason = "the crates for GSSAPI link to the library, which few machines then start without")]
 
 use std::{
-    ffi::{CString, c_char, c_int, c_void},
+    ffi::{c_char, c_int, c_void},
     ptr::{null, null_mut},
     slice,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use libloading::Library;
 
+use super::keytab::OpenKeytab;
 use crate::{kafka::errors::quoted, model::connection::Kerberos};
 
 const LIBRARY: &str = "libgssapi_krb5.so.2";
 /// 1.2.840.113554.1.2.1.4, for `service@host`.
 const HOST_BASED: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x01\x04";
+/// 1.2.840.113554.1.2.2.
+const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 const MUTUAL: u32 = 2;
 const INITIATE: c_int = 1;
 const CONTINUE_NEEDED: u32 = 1;
@@ -36,9 +39,21 @@ struct Oid {
 }
 
 #[repr(C)]
+struct OidSet {
+    count: usize,
+    elements: *const Oid,
+}
+
+#[repr(C)]
 struct Store {
     count: u32,
     keys_and_values: *const [*const c_char; 2],
+}
+
+impl Oid {
+    fn of(bytes: &'static [u8]) -> Self {
+        Self { length: bytes.len() as u32, value: bytes.as_ptr() }
+    }
 }
 
 impl Buffer {
@@ -67,7 +82,7 @@ macro_rules! functions {
 
 functions! {
     gss_import_name(&Buffer, Option<&Oid>, &mut Handle);
-    gss_acquire_cred_from(Handle, u32, Handle, c_int, Option<&Store>, &mut Handle, Handle, Handle);
+    gss_acquire_cred_from(Handle, u32, &OidSet, c_int, Option<&Store>, &mut Handle, Handle, Handle);
     gss_init_sec_context(Handle, &mut Handle, Handle, Handle, u32, u32, Handle, &Buffer, Handle, &mut Buffer, Handle, Handle);
     gss_unwrap(Handle, &Buffer, &mut Buffer, Handle, Handle);
     gss_wrap(Handle, c_int, u32, &Buffer, Handle, &mut Buffer);
@@ -78,6 +93,19 @@ functions! {
     gss_delete_sec_context(&mut Handle, Handle);
 }
 
+pub struct Credentials {
+    service: String,
+    principal: Option<String>,
+    keytab: Option<OpenKeytab>,
+}
+
+impl Credentials {
+    pub fn new(Kerberos { service, principal, keytab }: &Kerberos) -> Result<Self, String> {
+        let keytab = keytab.as_ref().map(|keytab| OpenKeytab::new(keytab, principal.as_deref())).transpose()?;
+        Ok(Self { service: service.clone(), principal: principal.clone(), keytab })
+    }
+}
+
 /// One login to one broker. Its calls may ask the KDC, and so block.
 pub struct Session {
     gss: &'static Gss,
@@ -85,21 +113,25 @@ pub struct Session {
     broker: Handle,
     credential: Handle,
     context: Handle,
+    /// Keeps the keytab's file open. Once it is closed, its path may name another policy's.
+    _credentials: Arc<Credentials>,
 }
 
 // SAFETY: the handles are this session's alone, and are tied to no thread.
 unsafe impl Send for Session {}
 
 impl Session {
-    pub fn new(Kerberos { service, principal, keytab }: &Kerberos, host: &str) -> Result<Self, String> {
+    pub fn new(credentials: &Arc<Credentials>, host: &str) -> Result<Self, String> {
+        let Credentials { service, principal, keytab } = &**credentials;
         let gss = GSS.as_ref().map_err(|_| format!("it needs {LIBRARY}; install MIT Kerberos's libraries"))?;
-        let mut it = Self { gss, user: null_mut(), broker: null_mut(), credential: null_mut(), context: null_mut() };
-        let (target, kind) =
-            (format!("{service}@{host}"), Oid { length: HOST_BASED.len() as u32, value: HOST_BASED.as_ptr() });
-        let keytab = keytab.as_deref().map(CString::new).transpose().map_err(|error| error.to_string())?;
-        // The tickets of a keytab stay in memory, and never replace the user's own.
-        let entries = keytab.as_ref().map(|path| {
-            [[c"client_keytab".as_ptr(), path.as_ptr()], [c"ccache".as_ptr(), c"MEMORY:evenkeel".as_ptr()]]
+        let [user, broker, credential, context] = [null_mut(); 4];
+        let mut it = Self { gss, user, broker, credential, context, _credentials: credentials.clone() };
+        let (target, kind) = (format!("{service}@{host}"), Oid::of(HOST_BASED));
+        // With no mechanism named, SPNEGO is tried too, and its success alone would mean the default ticket cache.
+        let kerberos = Oid::of(KERBEROS);
+        let mechanisms = OidSet { count: 1, elements: &kerberos };
+        let entries = keytab.as_ref().map(|keytab| {
+            [[c"client_keytab".as_ptr(), keytab.path.as_ptr()], [c"ccache".as_ptr(), keytab.cache.as_ptr()]]
         });
         let store = entries.as_ref().map(|entries| Store { count: 2, keys_and_values: entries.as_ptr() });
         // SAFETY: all that is pointed to outlives the calls, which copy it. `Drop` releases the handles.
@@ -118,7 +150,7 @@ impl Session {
                     minor,
                     it.user,
                     u32::MAX,
-                    none,
+                    &mechanisms,
                     INITIATE,
                     store,
                     &mut it.credential,

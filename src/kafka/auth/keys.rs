@@ -1,11 +1,15 @@
 //! Certificates and keys out of PEM text, and out of PKCS12 and JKS stores. A parser's own error may quote its input,
 //! and so is never shown.
 
+use std::sync::LazyLock;
+
 use openssl::{
+    error::ErrorStack,
+    pkcs12::{ParsedPkcs12_2, Pkcs12},
     pkey::{PKey, Private},
-    x509::X509,
+    provider::Provider,
+    x509::{X509, X509VerifyResult},
 };
-use p12_keystore::{KeyStore, KeyStoreEntry};
 
 use super::jks;
 use crate::model::connection::{Identity, Secret, Store, Trust};
@@ -27,12 +31,7 @@ pub fn authorities(trust: Option<&Trust>) -> Result<Vec<X509>, String> {
         }
         Some(Trust::Store(store)) => {
             let store = open_pkcs12(store, WHAT)?;
-            let all = store.entries().flat_map(|(_, entry)| match entry {
-                KeyStoreEntry::Certificate(certificate) => std::slice::from_ref(certificate),
-                KeyStoreEntry::PrivateKeyChain(key) => key.chain(),
-                KeyStoreEntry::Secret(_) => &[],
-            });
-            from_der(all.map(|certificate| certificate.as_der()))
+            store.cert.into_iter().chain(store.ca.into_iter().flatten()).collect()
         }
     };
     match found.is_empty() {
@@ -60,16 +59,25 @@ pub fn client_key(identity: &Identity, key_password: Option<&Secret>) -> Result<
             let found = open_jks(store, WHAT)?.into_iter().find_map(|entry| Some((entry.key?, entry.chain)));
             let (key, chain) = found.ok_or(NO_KEY)?;
             let key = jks::decrypt(key, key_password.unwrap_or(&store.password).expose());
-            (from_der(chain), key.ok_or("the key in the key store has another password: check ssl.key.password")?)
+            let key = key.ok_or("the key in the key store has another password: check ssl.key.password")?;
+            (from_der(chain), PKey::private_key_from_der(&key).ok())
         }
         Identity::Store(store) => {
-            let store = open_pkcs12(store, WHAT)?;
-            let (_, entry) = store.private_key_chain().ok_or(NO_KEY)?;
-            (from_der(entry.chain().iter().map(|certificate| certificate.as_der())), entry.key().to_vec())
+            let ParsedPkcs12_2 { pkey, cert, ca } = open_pkcs12(store, WHAT)?;
+            (with_issuers(cert.ok_or(NO_KEY)?, ca.into_iter().flatten().collect()), pkey)
         }
     };
-    let key = PKey::private_key_from_der(&key).ok().filter(|_| !chain.is_empty()).ok_or(NO_KEY)?;
+    let key = key.filter(|_| !chain.is_empty()).ok_or(NO_KEY)?;
     Ok(ClientKey { chain, key })
+}
+
+/// A store may also hold every authority that its owner trusts, which is more than a broker takes in a chain.
+fn with_issuers(own: X509, mut others: Vec<X509>) -> Vec<X509> {
+    let issuer = |last: &X509| {
+        let at = others.iter().position(|other| other.issued(last) == X509VerifyResult::OK)?;
+        Some(others.swap_remove(at))
+    };
+    std::iter::successors(Some(own), issuer).collect()
 }
 
 fn from_der(all: impl IntoIterator<Item: AsRef<[u8]>>) -> Vec<X509> {
@@ -86,7 +94,16 @@ fn open_jks<'a>(Store { store, password }: &'a Store, what: &str) -> Result<Vec<
         .ok_or_else(|| format!("cannot open {what}: its password is wrong, or it is damaged"))
 }
 
-fn open_pkcs12(Store { store, password }: &Store, what: &str) -> Result<KeyStore, String> {
-    KeyStore::from_pkcs12(store.expose(), password.expose())
+fn open_pkcs12(Store { store, password }: &Store, what: &str) -> Result<ParsedPkcs12_2, String> {
+    // `parse2` would panic on it.
+    if password.expose().contains('\0') {
+        return Err(format!("the password of {what} holds a NUL character"));
+    }
+    // Java before 8u301 and OpenSSL 1 encrypt a store's certificates with RC2.
+    static OLD_CIPHERS: LazyLock<Result<Provider, ErrorStack>> =
+        LazyLock::new(|| Provider::try_load(None, "legacy", true));
+    LazyLock::force(&OLD_CIPHERS);
+    Pkcs12::from_der(store.expose())
+        .and_then(|store| store.parse2(password.expose()))
         .map_err(|_| format!("cannot open {what}: its password is wrong, or it is not a PKCS12 or JKS file"))
 }

@@ -5,6 +5,7 @@ mod gssapi;
 mod issuer_tls;
 mod jks;
 mod keys;
+mod keytab;
 mod pace;
 mod sasl;
 pub mod tls;

@@ -1,6 +1,6 @@
 //! The SASL login that follows version negotiation on every connection.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use kafka_protocol::{
@@ -8,10 +8,13 @@ use kafka_protocol::{
     messages::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest},
 };
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
+use tokio::task::spawn_blocking;
 
-use tokio::task::block_in_place;
-
-use super::{gssapi::Session, pace::TOO_MANY, token::TokenSource};
+use super::{
+    gssapi::{Credentials, Session},
+    pace::TOO_MANY,
+    token::TokenSource,
+};
 use crate::{
     egress::Egress,
     kafka::{
@@ -20,7 +23,7 @@ use crate::{
     },
     model::{
         admin::ClusterError,
-        connection::{Kerberos, Login, Sasl},
+        connection::{Login, Sasl},
     },
 };
 
@@ -31,7 +34,7 @@ pub enum Mechanism {
     Plain(Login),
     Scram(&'static str, Login),
     Bearer(Box<TokenSource>),
-    Gssapi(Kerberos),
+    Gssapi(Arc<Credentials>),
 }
 
 impl Mechanism {
@@ -41,7 +44,7 @@ impl Mechanism {
             Sasl::ScramSha256(login) => Self::Scram("SCRAM-SHA-256", login.clone()),
             Sasl::ScramSha512(login) => Self::Scram("SCRAM-SHA-512", login.clone()),
             Sasl::OAuthBearer(client) => Self::Bearer(Box::new(TokenSource::oauth(client, egress)?)),
-            Sasl::Gssapi(kerberos) => Self::Gssapi(kerberos.clone()),
+            Sasl::Gssapi(kerberos) => Self::Gssapi(Arc::new(Credentials::new(kerberos)?)),
             Sasl::MskIam(iam) => Self::Bearer(Box::new(TokenSource::msk(iam, bootstrap)?)),
         })
     }
@@ -63,7 +66,7 @@ impl Mechanism {
                 self.send(connection, format!("\0{username}\0{}", password.expose())).await?
             }
             Self::Scram(_, login) => self.scram(connection, login).await?,
-            Self::Gssapi(kerberos) => self.kerberos(connection, kerberos).await?,
+            Self::Gssapi(credentials) => self.kerberos(connection, credentials.clone()).await?,
             Self::Bearer(source) => {
                 let token = source.token().await?;
                 let extensions: String =
@@ -128,15 +131,26 @@ impl Mechanism {
     async fn kerberos(
         &self,
         connection: &mut Connection,
-        kerberos: &Kerberos,
+        credentials: Arc<Credentials>,
     ) -> Result<SaslAuthenticateResponse, ClusterError> {
         let address = connection.address.clone();
-        let failed = |why: String| ClusterError::Denied(format!("the Kerberos login at {address} failed: {why}"));
-        let mut session = block_in_place(|| Session::new(kerberos, &address.host)).map_err(failed)?;
-        let (mut token, mut is_proven) = (Bytes::new(), false);
+        let failed = |why: String| {
+            let kind =
+                if why.contains("Cannot contact any KDC") { ClusterError::Unreachable } else { ClusterError::Denied };
+            kind(format!("the Kerberos login at {address} failed: {why}"))
+        };
+        let host = address.host.clone();
+        // Only the first step asks the KDC, which may stay silent for longer than a login may take.
+        let first = spawn_blocking(move || {
+            let mut session = Session::new(&credentials, &host)?;
+            session.step(&[]).map(|step| (session, step))
+        });
+        let (mut session, (answer, mut is_proven)) =
+            first.await.map_err(|error| error.to_string()).flatten().map_err(failed)?;
+        let mut token = self.send(connection, answer).await?.auth_bytes;
         while !is_proven {
             let answer;
-            (answer, is_proven) = block_in_place(|| session.step(&token)).map_err(failed)?;
+            (answer, is_proven) = session.step(&token).map_err(failed)?;
             token = self.send(connection, answer).await?.auth_bytes;
         }
         self.send(connection, session.choose_no_layer(&token).map_err(failed)?).await
@@ -166,9 +180,7 @@ impl Mechanism {
                 ("the IAM identity".to_owned(), "that its policy allows kafka-cluster:Connect")
             }
             Self::Bearer(_) => ("the token".to_owned(), "its issuer, audience and scope, and the extensions"),
-            Self::Gssapi(_) => {
-                ("the ticket".to_owned(), "sasl.kerberos.service.name, the broker's keytab and the clocks")
-            }
+            Self::Gssapi(_) => ("the ticket".to_owned(), "the service's name, the broker's keytab and the clocks"),
         };
         let (address, name) = (&connection.address, self.name());
         ClusterError::Denied(format!("{address} refused the {name} login of {who} ({}); check {cure}", quoted(said)))

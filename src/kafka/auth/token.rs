@@ -8,7 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, Url, redirect};
+use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 use tokio::{io::AsyncReadExt, sync::Mutex};
 
@@ -25,7 +25,7 @@ use crate::{
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 /// Shorter than the time allowed for connecting to a broker, so that the right server is blamed.
-const HTTP_TIMEOUT: Duration = Duration::from_secs(7);
+pub(super) const HTTP_TIMEOUT: Duration = Duration::from_secs(7);
 /// For a server that does not say how long its token lasts.
 const ASSUMED_LIFE: Duration = Duration::from_secs(60);
 
@@ -125,7 +125,7 @@ fn built(client: ClientBuilder) -> Result<Client, String> {
     client.build().map_err(|error| format!("cannot make an HTTP client: {error}"))
 }
 
-pub(super) fn http_client(trust: Option<&Trust>) -> Result<ClientBuilder, String> {
+fn http_client(trust: Option<&Trust>) -> Result<ClientBuilder, String> {
     let tls = issuer_tls::config(trust)?;
     // A redirect would carry the credentials to a server that nobody named.
     Ok(Client::builder().tls_backend_preconfigured(tls).redirect(redirect::Policy::none()).timeout(HTTP_TIMEOUT))
@@ -143,7 +143,7 @@ async fn client_credentials(
     form.extend(client.scope.as_deref().map(|scope| ("scope", scope)));
     form.extend(client.audience.as_deref().map(|audience| ("audience", audience)));
     let request = http.post(url.clone()).basic_auth(&client.client_id, Some(client.client_secret.expose())).form(&form);
-    let (status, body) = fetch(request, &server).await?;
+    let (status, body) = fetch(request, &server).await.map(|(head, body)| (head.status(), body))?;
     let body: Value = serde_json::from_str(&body).unwrap_or_default();
     if status.is_client_error() {
         let (id, code) = (quoted(&client.client_id), body["error"].as_str().map(quoted).unwrap_or_default());
@@ -157,7 +157,7 @@ async fn client_credentials(
 }
 
 /// Sends a request, and reads a body of bounded size.
-pub(super) async fn fetch(request: RequestBuilder, server: &str) -> Result<(StatusCode, String), ClusterError> {
+pub(super) async fn fetch(request: RequestBuilder, server: &str) -> Result<(Response, String), ClusterError> {
     let failed = |error: reqwest::Error| {
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -171,5 +171,5 @@ pub(super) async fn fetch(request: RequestBuilder, server: &str) -> Result<(Stat
             return Err(ClusterError::Unreachable(format!("{server} sent more than {MAX_BODY_BYTES} bytes")));
         }
     }
-    Ok((response.status(), String::from_utf8_lossy(&body).into_owned()))
+    Ok((response, String::from_utf8_lossy(&body).into_owned()))
 }

@@ -62,6 +62,7 @@ calls! {
     DescribeConfigsRequest "DescribeConfigs" 4..=4, 16 * MIB;
     IncrementalAlterConfigsRequest "IncrementalAlterConfigs" 1..=1, 4 * MIB;
     ListPartitionReassignmentsRequest "ListPartitionReassignments" 0..=0, 32 * MIB;
+    ProduceRequest "Produce" 9..=12, 64 * KIB;
     ListOffsetsRequest "ListOffsets" 6..=9, 4 * MIB;
     ListGroupsRequest "ListGroups" 4..=4, 4 * MIB;
     OffsetFetchRequest "OffsetFetch" 6..=8, 32 * MIB;

@@ -129,6 +129,7 @@ impl Reader<'_> {
         let secrets =
             secrets::read(&self.context.client, &self.namespace, self.policy.kafka_secrets()).await?.whole()?;
         let kafka = self.policy.kafka(&secrets).map_err(Problem::waiting_for_secret)?;
+        self.access.check_kerberos(&kafka).map_err(|why| Problem::not_allowed("KerberosNotConfigured", why))?;
         let egress = self.access.to_kafka(&kafka).map_err(|why| Problem::not_allowed("CloudIdentityDenied", why))?;
         for (host, _) in kafka.bootstrap_servers.iter().filter_map(|server| server.rsplit_once(':')) {
             check(&egress, host, "spec.kafka.bootstrapServers")?;

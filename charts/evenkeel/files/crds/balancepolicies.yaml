@@ -51,10 +51,10 @@ spec:
             description: The standing wish for one Kafka cluster. Only `kafka` is required. The operator never changes it.
             properties:
               approvedPlan:
-                description: 'The name of a plan that may start: any plan in `Manual` mode, and one with risks in `Auto`.'
+                description: "The name of a plan that may start: any plan in `Manual` mode, and one with risks in `Auto`."
                 type: string
               autoApprove:
-                description: 'In `Manual` mode, the kinds of work that need no approval, unless a plan has risks. Default: none.'
+                description: "In `Manual` mode, the kinds of work that need no approval, unless a plan has risks. Default: none."
                 items:
                   description: Kinds of work, most urgent first.
                   enum:
@@ -75,7 +75,7 @@ spec:
                     description: Demotes or drains the brokers on a node that is cordoned, or tainted by Karpenter or the cluster autoscaler. The operator must run with `--watch-nodes`.
                     properties:
                       firstBrokerId:
-                        description: 'For brokers whose hosts name no pod: a broker''s id is this plus the number that ends its pod''s name.'
+                        description: "For brokers whose hosts name no pod: a broker's id is this plus the number that ends its pod's name."
                         format: int32
                         minimum: 0.0
                         type: integer
@@ -102,7 +102,7 @@ spec:
                     - strimziCluster
                     type: object
                   targetUtilizationPercent:
-                    description: 'How much of the brokers'' capacity the peak load should use, for `status.brokersWanted`. Default: 70.'
+                    description: "How much of the brokers' capacity the peak load should use, for `status.brokersWanted`. Default: 70."
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
@@ -220,7 +220,7 @@ spec:
                       type: object
                     type: array
                   exclude:
-                    description: 'Brokers that are left as they are: they get no new replica, and give up none for balance.'
+                    description: "Brokers that are left as they are: they get no new replica, and give up none for balance."
                     items:
                       format: int32
                       minimum: 0.0
@@ -230,31 +230,31 @@ spec:
                     description: Never crossed by a plan, and restored first when a broker is already past one.
                     properties:
                       diskPercent:
-                        description: 'How full a disk may be. Default: 85.'
+                        description: "How full a disk may be. Default: 85."
                         format: int32
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       networkPercent:
-                        description: 'How much of a broker''s network capacity may be in use, in each direction. Default: 90.'
+                        description: "How much of a broker's network capacity may be in use, in each direction. Default: 90."
                         format: int32
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       replicas:
-                        description: 'How many replicas a broker may hold. Default: any number.'
+                        description: "How many replicas a broker may hold. Default: any number."
                         format: int32
                         minimum: 1.0
                         type: integer
                     type: object
                   steadyFor:
-                    description: 'How long the set of brokers must be unchanged before a new broker is filled. Default: `30s`.'
+                    description: "How long the set of brokers must be unchanged before a new broker is filled. Default: `30s`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                 type: object
               coolDown:
-                description: 'The time after a plan ends before balancing starts again. Default: `10m`.'
+                description: "The time after a plan ends before balancing starts again. Default: `10m`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -262,27 +262,27 @@ spec:
                 description: How fast, how much and when data may move.
                 properties:
                   maxBytesPerDay:
-                    description: 'What may be copied in one day of `timeZone`. Repairs and urgent drains ignore it. Default: no limit.'
+                    description: "What may be copied in one day of `timeZone`. Repairs and urgent drains ignore it. Default: no limit."
                     minimum: 1.0
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                     x-kubernetes-int-or-string: true
                   maxBytesPerPlan:
-                    description: 'What one plan may copy for balance. It is spent where it helps most. Default: no limit.'
+                    description: "What one plan may copy for balance. It is spent where it helps most. Default: no limit."
                     minimum: 1.0
                     pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                     x-kubernetes-int-or-string: true
                   maxConcurrentLeaderChanges:
-                    description: 'Moves that copy nothing, at a time. Default: 500.'
+                    description: "Moves that copy nothing, at a time. Default: 500."
                     format: int32
                     minimum: 1.0
                     type: integer
                   maxConcurrentMoves:
-                    description: 'Copies, or moves on shared storage, at a time in the whole cluster. A partition under 1 MiB counts as its share of one. Default: 20.'
+                    description: "Copies, or moves on shared storage, at a time in the whole cluster. A partition under 1 MiB counts as its share of one. Default: 20."
                     format: int32
                     minimum: 1.0
                     type: integer
                   maxMovesPerBroker:
-                    description: 'Copies that one broker may send, and copies that it may receive, at a time. A slow link gets fewer. Default: 5.'
+                    description: "Copies that one broker may send, and copies that it may receive, at a time. A slow link gets fewer. Default: 5."
                     format: int32
                     minimum: 1.0
                     type: integer
@@ -292,7 +292,7 @@ spec:
                     minimum: 0.0
                     type: number
                   stallDeadline:
-                    description: 'A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`.'
+                    description: "A move whose new replica makes no progress for this long is cancelled, if that is safe. Default: `30m`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
@@ -300,30 +300,30 @@ spec:
                     description: The rate of copies, for each broker and in each direction. It adapts between its two bounds, and is always on.
                     properties:
                       maxBytesPerSec:
-                        description: 'The highest rate. Default: `50Mi`; in a window, the policy''s own.'
+                        description: "The highest rate. Default: `50Mi`; in a window, the policy's own."
                         minimum: 1.0
                         pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                         x-kubernetes-int-or-string: true
                       minBytesPerSec:
-                        description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
+                        description: "The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest."
                         minimum: 1.0
                         pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                         x-kubernetes-int-or-string: true
                     type: object
                   timeZone:
-                    description: 'The IANA time zone of the windows and of the day, such as `Europe/Berlin`. Default: `UTC`.'
+                    description: "The IANA time zone of the windows and of the day, such as `Europe/Berlin`. Default: `UTC`."
                     type: string
                   warmUp:
-                    description: 'On shared storage, how long a move keeps its slot after its new leader serves. Also how long a new coordinator is given where it cannot be asked. Default: `5s`.'
+                    description: "On shared storage, how long a move keeps its slot after its new leader serves. Also how long a new coordinator is given where it cannot be asked. Default: `5s`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   windows:
-                    description: 'The times at which copies may start. Where they overlap, the first applies. Repairs and urgent drains ignore them. Default: always.'
+                    description: "The times at which copies may start. Where they overlap, the first applies. Repairs and urgent drains ignore them. Default: always."
                     items:
                       properties:
                         days:
-                          description: 'The days on which it opens. Default: every day.'
+                          description: "The days on which it opens. Default: every day."
                           items:
                             enum:
                             - Mon
@@ -344,15 +344,15 @@ spec:
                           pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$
                           type: string
                         throttle:
-                          description: 'The throttle while it is open. Default: the policy''s own.'
+                          description: "The throttle while it is open. Default: the policy's own."
                           properties:
                             maxBytesPerSec:
-                              description: 'The highest rate. Default: `50Mi`; in a window, the policy''s own.'
+                              description: "The highest rate. Default: `50Mi`; in a window, the policy's own."
                               minimum: 1.0
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
                             minBytesPerSec:
-                              description: 'The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest.'
+                              description: "The rate below which neither a slow link nor a breached gate takes it. Default: a twentieth of the highest."
                               minimum: 1.0
                               pattern: ^(0*[1-9][0-9]*(\.[0-9]+)?([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?|0\.[0-9]*[1-9][0-9]*([KMGTPE]i|[kMGTPE]| ?([KMGTPE]i|[kKMGTPE])B(/s)?))$
                               x-kubernetes-int-or-string: true
@@ -391,10 +391,10 @@ spec:
                     description: Records that the furthest consumer group is behind, read from Kafka. Off unless named.
                     properties:
                       enabled:
-                        description: '`false` turns the gate off.'
+                        description: "`false` turns the gate off."
                         type: boolean
                       groups:
-                        description: 'Regular expressions of the groups to watch. Default: every group.'
+                        description: "Regular expressions of the groups to watch. Default: every group."
                         items:
                           type: string
                         type: array
@@ -447,10 +447,10 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   errors:
-                    description: 'Failed produce and fetch results a second. Default: breached when doubled and above 5.'
+                    description: "Failed produce and fetch results a second. Default: breached when doubled and above 5."
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -463,10 +463,10 @@ spec:
                         type: integer
                     type: object
                   fetchLatency:
-                    description: 'The worst broker''s 99th percentile for consumers'' fetches, long poll included, in milliseconds. Default: breached when doubled and above 2000.'
+                    description: "The worst broker's 99th percentile for consumers' fetches, long poll included, in milliseconds. Default: breached when doubled and above 2000."
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -479,7 +479,7 @@ spec:
                         type: integer
                     type: object
                   holdAfter:
-                    description: 'How long a breached client gate only lowers the throttle before it pauses new moves too. Default: `30s`.'
+                    description: "How long a breached client gate only lowers the throttle before it pauses new moves too. Default: `30s`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
@@ -489,10 +489,10 @@ spec:
                       type: string
                     type: array
                   produceLatency:
-                    description: 'The worst broker''s 99th percentile for produce requests, in milliseconds. Default: breached when doubled and above 500.'
+                    description: "The worst broker's 99th percentile for produce requests, in milliseconds. Default: breached when doubled and above 500."
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -508,10 +508,10 @@ spec:
                     description: How many consumer groups are rebalancing, read from Kafka. Off unless named.
                     properties:
                       enabled:
-                        description: '`false` turns the gate off.'
+                        description: "`false` turns the gate off."
                         type: boolean
                       groups:
-                        description: 'Regular expressions of the groups to watch. Default: every group.'
+                        description: "Regular expressions of the groups to watch. Default: every group."
                         items:
                           type: string
                         type: array
@@ -529,10 +529,10 @@ spec:
                     - message: needs max or maxIncreasePercent
                       rule: (has(self.enabled) && !self.enabled) || has(self.max) || has(self.maxIncreasePercent)
                   replicationDelay:
-                    description: 'How long the worst leader''s high watermark trails the end of its log, which is what an `acks=all` write waits, in milliseconds up to 2000. Read from Kafka. Default: breached when doubled and above 500.'
+                    description: "How long the worst leader's high watermark trails the end of its log, which is what an `acks=all` write waits, in milliseconds up to 2000. Read from Kafka. Default: breached when doubled and above 500."
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -545,10 +545,10 @@ spec:
                         type: integer
                     type: object
                   requestQueueTime:
-                    description: 'The worst broker''s 99th percentile of time in the request queue, in milliseconds. Default: breached when doubled and above 200.'
+                    description: "The worst broker's 99th percentile of time in the request queue, in milliseconds. Default: breached when doubled and above 200."
                     properties:
                       enabled:
-                        description: '`false` turns the gate off. A gate that is named and on pauses balancing while it has no data.'
+                        description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."
                         type: boolean
                       max:
                         description: A value above this is a breach. With `maxIncreasePercent` too, it must be above both.
@@ -561,12 +561,12 @@ spec:
                         type: integer
                     type: object
                   rollbackAfter:
-                    description: 'How long a client gate may stay breached before the plan is rolled back. Default: never.'
+                    description: "How long a client gate may stay breached before the plan is rolled back. Default: never."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   stableFor:
-                    description: 'How long all replicas must be back in sync before work goes on, so that none runs during a rolling restart. Default: `2m`.'
+                    description: "How long all replicas must be back in sync before work goes on, so that none runs during a rolling restart. Default: `2m`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
@@ -575,10 +575,10 @@ spec:
                 description: What to even out. `disk`, `networkIn`, `networkOut`, `replicas`, `leaders` and `logDirs` are on; naming another turns it on.
                 properties:
                   cpu:
-                    description: Cores in use. Needs Prometheus. Off unless named. `ignoreBelow` is `100m` by default.
+                    description: Cores in use. Off unless named. `ignoreBelow` is `100m` by default.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -586,13 +586,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -600,12 +600,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   disk:
                     description: Bytes stored. `ignoreBelow` is `1Gi` by default.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -613,13 +613,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -627,19 +627,19 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   failover:
                     description: Orders followers so that no survivor of a broker's or a rack's failure takes too much. Copies nothing. Off unless named.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                     type: object
                   leaders:
                     description: The number of partitions led.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -647,13 +647,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -661,12 +661,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   logDirs:
                     description: How full the volumes inside each broker are. Its moves cross no network. `ignoreBelow` is `1Gi` by default, of replicas on a volume.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -674,13 +674,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -688,12 +688,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   networkIn:
-                    description: Bytes a second received, as leader or follower. Needs Prometheus. `ignoreBelow` is `256Ki` by default.
+                    description: Bytes a second received, as leader or follower. `ignoreBelow` is `256Ki` by default.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -701,13 +701,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -715,12 +715,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   networkOut:
-                    description: Bytes a second sent to consumers and followers. Needs Prometheus. `ignoreBelow` is `256Ki` by default.
+                    description: Bytes a second sent to consumers and followers. `ignoreBelow` is `256Ki` by default.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -728,13 +728,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -742,12 +742,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   replicas:
                     description: The number of replicas.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -755,13 +755,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -769,12 +769,12 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                   topicSpread:
                     description: Each topic's own replicas and leaders. Off unless named.
                     properties:
                       enabled:
-                        description: '`false` turns the goal off.'
+                        description: "`false` turns the goal off."
                         type: boolean
                       ignoreBelow:
                         description: A load that is under this on every broker is noise, and is not balanced. In the goal's own unit.
@@ -782,13 +782,13 @@ spec:
                         pattern: ^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]| ?([KMGTPE]i|[kKMGTPE])?B(/s)?)?$
                         x-kubernetes-int-or-string: true
                       tolerancePercent:
-                        description: 'A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10.'
+                        description: "A plan brings every broker within this much of its fair share. Only counts accept 0. Default: 10."
                         format: int32
                         maximum: 100.0
                         minimum: 0.0
                         type: integer
                       triggerPercent:
-                        description: 'A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more.'
+                        description: "A broker that stays further than this from its fair share starts a plan. Default: 15, or 5 above a tolerance of 15 or more."
                         format: int32
                         maximum: 1000.0
                         minimum: 0.0
@@ -796,26 +796,26 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: triggerPercent must not be below tolerancePercent, which is 10 by default
-                      rule: '!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)'
+                      rule: "!has(self.triggerPercent) || self.triggerPercent >= (has(self.tolerancePercent) ? self.tolerancePercent : 10)"
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .disk.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
-                  rule: '!has(self.disk) || !has(self.disk.tolerancePercent) || self.disk.tolerancePercent > 0'
+                  rule: "!has(self.disk) || !has(self.disk.tolerancePercent) || self.disk.tolerancePercent > 0"
                 - fieldPath: .networkIn.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
-                  rule: '!has(self.networkIn) || !has(self.networkIn.tolerancePercent) || self.networkIn.tolerancePercent > 0'
+                  rule: "!has(self.networkIn) || !has(self.networkIn.tolerancePercent) || self.networkIn.tolerancePercent > 0"
                 - fieldPath: .networkOut.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
-                  rule: '!has(self.networkOut) || !has(self.networkOut.tolerancePercent) || self.networkOut.tolerancePercent > 0'
+                  rule: "!has(self.networkOut) || !has(self.networkOut.tolerancePercent) || self.networkOut.tolerancePercent > 0"
                 - fieldPath: .cpu.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
-                  rule: '!has(self.cpu) || !has(self.cpu.tolerancePercent) || self.cpu.tolerancePercent > 0'
+                  rule: "!has(self.cpu) || !has(self.cpu.tolerancePercent) || self.cpu.tolerancePercent > 0"
                 - fieldPath: .logDirs.tolerancePercent
                   message: only counts accept a tolerancePercent of 0
-                  rule: '!has(self.logDirs) || !has(self.logDirs.tolerancePercent) || self.logDirs.tolerancePercent > 0'
+                  rule: "!has(self.logDirs) || !has(self.logDirs.tolerancePercent) || self.logDirs.tolerancePercent > 0"
               interval:
-                description: 'The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`.'
+                description: "The time between metadata reads of a quiet cluster, at least `1s`. A change of spec is acted on at once. Default: `1m`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -851,14 +851,45 @@ spec:
                             - name
                             type: object
                           region:
-                            description: 'Default: the region in the first bootstrap server''s name.'
+                            description: "Default: the region in the first bootstrap server's name."
                             pattern: ^[a-z0-9-]+$
                             type: string
                         type: object
                       extensions:
                         additionalProperties:
                           type: string
-                        description: 'For `OAUTHBEARER`: sent beside the token, such as Confluent Cloud''s `logicalCluster` and `identityPoolId`.'
+                        description: "For `OAUTHBEARER`: sent beside the token, such as Confluent Cloud's `logicalCluster` and `identityPoolId`."
+                        type: object
+                      kerberos:
+                        description: For `GSSAPI`.
+                        properties:
+                          keytabSecret:
+                            description: "That principal's keytab. Default key: `keytab`."
+                            properties:
+                              key:
+                                description: The key in it, where that is not the default.
+                                type: string
+                              name:
+                                description: A Secret in the policy's namespace.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          principal:
+                            description: Whom to log in as, such as `evenkeel@EXAMPLE.COM`. The operator's `krb5.conf` must name its realm's KDC.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          serviceName:
+                            description: "The first part of the brokers' principals. Default: `kafka`."
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - keytabSecret
+                        - principal
                         type: object
                       mechanism:
                         description: As Kafka names it.
@@ -867,16 +898,17 @@ spec:
                         - SCRAM-SHA-256
                         - SCRAM-SHA-512
                         - OAUTHBEARER
+                        - GSSAPI
                         - AWS_MSK_IAM
                         type: string
                       oauth:
-                        description: 'For `OAUTHBEARER`: the client credentials grant.'
+                        description: "For `OAUTHBEARER`: the client credentials grant."
                         properties:
                           audience:
                             description: The audience to ask for.
                             type: string
                           caSecret:
-                            description: 'The authorities to trust at the token endpoint, in PEM. Default keys: every `ca*.crt`. Without it, the system''s.'
+                            description: "The authorities to trust at the token endpoint, in PEM. Default keys: every `ca*.crt`. Without it, the system's."
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -893,7 +925,7 @@ spec:
                             description: The client's id.
                             type: string
                           clientSecret:
-                            description: 'The client''s secret. Default key: `clientSecret`.'
+                            description: "The client's secret. Default key: `clientSecret`."
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -919,7 +951,7 @@ spec:
                         - tokenUrl
                         type: object
                       passwordSecret:
-                        description: 'For `PLAIN` and `SCRAM`. Default key: `password`.'
+                        description: "For `PLAIN` and `SCRAM`. Default key: `password`."
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -933,7 +965,7 @@ spec:
                         - name
                         type: object
                       tokenSecret:
-                        description: 'For `OAUTHBEARER`, in place of `oauth`: a token that something else keeps fresh. Default key: `token`.'
+                        description: "For `OAUTHBEARER`, in place of `oauth`: a token that something else keeps fresh. Default key: `token`."
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -947,23 +979,25 @@ spec:
                         - name
                         type: object
                       username:
-                        description: 'For `PLAIN` and `SCRAM`. Default: the key `username` of the password''s Secret, or else that Secret''s name, as for a Strimzi `KafkaUser`.'
+                        description: "For `PLAIN` and `SCRAM`. Default: the key `username` of the password's Secret, or else that Secret's name, as for a Strimzi `KafkaUser`."
                         type: string
                     required:
                     - mechanism
                     type: object
                     x-kubernetes-validations:
                     - message: PLAIN and SCRAM need passwordSecret, and no other mechanism takes it
-                      rule: has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'AWS_MSK_IAM'])
+                      rule: has(self.passwordSecret) == !(self.mechanism in ['OAUTHBEARER', 'GSSAPI', 'AWS_MSK_IAM'])
                     - message: OAUTHBEARER needs oauth or tokenSecret, and no other mechanism takes those or extensions
-                      rule: 'self.mechanism == ''OAUTHBEARER'' ? has(self.oauth) != has(self.tokenSecret) : !has(self.oauth) && !has(self.tokenSecret) && !has(self.extensions)'
+                      rule: "self.mechanism == 'OAUTHBEARER' ? has(self.oauth) != has(self.tokenSecret) : !has(self.oauth) && !has(self.tokenSecret) && !has(self.extensions)"
+                    - message: GSSAPI needs kerberos, and no other mechanism takes it
+                      rule: has(self.kerberos) == (self.mechanism == 'GSSAPI')
                     - message: only AWS_MSK_IAM takes aws
-                      rule: '!has(self.aws) || self.mechanism == ''AWS_MSK_IAM'''
+                      rule: "!has(self.aws) || self.mechanism == 'AWS_MSK_IAM'"
                   tls:
                     description: Naming it turns TLS on; `{}` trusts the system's authorities.
                     properties:
                       caSecret:
-                        description: 'The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it or `trustStore`, the system''s are trusted.'
+                        description: "The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it or `trustStore`, the system's are trusted."
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -977,10 +1011,10 @@ spec:
                         - name
                         type: object
                       certificateSecret:
-                        description: 'For mutual TLS: a certificate and its key in PEM, as cert-manager or a Strimzi `KafkaUser` writes them.'
+                        description: "For mutual TLS: a certificate and its key in PEM, as cert-manager or a Strimzi `KafkaUser` writes them."
                         properties:
                           certificateKey:
-                            description: 'The key of the certificate chain. Default: `tls.crt` or `user.crt`.'
+                            description: "The key of the certificate chain. Default: `tls.crt` or `user.crt`."
                             type: string
                           name:
                             description: A Secret in the policy's namespace.
@@ -988,16 +1022,16 @@ spec:
                             pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                             type: string
                           privateKeyKey:
-                            description: 'The key of the private key, which is not encrypted. Default: `tls.key` or `user.key`.'
+                            description: "The key of the private key, which is not encrypted. Default: `tls.key` or `user.key`."
                             type: string
                         required:
                         - name
                         type: object
                       keyStore:
-                        description: 'For mutual TLS: the same in PKCS12 or JKS. Default keys: `user.p12`, `keystore.p12` or `keystore.jks`, and `user.password` or `password`.'
+                        description: "For mutual TLS: the same in PKCS12 or JKS. Default keys: `user.p12`, `keystore.p12` or `keystore.jks`, and `user.password` or `password`."
                         properties:
                           passwordSecret:
-                            description: 'Its password. Default: in the store''s own Secret.'
+                            description: "Its password. Default: in the store's own Secret."
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -1031,10 +1065,10 @@ spec:
                         description: Accepts a trusted certificate whatever host it names.
                         type: boolean
                       trustStore:
-                        description: 'The authorities to trust, in PKCS12 or JKS. Default keys: `ca.p12`, `truststore.p12` or `truststore.jks`, and `ca.password` or `password`.'
+                        description: "The authorities to trust, in PKCS12 or JKS. Default keys: `ca.p12`, `truststore.p12` or `truststore.jks`, and `ca.password` or `password`."
                         properties:
                           passwordSecret:
-                            description: 'Its password. Default: in the store''s own Secret.'
+                            description: "Its password. Default: in the store's own Secret."
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -1067,15 +1101,15 @@ spec:
                     type: object
                     x-kubernetes-validations:
                     - message: give caSecret or trustStore, not both
-                      rule: '!(has(self.caSecret) && has(self.trustStore))'
+                      rule: "!(has(self.caSecret) && has(self.trustStore))"
                     - message: give certificateSecret or keyStore, not both
-                      rule: '!(has(self.certificateSecret) && has(self.keyStore))'
+                      rule: "!(has(self.certificateSecret) && has(self.keyStore))"
                 required:
                 - bootstrapServers
                 type: object
               mode:
                 default: Manual
-                description: '`Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts, unless a plan has risks. Default: `Manual`.'
+                description: "`Observe` only advises. `Manual` waits for each plan to be approved. `Auto` acts, unless a plan has risks. Default: `Manual`."
                 enum:
                 - Observe
                 - Manual
@@ -1086,7 +1120,7 @@ spec:
                 items:
                   properties:
                     events:
-                      description: 'What to tell of. Default: all but `Started`.'
+                      description: "What to tell of. Default: all but `Started`."
                       items:
                         enum:
                         - AwaitingApproval
@@ -1098,13 +1132,13 @@ spec:
                       minItems: 1
                       type: array
                     format:
-                      description: '`Slack` is text that Slack, Mattermost and their like take. Default: `Slack`.'
+                      description: "`Slack` is text that Slack, Mattermost and their like take. Default: `Slack`."
                       enum:
                       - Slack
                       - CloudEvents
                       type: string
                     urlSecret:
-                      description: 'The address to post to. Default key: `url`.'
+                      description: "The address to post to. Default key: `url`."
                       properties:
                         key:
                           description: The key in it, where that is not the default.
@@ -1123,12 +1157,12 @@ spec:
                 maxItems: 8
                 type: array
               planRetention:
-                description: 'How long a plan that copied data is kept after it has ended, up to 200 plans. Default: `30d`.'
+                description: "How long a plan that copied data is kept after it has ended, up to 200 plans. Default: `30d`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
               planTTL:
-                description: 'A plan that has not started within this time expires. Default: `72h`.'
+                description: "A plan that has not started within this time expires. Default: `72h`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -1142,7 +1176,7 @@ spec:
                         description: A user name and a password.
                         properties:
                           passwordSecret:
-                            description: 'Default key: `password`.'
+                            description: "Default key: `password`."
                             properties:
                               key:
                                 description: The key in it, where that is not the default.
@@ -1156,13 +1190,13 @@ spec:
                             - name
                             type: object
                           username:
-                            description: 'Default: the key `username` of the password''s Secret, or else that Secret''s name.'
+                            description: "Default: the key `username` of the password's Secret, or else that Secret's name."
                             type: string
                         required:
                         - passwordSecret
                         type: object
                       bearerSecret:
-                        description: 'A bearer token. Default key: `token`.'
+                        description: "A bearer token. Default key: `token`."
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -1180,13 +1214,13 @@ spec:
                     - message: give either basic or bearerSecret
                       rule: has(self.basic) != has(self.bearerSecret)
                   brokerLabel:
-                    description: 'The label that names a series'' broker. Default: detected.'
+                    description: "The label that names a series' broker. Default: detected."
                     properties:
                       name:
                         description: The label.
                         type: string
                       offset:
-                        description: 'A broker''s id is this plus the number that the label''s value ends with. Default: 0.'
+                        description: "A broker's id is this plus the number that the label's value ends with. Default: 0."
                         format: int32
                         type: integer
                       values:
@@ -1194,13 +1228,13 @@ spec:
                           format: int32
                           minimum: 0.0
                           type: integer
-                        description: 'In place of `offset`: the broker that each value of the label stands for.'
+                        description: "In place of `offset`: the broker that each value of the label stands for."
                         type: object
                     required:
                     - name
                     type: object
                   dialect:
-                    description: 'The exporter''s names for Kafka''s metrics. Default: detected.'
+                    description: "The exporter's names for Kafka's metrics. Default: detected."
                     enum:
                     - StrimziJmx
                     - JmxExample
@@ -1222,7 +1256,7 @@ spec:
                           pattern: ^[A-Za-z0-9_-]+$
                           type: string
                         valueSecret:
-                          description: 'Its value. Default key: `value`.'
+                          description: "Its value. Default key: `value`."
                           properties:
                             key:
                               description: The key in it, where that is not the default.
@@ -1242,12 +1276,12 @@ spec:
                     maxItems: 32
                     type: array
                   history:
-                    description: 'Lasting load, which drives copies, is taken over as much of this as exists. Default: `24h`.'
+                    description: "Lasting load, which drives copies, is taken over as much of this as exists. Default: `24h`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   maxAge:
-                    description: 'A broker whose newest sample is older than this has unknown traffic. Default: `2m`.'
+                    description: "A broker whose newest sample is older than this has unknown traffic. Default: `2m`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
@@ -1298,7 +1332,7 @@ spec:
                     description: For an `https` address.
                     properties:
                       caSecret:
-                        description: 'The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it, the system''s are trusted.'
+                        description: "The authorities to trust, in PEM. Default keys: every `ca*.crt`. Without it, the system's are trusted."
                         properties:
                           key:
                             description: The key in it, where that is not the default.
@@ -1312,10 +1346,10 @@ spec:
                         - name
                         type: object
                       certificateSecret:
-                        description: 'For mutual TLS: a certificate and its key, in PEM.'
+                        description: "For mutual TLS: a certificate and its key, in PEM."
                         properties:
                           certificateKey:
-                            description: 'The key of the certificate chain. Default: `tls.crt` or `user.crt`.'
+                            description: "The key of the certificate chain. Default: `tls.crt` or `user.crt`."
                             type: string
                           name:
                             description: A Secret in the policy's namespace.
@@ -1323,7 +1357,7 @@ spec:
                             pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                             type: string
                           privateKeyKey:
-                            description: 'The key of the private key, which is not encrypted. Default: `tls.key` or `user.key`.'
+                            description: "The key of the private key, which is not encrypted. Default: `tls.key` or `user.key`."
                             type: string
                         required:
                         - name
@@ -1334,7 +1368,7 @@ spec:
                     pattern: ^https?://[^/@\s]+(/\S*)?$
                     type: string
                   window:
-                    description: 'Recent load, which drives leadership and gates. At least four scrapes long. Default: `5m`.'
+                    description: "Recent load, which drives leadership and gates. At least four scrapes long. Default: `5m`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
@@ -1345,15 +1379,15 @@ spec:
                 description: Rebuilds the replicas of a broker or log dir that stays down. Naming it turns it on.
                 properties:
                   enabled:
-                    description: '`false` turns it off.'
+                    description: "`false` turns it off."
                     type: boolean
                   grace:
-                    description: 'How long a broker or a log dir must be down before its replicas are rebuilt. Default: `30m`.'
+                    description: "How long a broker or a log dir must be down before its replicas are rebuilt. Default: `30m`."
                     maxLength: 32
                     pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                     type: string
                   maxBrokersDown:
-                    description: 'With more brokers down than this, or a whole rack, nothing is rebuilt and a person is asked. Default: 1.'
+                    description: "With more brokers down than this, or a whole rack, nothing is rebuilt and a person is asked. Default: 1."
                     format: int32
                     minimum: 1.0
                     type: integer
@@ -1361,12 +1395,12 @@ spec:
                     description: Demotes a broker that is far slower than its peers, one at a time, until it recovers. Naming it turns it on. A slow broker is reported either way.
                     properties:
                       after:
-                        description: 'How long a broker must be slow to be named, and then well to have recovered. Default: `5m`.'
+                        description: "How long a broker must be slow to be named, and then well to have recovered. Default: `5m`."
                         maxLength: 32
                         pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                         type: string
                       enabled:
-                        description: 'Default: as `selfHealing.enabled`.'
+                        description: "Default: as `selfHealing.enabled`."
                         type: boolean
                     type: object
                 type: object
@@ -1428,7 +1462,7 @@ spec:
                               type: array
                           type: object
                         partitions:
-                          description: 'The partitions of those topics that it is for. Default: all.'
+                          description: "The partitions of those topics that it is for. Default: all."
                           items:
                             format: int32
                             minimum: 0.0
@@ -1490,7 +1524,7 @@ spec:
                     type: array
                 type: object
               triggerFor:
-                description: 'How long an imbalance must last to start a plan. Default: `5m`.'
+                description: "How long an imbalance must last to start a plan. Default: `5m`."
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,9}(\.[0-9]+)?(ns|us|ms|s|m|h|d|w))+)$
                 type: string
@@ -1525,7 +1559,7 @@ spec:
                 description: What the Lease and the journal are named after, where another cluster has the same id.
                 type: string
               conditions:
-                description: '`Ready`, `Reconciling`, `Stalled`, `Balanced` and `MetricsAvailable`.'
+                description: "`Ready`, `Reconciling`, `Stalled`, `Balanced` and `MetricsAvailable`."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1899,7 +1933,7 @@ spec:
                       - Ok
                       - Breached
                       - Unknown
-                      - 'Off'
+                      - "Off"
                       type: string
                     value:
                       format: double
@@ -1955,7 +1989,7 @@ spec:
                   type: object
                 type: array
               trafficSource:
-                description: 'Where traffic is measured now: in Prometheus, or from Kafka''s offsets. Absent while it is unknown.'
+                description: "Where traffic is measured now: in Prometheus, or from Kafka's offsets. Absent while it is unknown."
                 enum:
                 - Prometheus
                 - Kafka

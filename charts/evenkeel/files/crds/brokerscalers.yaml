@@ -43,7 +43,7 @@ spec:
             description: The wanted size, and the workload that runs the brokers.
             properties:
               firstBrokerId:
-                description: 'For a StatefulSet: a broker''s id is this plus its pod''s ordinal. Default: 0, if the brokers'' hosts name their pods.'
+                description: "For a StatefulSet: a broker's id is this plus its pod's ordinal. Default: 0, if the brokers' hosts name their pods."
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -51,26 +51,26 @@ spec:
                 description: Sizes outside these are refused.
                 properties:
                   maxReplicas:
-                    description: 'The most brokers. Default: any number.'
+                    description: "The most brokers. Default: any number."
                     format: int32
                     minimum: 0.0
                     type: integer
                   minReplicas:
-                    description: 'The fewest brokers. Default: 1.'
+                    description: "The fewest brokers. Default: 1."
                     format: int32
                     minimum: 0.0
                     type: integer
                 type: object
                 x-kubernetes-validations:
                 - message: minReplicas must not be above maxReplicas
-                  rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
+                  rule: "!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas"
               policy:
                 description: The `BalancePolicy` of the cluster, in this namespace. Its mode, approval and gates apply.
                 maxLength: 253
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                 type: string
               replicas:
-                description: 'The wanted number of brokers. Leave it out under an HPA: the operator fills in the present size once.'
+                description: "The wanted number of brokers. Leave it out under an HPA: the operator fills in the present size once."
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -78,7 +78,7 @@ spec:
                 description: The workload that runs the brokers, in this namespace. Its own `replicas` must be left out of Git.
                 properties:
                   apiVersion:
-                    description: '`apps/v1`, or Strimzi''s, such as `kafka.strimzi.io/v1`.'
+                    description: "`apps/v1`, or Strimzi's, such as `kafka.strimzi.io/v1`."
                     maxLength: 63
                     pattern: ^(apps/v1|kafka\.strimzi\.io/v[0-9a-z]+)$
                     type: string
@@ -116,7 +116,7 @@ spec:
             description: How far the scaling has come.
             properties:
               conditions:
-                description: '`Ready`, `Reconciling` and `Stalled`.'
+                description: "`Ready`, `Reconciling` and `Stalled`."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

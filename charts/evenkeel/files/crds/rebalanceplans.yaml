@@ -50,7 +50,7 @@ spec:
             description: Written by the operator, and never changed.
             properties:
               advice:
-                description: 'For each goal or rule that it leaves unmet: why, and what would help.'
+                description: "For each goal or rule that it leaves unmet: why, and what would help."
                 items:
                   type: string
                 type: array
@@ -238,7 +238,7 @@ spec:
                         type: object
                     type: object
                   goal:
-                    description: 'The load that is compared: `networkOut`, or `leaders` where there is no traffic to go by.'
+                    description: "The load that is compared: `networkOut`, or `leaders` where there is no traffic to go by."
                     enum:
                     - disk
                     - networkIn
@@ -258,7 +258,7 @@ spec:
               goals:
                 description: Each broker's load before and after, for each goal.
                 items:
-                  description: 'One goal''s loads, in its own unit: bytes, bytes a second, cores or a count.'
+                  description: "One goal's loads, in its own unit: bytes, bytes a second, cores or a count."
                   properties:
                     brokers:
                       items:
@@ -320,7 +320,7 @@ spec:
               ignoredGoals:
                 description: The same as `goals`, for those whose load is under `ignoreBelow` on every broker.
                 items:
-                  description: 'One goal''s loads, in its own unit: bytes, bytes a second, cores or a count.'
+                  description: "One goal's loads, in its own unit: bytes, bytes a second, cores or a count."
                   properties:
                     brokers:
                       items:
@@ -517,7 +517,7 @@ spec:
                 description: A digest of the goals and hard rules. A waiting plan is replaced when it no longer matches.
                 type: string
               trafficSource:
-                description: 'Where the traffic that it goes by was measured: in Prometheus, or from Kafka''s offsets.'
+                description: "Where the traffic that it goes by was measured: in Prometheus, or from Kafka's offsets."
                 enum:
                 - Prometheus
                 - Kafka
@@ -573,7 +573,7 @@ spec:
                     type: array
                 type: object
               conditions:
-                description: '`Approved` and `Complete`.'
+                description: "`Approved` and `Complete`."
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -737,7 +737,7 @@ spec:
                       - Ok
                       - Breached
                       - Unknown
-                      - 'Off'
+                      - "Off"
                       type: string
                     value:
                       format: double
@@ -756,7 +756,7 @@ spec:
                 description: Progress in words.
                 type: string
               timeline:
-                description: 'Bounded: past its limit, the oldest `Impact` entries go.'
+                description: "Bounded: past its limit, the oldest `Impact` entries go."
                 items:
                   properties:
                     at:

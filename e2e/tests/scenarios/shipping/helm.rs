@@ -44,11 +44,14 @@ fn helm_installs_upgrades_and_uninstalls_and_keeps_the_policies(lab: &Lab) -> Re
     }
 
     let on = json!({"enabled": true});
-    let values = json!({"watch": {"allNamespaces": true, "nodes": true}, "allowedAddresses": [], "networkPolicy": on, "dashboard": on});
+    let values = json!({"watch": {"allNamespaces": true, "nodes": true}, "allowedAddresses": [], "networkPolicy": on, "dashboard": on, "krb5Conf": "[realms]\n"});
     helm(&["upgrade", RELEASE, "charts/evenkeel", "--values=-"], values)?;
     wait_until("the upgraded CRD has the field", || apply_policy()?.success())?;
     ensure!(may("watch balancepolicies --all-namespaces")? && may("list nodes")?, "the ClusterRoles are missing");
-    kubectl("get --namespace=evenkeel pdb/evenkeel networkpolicy/evenkeel configmap/evenkeel")?.success()?;
+    kubectl(
+        "get --namespace=evenkeel pdb/evenkeel networkpolicy/evenkeel configmap/evenkeel configmap/evenkeel-kerberos",
+    )?
+    .success()?;
     let deployment = kubernetes.get("/apis/apps/v1/namespaces/evenkeel/deployments/evenkeel")?;
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "it"}, "spec": deployment["spec"]["template"]["spec"]});
     let create = ["create", "--namespace=evenkeel", "--dry-run=server", "--filename=-"];

@@ -48,13 +48,14 @@ fn the_release_is_on_debian_13_for_amd64_and_arm64(_: &Lab) -> Result<()> {
 }
 
 /// Has buildah run the Dockerfile's last stage, and returns the image's files and its configuration. No registry is
-/// asked: the base is made of Debian's packages, and the first stage is a folder with the binary.
+/// asked: the base is made of Debian's packages, and the first stage is a folder with the binary and Kerberos.
 fn build_image(lab: &Lab) -> Result<(PathBuf, Value)> {
     let binary = match std::env::var_os("EVENKEEL_BINARY") {
         Some(_) => product::binary()?,
         None => build_as_the_dockerfile_does()?,
     };
     let (stage, files, storage) = (lab.path("stage")?, lab.path("files")?, lab.path("storage")?);
+    run(Command::new("cp").arg("-a").arg(paths::fetch(&["build-stage"])?).arg(&stage))?.success()?;
     fs::create_dir_all(stage.join("source/target/release"))?;
     fs::copy(binary, stage.join("source/target/release/evenkeel"))?;
     let buildah = |arguments: &[&str]| {
@@ -106,6 +107,9 @@ fn the_operator_rebalances_from_the_images_files_read_only_and_not_as_root(lab: 
     let (files, config) = build_image(lab)?;
     ensure!(config["User"] == format!("{USER}:{USER}"), "the image runs as {}", config["User"]);
     let entrypoint: Vec<String> = serde_json::from_value(config["Entrypoint"].clone())?;
+    // The loader fails here if Kerberos lacks a library of its own.
+    run(container(&files)?.args(["--setenv", "LD_PRELOAD", "libgssapi_krb5.so.2"]).args(&entrypoint).arg("--version"))
+        .and_then(|loaded| if loaded.stderr.is_empty() { loaded.success() } else { bail!("{}", loaded.stderr) })?;
     let rebalance = Rebalance::prepare(lab, &[2 * MIB; 12])?;
     let (stage, namespace) = (&rebalance.stage, &rebalance.stage.namespace);
     let deployment = chart::grant_rights(namespace, &json!({}))?;

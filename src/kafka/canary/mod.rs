@@ -1,5 +1,7 @@
 //! Times small `acks=all` writes of our own, one to each broker that leads a partition of the user's topic.
 
+mod direct;
+
 use std::{
     collections::BTreeMap,
     time::{Duration, Instant},
@@ -14,6 +16,7 @@ use super::{
     client::{Context, LazyClient},
     delay::millis,
     errors::Acl,
+    router::Router,
 };
 use crate::{
     lock::locked,
@@ -31,13 +34,16 @@ const POLL: Duration = Duration::from_millis(1);
 pub struct Canary(pub LazyClient);
 
 impl Canary {
-    pub async fn write(&self, name: &TopicName, snapshot: &Snapshot) -> Result<Reading, String> {
+    pub async fn write(&self, router: &Router, name: &TopicName, snapshot: &Snapshot) -> Result<Reading, String> {
         let absent =
             || format!("the topic {name} does not exist, or we may not describe it; Evenkeel creates no topic");
         let partitions = snapshot.topic(name).ok_or_else(absent)?.partitions.iter();
         let of_leader: BTreeMap<_, _> = partitions.filter_map(|it| Some((it.leader()?, it.partition))).collect();
         if of_leader.is_empty() {
             return Err(format!("no partition of the topic {name} has a leader"));
+        }
+        if !self.0.can_log_in() {
+            return direct::slowest_write(router, name, of_leader).await;
         }
         let (topic, leaders) = (name.clone(), of_leader.into_iter().map(|(broker, number)| (number, broker)).collect());
         self.0.with(move |producer| slowest_write(producer, &topic, leaders)).await
