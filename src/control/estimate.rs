@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 
 use crate::model::{
+    copies::{FETCH, MANY_MOVES},
     ids::{BrokerId, TopicId, TopicName},
     snapshot::{Partition, Snapshot},
     units::{Bytes, Rate, elapsed},
@@ -42,7 +43,7 @@ impl LogGrowth {
                 if is_due {
                     log.update(partition, span.unwrap_or_default());
                 }
-                if let Some(writes) = log.writes {
+                if let Some(writes) = log.writes.or(log.is_tiny().then_some(Rate(0.0))) {
                     let estimated = partition.estimated.get_or_insert_default();
                     estimated.writes = Some(Rate(estimated.writes.map_or(writes.0, |known| known.0.max(writes.0))));
                 }
@@ -52,6 +53,11 @@ impl LogGrowth {
 }
 
 impl Log {
+    /// A log holds all that was just written to it, so a tiny one shows at its first read that it takes next to nothing.
+    fn is_tiny(&self) -> bool {
+        self.size.is_some_and(|(_, size)| size.0 < FETCH.0 / MANY_MOVES as u64)
+    }
+
     fn update(&mut self, partition: &Partition, span: Duration) {
         let size = partition.leader().and_then(|leader| Some((leader, partition.log_on(leader)?.size_bytes)));
         let sizes = std::mem::replace(&mut self.size, size).zip(size);
@@ -64,5 +70,28 @@ impl Log {
         let latest = (now - before).0 as f64 / span.as_secs_f64();
         let weight = span.div_duration_f64(SMOOTHED_OVER).min(1.0);
         self.writes = Some(Rate(self.writes.map_or(latest, |earlier| earlier.0 + (latest - earlier.0) * weight)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::snapshot::Topic;
+
+    #[test]
+    fn only_a_tiny_log_has_a_rate_at_its_first_read_and_the_second_read_replaces_that() {
+        let mut growth = LogGrowth::default();
+        let mut read = |second, sizes: [u64; 2]| {
+            let partition = |size| Partition {
+                replicas: vec![BrokerId(0)],
+                logs: vec![serde_json::from_value(serde_json::json!({"broker": 0, "sizeBytes": size})).unwrap()],
+                ..Partition::default()
+            };
+            let mut snapshot = Snapshot::new(Vec::new(), vec![Topic::new("t".into(), sizes.map(partition).into())]);
+            growth.overlay(&mut snapshot, Timestamp::from_second(second).unwrap());
+            snapshot.partitions().map(|(_, it)| it.write_rate().map(|rate| rate.0)).collect::<Vec<_>>()
+        };
+        assert_eq!(read(0, [1000, 100_000]), [Some(0.0), None]);
+        assert_eq!(read(1, [501_000, 100_000]), [Some(500_000.0), Some(0.0)]);
     }
 }

@@ -196,6 +196,9 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         {
             shortest
         }
+        _ if pass.gates.is_worth_waiting && situation.run_mode == RunMode::RunApproved => {
+            (read_took * 4).clamp(AFTER_A_WRITE, shortest)
+        }
         _ if pass.gates.is_worth_waiting || pass.changes_demotion => shortest,
         Reason::Executing | Reason::RollingBack | Reason::Settling => shortest,
         _ if state.records.iter().any(|record| record.asked.cancel) => shortest,

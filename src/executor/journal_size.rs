@@ -1,4 +1,4 @@
-//! Keeps the journal inside a ConfigMap, and a throttle list inside a config value, however many moves are small.
+//! Keeps the journal inside a ConfigMap, and throttle lists short, however many moves are small.
 
 use std::collections::BTreeMap;
 
@@ -13,8 +13,8 @@ const REPLICA: usize = 16;
 const ENTRY: usize = 30;
 const LIST: usize = 160;
 const SET_ASIDE: usize = 500;
-/// A list holds 32,767 bytes.
-const ENTRIES_PER_TOPIC: usize = 2400;
+/// A broker parses a topic's lists for each log of it that it opens, and takes in no metadata meanwhile.
+const ENTRIES_PER_TOPIC: usize = 1200;
 
 /// An upper bound, for when every move in flight is at its largest.
 pub struct JournalSize {

@@ -58,3 +58,12 @@ fn a_batch_is_no_larger_than_its_journal_may_be() {
     sim.until("the first batch has begun", |sim| in_flight(sim) > 0);
     assert!((500..800).contains(&in_flight(&sim)), "{}", in_flight(&sim));
 }
+
+#[test]
+fn one_topics_throttle_lists_stay_short() {
+    let mut sim = draining_tiny_partitions(450);
+    let in_flight = |sim: &Sim| sim.world().api.journal.as_ref().map_or(0, |journal| journal.moves.len());
+    sim.until("the first batch has begun", |sim| in_flight(sim) > 0);
+    assert_eq!(in_flight(&sim), 400);
+    sim.within(MINUTE, "the broker is empty", |sim| sim.replicas_on(2) == 0);
+}

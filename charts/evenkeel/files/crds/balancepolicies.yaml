@@ -575,7 +575,7 @@ spec:
                 description: What to even out. `disk`, `networkIn`, `networkOut`, `replicas`, `leaders` and `logDirs` are on; naming another turns it on.
                 properties:
                   cpu:
-                    description: Cores in use. Off unless named. `ignoreBelow` is `100m` by default.
+                    description: Cores in use. Needs Prometheus. Off unless named. `ignoreBelow` is `100m` by default.
                     properties:
                       enabled:
                         description: "`false` turns the goal off."

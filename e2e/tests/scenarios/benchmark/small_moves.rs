@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use evenkeel_e2e::admin::Resource;
 use evenkeel_e2e::figures::{Figure, Figures};
 use evenkeel_e2e::prelude::*;
 use jiff::Timestamp;
@@ -20,6 +21,9 @@ pub fn drain(lab: &Lab) -> Result<()> {
     let pairs = [[3, 0], [1, 3], [3, 2], [0, 3], [3, 1], [2, 3]];
     let cluster = prepare(lab, 4, &pairs, Job::Drain(3))?;
     let (mut figures, plain) = (Figures::default(), plain_seconds(&cluster)?);
+    if plain.is_some() {
+        println!("  the same with its throttle lists set: {:.1} s", listed_seconds(&cluster)?);
+    }
     let at_most = plain.map(|plain| 3.0 * plain);
     for variant in variants {
         let name = format!("small-moves-{}", variant.name());
@@ -74,6 +78,27 @@ fn plain_seconds(cluster: &Cluster) -> Result<Option<f64>> {
     println!("\n  plain: {} partitions in {seconds:.1} s", targets.len());
     cluster.restore()?;
     Ok(Some(seconds))
+}
+
+/// What the lists alone cost the brokers. No rate is set, so they hold no copy back.
+fn listed_seconds(cluster: &Cluster) -> Result<f64> {
+    const KEYS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
+    let (admin, targets) = (cluster.admin(), cluster.targets()?);
+    let mut lists = BTreeMap::<_, [Vec<String>; 2]>::new();
+    for (id @ (topic, partition), old) in &admin.layout()? {
+        let [leaders, followers] = lists.entry(topic.clone()).or_default();
+        leaders.extend(old.iter().map(|broker| format!("{partition}:{broker}")));
+        followers
+            .extend(targets[id].iter().filter(|it| !old.contains(it)).map(|broker| format!("{partition}:{broker}")));
+    }
+    for (topic, lists) in &lists {
+        let [leaders, followers] = lists.each_ref().map(|list| list.join(","));
+        admin.alter_configs(&Resource::topic(topic), &[(KEYS[0], Some(&leaders)), (KEYS[1], Some(&followers))])?;
+    }
+    let seconds = cluster.plain(&targets)?.done.as_secs_f64();
+    lists.keys().try_for_each(|topic| admin.alter_configs(&Resource::topic(topic), &KEYS.map(|key| (key, None))))?;
+    cluster.restore()?;
+    Ok(seconds)
 }
 
 fn judge_writes(figures: &mut Figures, mut waiting: Waiting, run: &Run) -> Result<()> {
