@@ -204,6 +204,7 @@ pub fn drop_proxies(snapshot: &mut Snapshot) {
     for partition in snapshot.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
         if let Some(leader) = partition.leader().filter(|_| partition.replicas.len() > 1) {
             (partition.replicas, partition.leader, partition.isr) = (vec![leader], None, None);
+            snapshot.has_proxies = true;
         }
     }
 }

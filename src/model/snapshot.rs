@@ -46,6 +46,9 @@ pub struct Snapshot {
     /// Why nothing may be moved on this cluster, such as another balancer, with the cure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advise_only: Option<String>,
+    /// AutoMQ's zone router is on, so brokers serve reads of partitions that they do not hold.
+    #[serde(skip)]
+    pub has_proxies: bool,
     /// What could not be seen, or looks wrong.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -261,6 +264,7 @@ impl Snapshot {
             peak: None,
             traffic_source: None,
             advise_only: None,
+            has_proxies: false,
             warnings: Vec::new(),
         };
         snapshot.sort();

@@ -1,6 +1,9 @@
 //! Writes traffic into a snapshot from AutoMQ, which counts bytes for each partition.
 //!
 //! A partition that moves has no series for about a minute, and then counts from zero. Its broker's total has no gap.
+//!
+//! Behind the zone router, reads are counted by the proxies that serve them. Those follow the partition's broker, so
+//! they are its load, and only the sum of all brokers' totals says what is missing.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,6 +25,8 @@ use crate::{
 
 /// Seconds, beyond the window, for which a load is remembered with no series to renew it.
 const REMEMBERED_FOR: u64 = 5 * 60;
+/// Seconds, beyond the window, within which a broker that has begun to serve a partition shows a whole series of it.
+const SERIES_LATE_BY: u64 = 75;
 
 /// One direction over one window.
 #[derive(Default)]
@@ -52,6 +57,47 @@ impl Meters {
             tokio::try_join!(ByTopic::read(&source.client, &query, at, take), source.broker_rates(total, seconds, at))?;
         Ok(Self { partitions, totals })
     }
+
+    /// The sum of a partition's series in this account, and how many they are.
+    fn sum(&self, id: &PartitionId, account: Account) -> Option<(f64, usize)> {
+        let brokers = match account {
+            Account::Broker(broker) => (id.partition, broker)..=(id.partition, broker),
+            Account::Cluster => (id.partition, BrokerId(i32::MIN))..=(id.partition, BrokerId(i32::MAX)),
+        };
+        let series = self.partitions.get(&id.topic)?.range(brokers);
+        series.map(|(_, rate)| (*rate, 1)).reduce(|sum, one| (sum.0 + one.0, sum.1 + one.1))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Served<'a> {
+    ByLeaders,
+    /// With each partition's writes, in the snapshot's order.
+    ByProxies(&'a [f64]),
+}
+
+impl Served<'_> {
+    fn account(self, leader: BrokerId) -> Account {
+        match self {
+            Self::ByLeaders => Account::Broker(leader),
+            Self::ByProxies(_) => Account::Cluster,
+        }
+    }
+
+    /// What a partition with no known load weighs among the like. A whole cluster has too many idle ones to count alike.
+    fn weight(self, at: usize) -> f64 {
+        match self {
+            Self::ByLeaders => 1.0,
+            Self::ByProxies(writes) => writes[at] + f64::EPSILON,
+        }
+    }
+}
+
+/// Whose series and totals hold a partition's traffic.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Account {
+    Broker(BrokerId),
+    Cluster,
 }
 
 /// A moving partition has no leader for a moment, but its one replica is already the target.
@@ -61,6 +107,8 @@ fn home(partition: &Partition) -> Option<BrokerId> {
 
 struct Remembered {
     rate: f64,
+    /// How many series that was the sum of.
+    series: usize,
     measured_at: i64,
     broker: Option<BrokerId>,
     /// When it was first seen on that broker, if it has moved.
@@ -72,14 +120,15 @@ struct Remembered {
 struct Rest {
     left: f64,
     remembered: f64,
-    unknown: usize,
+    /// The weight of those with no remembered load.
+    unknown: f64,
 }
 
 impl Rest {
     /// What is beyond the remembered loads may be that of partitions with none.
     fn scale(&self) -> f64 {
         let scale = if self.remembered > 0.0 { self.left.max(0.0) / self.remembered } else { 1.0 };
-        if self.unknown > 0 { scale.min(1.0) } else { scale }
+        if self.unknown > 0.0 { scale.min(1.0) } else { scale }
     }
 
     fn excess(&self) -> f64 {
@@ -95,16 +144,26 @@ impl Loads {
     /// A rate for each partition, in the snapshot's order. Those with no series share what their broker counted beyond
     /// the others: by their remembered loads, or else evenly, which gives them nothing when they are idle.
     fn rates(&mut self, snapshot: &Snapshot, meters: &Meters, window: u64, at: i64) -> Vec<f64> {
+        self.shared_out(snapshot, meters, Served::ByLeaders, window, at)
+    }
+
+    fn shared_out(&mut self, snapshot: &Snapshot, meters: &Meters, served: Served, window: u64, at: i64) -> Vec<f64> {
         self.0.retain(|id, it| at.abs_diff(it.measured_at) <= window + REMEMBERED_FOR && snapshot.find(id).is_some());
-        let rest = |(&broker, &left)| (broker, Rest { left, ..Rest::default() });
-        let mut rests: BTreeMap<BrokerId, Rest> = meters.totals.iter().map(rest).collect();
+        let mut rests = BTreeMap::<Account, Rest>::new();
+        for (&broker, total) in &meters.totals {
+            rests.entry(served.account(broker)).or_default().left += total;
+        }
         let (mut rates, mut unmetered, mut has_just_moved) = (Vec::new(), Vec::new(), false);
         for (topic, partition) in snapshot.partitions() {
             let (id, broker) = (PartitionId::new(&topic.name, partition.partition), home(partition));
-            let metered = broker.and_then(|broker| meters.partitions.get(&topic.name)?.get(&(id.partition, broker)));
+            let (account, last) = (broker.map(|it| served.account(it)), self.0.get(&id));
+            let lacks_a_series = |series| {
+                last.is_some_and(|it| series < it.series && at.abs_diff(it.measured_at) <= window + SERIES_LATE_BY)
+            };
+            let metered = account.and_then(|it| meters.sum(&id, it)).filter(|(_, series)| !lacks_a_series(*series));
             let known = match metered {
-                Some(&rate) => {
-                    self.0.insert(id, Remembered { rate, measured_at: at, broker, moved_at: None });
+                Some((rate, series)) => {
+                    self.0.insert(id, Remembered { rate, series, measured_at: at, broker, moved_at: None });
                     Some(rate)
                 }
                 None => self.0.get_mut(&id).map(|it| {
@@ -116,13 +175,13 @@ impl Loads {
                 }),
             };
             // With no total for its broker, a remembered load stands as it is.
-            if let Some((broker, rest)) = broker.and_then(|id| Some((id, rests.get_mut(&id)?))) {
+            if let Some((account, rest)) = account.and_then(|it| Some((it, rests.get_mut(&it)?))) {
                 match (metered, known) {
-                    (Some(rate), _) => rest.left -= rate,
+                    (Some((rate, _)), _) => rest.left -= rate,
                     (None, Some(rate)) => rest.remembered += rate,
-                    (None, None) => rest.unknown += 1,
+                    (None, None) => rest.unknown += served.weight(rates.len()),
                 }
-                unmetered.extend(metered.is_none().then_some((rates.len(), broker, known)));
+                unmetered.extend(metered.is_none().then_some((rates.len(), account, known)));
             }
             rates.push(known.unwrap_or_default());
         }
@@ -137,11 +196,11 @@ impl Loads {
             all.as_ref().map(Rest::scale).map(|scale| if (scale - 1.0).abs() <= 1.0 / 3.0 { 1.0 } else { scale });
         let excess: f64 = rests.values().map(Rest::excess).sum();
         let true_part = all.as_ref().filter(|_| excess > 0.0).map_or(1.0, |all| all.excess() / excess);
-        for (at, broker, known) in unmetered {
-            let own = &rests[&broker];
+        for (at, account, known) in unmetered {
+            let own = &rests[&account];
             rates[at] = match known {
                 Some(rate) => rate * of_all.unwrap_or_else(|| own.scale()),
-                None => own.excess() * true_part / own.unknown as f64,
+                None => own.excess() * true_part * served.weight(at) / own.unknown,
             };
         }
         rates
@@ -158,7 +217,8 @@ impl PartitionMemory {
     /// A move copies nothing here, so the recent traffic serves as the lasting traffic too.
     pub fn write(&mut self, snapshot: &mut Snapshot, meters: &InAndOut<Meters>, window: u64, at: i64) {
         let bytes_in = self.bytes_in.rates(snapshot, &meters.bytes_in, window, at);
-        let bytes_out = self.bytes_out.rates(snapshot, &meters.bytes_out, window, at);
+        let served = if snapshot.has_proxies { Served::ByProxies(&bytes_in) } else { Served::ByLeaders };
+        let bytes_out = self.bytes_out.shared_out(snapshot, &meters.bytes_out, served, window, at);
         let partitions = snapshot.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         for (partition, (bytes_in, bytes_out)) in partitions.zip(bytes_in.into_iter().zip(bytes_out)) {
             partition.bytes_in_per_sec = Some(Rate(bytes_in));
@@ -202,6 +262,47 @@ mod tests {
         assert_eq!(in_the_gap([30.0, 15.0], 6), [10.0, 35.0]);
         assert_eq!(in_the_gap([10.0, 7.0], 30), [10.0, 7.0]);
         assert_eq!(in_the_gap([10.0, 140.0], 50), [10.0, 140.0]);
+    }
+
+    /// The partitions' reads behind the zone router.
+    fn routed(memory: &mut PartitionMemory, brokers: [i32; 2], bytes_out: Meters, at: i64) -> Vec<f64> {
+        let mut snapshot = Snapshot { has_proxies: true, ..placed(brokers) };
+        memory.write(&mut snapshot, &InAndOut { bytes_in: Meters::default(), bytes_out }, 12, at);
+        snapshot.partitions().filter_map(|(_, it)| Some(it.bytes_out_per_sec?.0)).collect()
+    }
+
+    #[test]
+    fn what_proxies_serve_counts_for_its_partition() {
+        let by_both = meters(&[(0, 0, 10.0), (1, 0, 50.0), (1, 1, 20.0)], [60.0, 20.0]);
+        assert_eq!(routed(&mut PartitionMemory::default(), [0, 1], by_both, 0), [10.0, 70.0]);
+        let by_one = meters(&[(0, 0, 10.0), (1, 0, 70.0)], [80.0, 0.0]);
+        assert_eq!(routed(&mut PartitionMemory::default(), [1, 1], by_one, 0), [10.0, 70.0]);
+    }
+
+    #[test]
+    fn with_no_series_a_partition_gets_what_its_proxy_cannot_account_for() {
+        let in_the_gap = meters(&[(0, 0, 10.0)], [80.0, 0.0]);
+        assert_eq!(routed(&mut PartitionMemory::default(), [0, 1], in_the_gap, 0), [10.0, 70.0]);
+    }
+
+    #[test]
+    fn reads_that_no_series_shows_are_divided_as_the_writes_are() {
+        let mut snapshot = Snapshot { has_proxies: true, ..placed([0, 1]) };
+        let (bytes_in, bytes_out) = (meters(&[(0, 0, 10.0), (1, 1, 30.0)], [10.0, 30.0]), meters(&[], [80.0, 0.0]));
+        PartitionMemory::default().write(&mut snapshot, &InAndOut { bytes_in, bytes_out }, 12, 0);
+        let reads: Vec<_> = snapshot.partitions().map(|(_, it)| it.bytes_out_per_sec).collect();
+        assert_eq!(reads, [Some(Rate(20.0)), Some(Rate(60.0))]);
+    }
+
+    #[test]
+    fn a_partition_keeps_its_load_while_one_of_its_series_is_late() {
+        let mut memory = PartitionMemory::default();
+        routed(&mut memory, [0, 0], meters(&[(0, 0, 10.0), (1, 0, 50.0), (1, 1, 20.0)], [60.0, 20.0]), 0);
+        let mut with_one = |totals, at| routed(&mut memory, [0, 1], meters(&[(0, 0, 10.0), (1, 1, 20.0)], totals), at);
+        assert_eq!(with_one([60.0, 20.0], 20), [10.0, 70.0]);
+        assert_eq!(with_one([60.0, 20.0], 60), [10.0, 70.0]);
+        // By now the series would be back, so that zone's consumers have gone.
+        assert_eq!(with_one([15.0, 20.0], 120), [10.0, 20.0]);
     }
 
     #[test]
