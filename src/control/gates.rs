@@ -13,6 +13,7 @@ use crate::model::{
     journal::{Backoff, Breach, GateMemory, Journal},
     settings::{Gate, GateLimit, Throttle},
     signals::{Reading, Signal, SignalKind, SignalState},
+    snapshot::Storage,
     units::elapsed,
 };
 
@@ -77,9 +78,11 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
     let window = settings.metrics.map(|metrics| metrics.window).unwrap_or_default();
     let is_quiet = journal.moves.is_empty() && journal.memory.last_moved_at.is_none_or(|at| elapsed(at, now) >= window);
     let most_urgent = journal.runs().map(|run| run.kind).min();
+    let is_shared = situation.snapshot.topics.iter().any(|topic| topic.storage == Storage::Shared);
 
     let mut judged = ClientGates::default();
     for gate in &settings.gates.clients {
+        let rule = gate.limit_where(is_shared);
         let sample = samples.gates.get(&gate.name);
         if sample.is_none_or(|sample| elapsed(sample.at, now) > READING_KEEPS_FOR) {
             judged.awaited.get_or_insert_with(|| gate.name.clone());
@@ -93,32 +96,32 @@ pub fn judge(journal: &mut Journal, levels: &mut Levels, situation: &Situation) 
                 .insert(gate.name.clone(), GateMemory { source: Some(gate.source.digest()), ..GateMemory::default() });
         }
         let Some(memory) = journal.memory.gates.get_mut(&gate.name) else {
-            let signal = signal(gate, reading, None, gate.limit.max, false);
+            let signal = signal(gate, reading, None, rule.max, false);
             judged.for_routine.push(signal.clone());
             judged.for_drains.push(signal);
             continue;
         };
         let level = levels.gates.entry(gate.name.clone()).or_default();
         if let (Reading::Value { value, .. }, Some(sample), true) = (reading, sample, is_quiet) {
-            level.take(*value, sample.at, gate.limit, memory);
+            level.take(*value, sample.at, rule, memory);
         }
         // Balancing that is merely held goes by the normal level, and must not fix the one for a later drain.
-        let is_working = !is_quiet || most_urgent.is_some_and(|kind| !kind.is_routine() || gate.limit.max.is_none());
+        let is_working = !is_quiet || most_urgent.is_some_and(|kind| !kind.is_routine() || rule.max.is_none());
         // On shared storage a breach outlives the plan that saw it, since more moves would only overload the store.
         // Elsewhere the next drain may be its cure.
         let outlives = memory.before.is_some() && situation.snapshot.topics.iter().any(|topic| topic.moves_freely());
         let is_past =
-            |breach: &Breach| limit(gate.limit, baseline(memory.before, memory)).is_some_and(|it| breach.value > it);
+            |breach: &Breach| limit(rule, baseline(memory.before, memory)).is_some_and(|it| breach.value > it);
         let is_working = is_working || outlives && memory.breach.as_ref().is_some_and(is_past);
         let before = memory.before.filter(|_| is_working).or(median(&level.recent)).or(memory.normal);
-        let before = before.or(reading.value().filter(|_| gate.limit.max.is_none()));
+        let before = before.or(reading.value().filter(|_| rule.max.is_none()));
         memory.before = before.filter(|_| is_working);
-        let for_drains = limit(gate.limit, baseline(before, memory));
+        let for_drains = limit(rule, baseline(before, memory));
         // With no floor, any rise from a quiet level would count, and hold balancing for good.
-        let for_routine = if gate.limit.max.is_some() { limit(gate.limit, memory.normal) } else { for_drains };
+        let for_routine = if rule.max.is_some() { limit(rule, memory.normal) } else { for_drains };
         note_breach(memory, reading, [for_routine, for_drains], now);
         let mut routine = signal(gate, reading, memory.breach.as_ref(), for_routine, true);
-        if routine.state == SignalState::Breached && is_quiet && gate.limit.max.is_some() {
+        if routine.state == SignalState::Breached && is_quiet && rule.max.is_some() {
             routine.message += ", with no copy of ours; that counts as normal after a day, or raise the gate's max";
         }
         judged.for_routine.push(routine);

@@ -194,6 +194,8 @@ pub struct Gate {
     pub name: String,
     pub source: GateSource,
     pub limit: GateLimit,
+    /// Takes the place of a default `max` that writes to an object store pass at the best of times.
+    pub max_on_shared_storage: Option<f64>,
     /// The policy names it, so having no data holds work. A default gate that never had data is off.
     pub required: bool,
 }
@@ -250,7 +252,10 @@ impl Gate {
     pub fn defaults() -> Vec<Self> {
         let doubled = Self::doubled;
         vec![
-            doubled("produceLatency", GateSource::ProduceLatency, 500.0),
+            Self {
+                max_on_shared_storage: Some(2000.0),
+                ..doubled("produceLatency", GateSource::ProduceLatency, 500.0)
+            },
             doubled("fetchLatency", GateSource::FetchLatency, 2000.0),
             doubled("requestQueueTime", GateSource::RequestQueueTime, 200.0),
             doubled("errors", GateSource::Errors, 5.0),
@@ -265,7 +270,12 @@ impl Gate {
 
     fn doubled(name: &str, source: GateSource, floor: f64) -> Self {
         let limit = GateLimit { max: Some(floor), max_increase_percent: Some(100) };
-        Self { name: name.to_owned(), source, limit, required: false }
+        Self { name: name.to_owned(), source, limit, max_on_shared_storage: None, required: false }
+    }
+
+    /// A broker's percentiles are of all its topics, so one on shared storage is enough.
+    pub fn limit_where(&self, has_shared_storage: bool) -> GateLimit {
+        GateLimit { max: self.max_on_shared_storage.filter(|_| has_shared_storage).or(self.limit.max), ..self.limit }
     }
 }
 

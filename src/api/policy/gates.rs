@@ -156,6 +156,7 @@ impl GatesSpec {
                 name: gate.name.clone(),
                 source: GateSource::PromQl(gate.query.clone()),
                 limit,
+                max_on_shared_storage: None,
                 required: true,
             });
         }
@@ -207,14 +208,21 @@ impl GroupGate {
             &format!("{path}.groups"),
         )?;
         let limit = given_limit(self.max, self.max_increase_percent, &path)?;
-        Ok(Some(Gate { name: name.to_owned(), source: source(groups), limit, required: true }))
+        Ok(Some(Gate {
+            name: name.to_owned(),
+            source: source(groups),
+            limit,
+            max_on_shared_storage: None,
+            required: true,
+        }))
     }
 }
 
 /// A gate that the policy names, with its default limit unless one is given.
 fn with_limit(gate: Gate, max: Option<f64>, max_increase_percent: Option<u32>) -> Gate {
     let given = Some(GateLimit { max, max_increase_percent }).filter(|limit| *limit != GateLimit::default());
-    Gate { limit: given.unwrap_or(gate.limit), required: true, ..gate }
+    let max_on_shared_storage = gate.max_on_shared_storage.filter(|_| given.is_none());
+    Gate { limit: given.unwrap_or(gate.limit), max_on_shared_storage, required: true, ..gate }
 }
 
 fn given_limit(max: Option<f64>, max_increase_percent: Option<u32>, path: &str) -> Checked<GateLimit> {

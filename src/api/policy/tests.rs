@@ -55,6 +55,7 @@ fn a_named_gate_replaces_or_removes_its_default() {
         ]
     );
     assert_eq!((gates[0].limit.max, gates[0].limit.max_increase_percent), (Some(80.0), None));
+    assert_eq!(gates[0].limit_where(true), gates[0].limit);
     assert!(matches!(&gates[4].source, GateSource::ConsumerLag(groups) if groups.matches("any-group")));
 }
 

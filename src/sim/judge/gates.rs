@@ -6,8 +6,9 @@ use super::Case;
 use crate::{
     model::{
         plan::Kind,
-        settings::{Gate, Settings},
+        settings::{Gate, GateLimit, Settings},
         signals::Reading,
+        snapshot::Storage,
         units::elapsed,
     },
     sim::{store::StoredPlan, world::World},
@@ -31,10 +32,10 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    fn is_breach(&self, gate: &Gate, value: f64) -> bool {
-        let relative = gate.limit.max_increase_percent.zip(self.normal);
+    fn is_breach(&self, limit: GateLimit, value: f64) -> bool {
+        let relative = limit.max_increase_percent.zip(self.normal);
         let relative = relative.map(|(percent, normal)| normal * (1.0 + f64::from(percent) / 100.0));
-        relative.into_iter().chain(gate.limit.max).reduce(f64::max).is_some_and(|limit| value > limit)
+        relative.into_iter().chain(limit.max).reduce(f64::max).is_some_and(|limit| value > limit)
     }
 }
 
@@ -48,6 +49,7 @@ impl World {
         self.judge.slowest_gate = self.judge.slowest_gate.max(self.prometheus.gate_delay);
         self.judge.gates.resize_with(settings.gates.clients.len(), Watch::default);
         let (now, time_to_see) = (self.now(), self.time_to_see_a_gate(&settings));
+        let is_shared = self.kafka.head().topics.values().any(|topic| topic.storage == Storage::Shared);
         for (at, gate) in settings.gates.clients.iter().enumerate().filter(|_| settings.metrics.is_some()) {
             let (value, whole) = match self.reading(&gate.source) {
                 Reading::Value { value, .. } => (Some(value), true),
@@ -60,7 +62,7 @@ impl World {
             watch.readable_since = whole.then(|| watch.readable_since.unwrap_or(now));
             watch.data_was_seen |= watch.readable_since.is_some_and(was_seen);
             match value {
-                Some(value) if watch.is_breach(gate, value) => {
+                Some(value) if watch.is_breach(gate.limit_where(is_shared), value) => {
                     watch.breach_was_seen |= was_seen(*watch.breached_since.get_or_insert(now));
                 }
                 Some(value) if whole => {

@@ -18,7 +18,13 @@ fn gated(source: GateSource, edit: impl Fn(&mut Settings)) -> Sim {
     kafka.create_topic(dealt("orders", 12, 3, 200 * MIB, &[0, 1, 2]));
     let mut settings = with_metrics(balancing(&[Goal::Replicas]));
     let limit = GateLimit { max: Some(100.0), max_increase_percent: None };
-    settings.gates.clients = vec![Gate { name: "watched".into(), source: source.clone(), limit, required: true }];
+    settings.gates.clients = vec![Gate {
+        name: "watched".into(),
+        source: source.clone(),
+        limit,
+        max_on_shared_storage: None,
+        required: true,
+    }];
     edit(&mut settings);
     let mut sim = start(kafka, settings);
     sim.world().prometheus.set(&source, Some(10.0));
@@ -145,7 +151,8 @@ fn no_traffic_plan_is_made_until_the_window_has_passed_the_last_move() {
 fn the_throttle_never_falls_below_what_the_moves_in_flight_need() {
     let mut settings = with_metrics(draining(&[2]));
     let limit = GateLimit { max: Some(100.0), max_increase_percent: None };
-    settings.gates.clients = vec![Gate { name: "watched".into(), source: lag(), limit, required: true }];
+    settings.gates.clients =
+        vec![Gate { name: "watched".into(), source: lag(), limit, max_on_shared_storage: None, required: true }];
     let mut sim = in_mid_copy(written_at(lopsided(), mib(1)), settings);
     sim.world().prometheus.set(&lag(), Some(500.0));
     sim.until("the copies in flight end", |sim| {

@@ -179,6 +179,7 @@ fn a_gate_that_reads_something_else_forgets_its_old_level() {
         name: "mine".into(),
         source: GateSource::PromQl(query.into()),
         limit: GateLimit { max: Some(500.0), max_increase_percent: Some(100) },
+        max_on_shared_storage: None,
         required: true,
     };
     let limit = |sim: &Sim| sim.status().signals.iter().find(|signal| signal.name == "mine").unwrap().limit;

@@ -48,6 +48,16 @@ fn a_breach_that_began_under_our_moves_holds_a_later_drain() {
 }
 
 #[test]
+fn the_time_that_an_object_store_always_takes_is_no_breach() {
+    let mut sim = start(shared(), eager());
+    sim.world().prometheus.set(&LATENCY, Some(1200.0));
+    sim.pass(5 * MINUTE);
+    skew(&sim, 3);
+    sim.pass(10 * MINUTE);
+    assert_eq!(sim.phases(), [(Kind::Leadership, Phase::Completed)]);
+}
+
+#[test]
 fn a_breach_speaks_of_no_throttle_where_nothing_is_copied() {
     let mut sim = start(shared(), with_metrics(balancing(&[])));
     sim.world().prometheus.set(&LATENCY, Some(20.0));

@@ -159,7 +159,8 @@ pub fn settings(shape: &Shape, dice: &mut Dice) -> Settings {
     gates.rollback_after = dice.chance(0.3).then_some(seconds(15));
     if settings.metrics.is_some() && dice.chance(0.4) {
         let limit = GateLimit { max: Some(GATE_LIMIT), max_increase_percent: None };
-        gates.clients[0] = Gate { name: "produceLatency".into(), source: GATE, limit, required: true };
+        gates.clients[0] =
+            Gate { name: "produceLatency".into(), source: GATE, limit, max_on_shared_storage: None, required: true };
     }
     if shape.dirs.len() > 1 && dice.chance(0.5) {
         settings.rules.log_dirs.iter_mut().for_each(|band| band.ignore_below = MIB as f64);
