@@ -16,6 +16,7 @@ pub mod kube;
 pub mod lab;
 pub mod links;
 pub mod loads;
+pub mod object_store;
 pub mod paths;
 pub mod ports;
 pub mod process;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use anyhow::{Result, ensure};
 
-use crate::admin::{Admin, BrokerId};
+use crate::admin::{Admin, BrokerId, Partition, PartitionId};
 use crate::traffic::Rates;
 use crate::{KIB, MIB};
 
@@ -40,12 +40,16 @@ pub struct Loads(BTreeMap<BrokerId, [u64; Goal::ALL.len()]>);
 
 impl Loads {
     pub fn measure(admin: &Admin, rates: &Rates) -> Result<Self> {
-        let metadata = admin.metadata()?;
+        Self::of_partitions(admin, &admin.metadata()?.partitions, rates)
+    }
+
+    /// For a cluster whose metadata does not show where partitions are.
+    pub fn of_partitions(admin: &Admin, partitions: &BTreeMap<PartitionId, Partition>, rates: &Rates) -> Result<Self> {
         let mut loads = BTreeMap::new();
         for broker in admin.running_brokers() {
             let mut load = [0; Goal::ALL.len()];
             load[Goal::Disk as usize] = admin.sizes(broker)?.values().sum();
-            for (id, partition) in metadata.partitions.iter().filter(|(_, it)| it.replicas.contains(&broker)) {
+            for (id, partition) in partitions.iter().filter(|(_, it)| it.replicas.contains(&broker)) {
                 let rate = rates.get(id).copied().unwrap_or_default();
                 load[Goal::NetworkIn as usize] += rate;
                 load[Goal::Replicas as usize] += 1;

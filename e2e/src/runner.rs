@@ -27,6 +27,7 @@ enum Group {
     Default,
     Slow,
     Extras,
+    AutoMq,
     Benchmark,
 }
 
@@ -53,6 +54,11 @@ impl Scenario {
     /// Needs a program that the lab does not fetch, and is run by `./e2e/test extras`.
     pub fn extras(self) -> Self {
         Self { group: Group::Extras, ..self }
+    }
+
+    /// Needs AutoMQ's jars, and is run by `./e2e/test automq`.
+    pub fn automq(self) -> Self {
+        Self { group: Group::AutoMq, ..self }
     }
 
     /// Needs a quiet machine and a network of its own, and is run by `./e2e/benchmark`.
@@ -82,7 +88,7 @@ impl Scenario {
 struct Options {
     #[command(flatten)]
     harness: Arguments,
-    /// More parts of names. The words `slow`, `extras` and `benchmark` choose those groups instead of the default one
+    /// More parts of names. The words `slow`, `extras`, `automq` and `benchmark` choose those groups instead
     words: Vec<String>,
     /// Fail if a word matches no scenario
     #[arg(long)]
@@ -101,7 +107,9 @@ pub fn run(scenarios: Vec<Scenario>) -> ExitCode {
     words.extend(harness.filter.take());
     harness.test_threads = Some(1);
     let mut groups = Vec::new();
-    for (word, group) in [("slow", Group::Slow), ("extras", Group::Extras), ("benchmark", Group::Benchmark)] {
+    for (word, group) in
+        [("slow", Group::Slow), ("extras", Group::Extras), ("automq", Group::AutoMq), ("benchmark", Group::Benchmark)]
+    {
         groups.extend(words.extract_if(.., |it| it == word).map(|_| group));
     }
     if groups.is_empty() {

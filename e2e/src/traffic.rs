@@ -119,6 +119,14 @@ impl Traffic {
         Self::start_from(config, kafka, "all")
     }
 
+    /// With `acks=all`, for brokers that take long over every write. An idempotent producer would fall behind there,
+    /// since it keeps to five requests on a connection, each for one partition.
+    pub fn start_pipelined(kafka: &Kafka) -> Result<Self> {
+        let mut config = ClientConfig::new();
+        config.set("enable.idempotence", "false").set("linger.ms", "300");
+        Self::start_from(config, kafka, "all")
+    }
+
     /// Its records take a small part of their size in the log.
     pub fn start_compressed(kafka: &Kafka) -> Result<Self> {
         let mut config = ClientConfig::new();
@@ -133,10 +141,12 @@ impl Traffic {
 
     fn start_from(mut config: ClientConfig, kafka: &Kafka, acks: &str) -> Result<Self> {
         let bootstrap = kafka.bootstrap();
+        if config.get("enable.idempotence").is_none() {
+            config.set("enable.idempotence", (acks == "all").to_string());
+        }
         let producer = config
             .set("bootstrap.servers", &bootstrap)
             .set("acks", acks)
-            .set("enable.idempotence", (acks == "all").to_string())
             // A fetch carries at least one whole batch, so small batches let throttled copies advance evenly.
             .set("batch.size", "65536")
             .set("message.timeout.ms", "100000")

@@ -16,7 +16,8 @@ use kafka_protocol::messages::create_topics_request::{
 };
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::{
-    self, CreateTopicsRequest, DeleteTopicsRequest, DescribeLogDirsRequest, MetadataRequest,
+    self, CreateTopicsRequest, DeleteTopicsRequest, DescribeLogDirsRequest, DescribeTopicPartitionsRequest,
+    MetadataRequest,
 };
 use kafka_protocol::protocol::Request;
 
@@ -51,6 +52,12 @@ pub struct Partition {
     pub leader: Option<BrokerId>,
     pub replicas: Vec<BrokerId>,
     pub isr: Vec<BrokerId>,
+}
+
+impl Partition {
+    fn new(leader: messages::BrokerId, replicas: &[messages::BrokerId], isr: &[messages::BrokerId]) -> Self {
+        Self { leader: Some(leader.0).filter(|id| *id >= 0), replicas: plain(replicas), isr: plain(isr) }
+    }
 }
 
 impl Metadata {
@@ -153,14 +160,28 @@ impl Admin {
         let mut partitions = BTreeMap::new();
         for topic in &reply.topics {
             let name = topic.name.as_ref().context("a topic has no name")?;
-            for partition in &topic.partitions {
-                let leader = Some(partition.leader_id.0).filter(|id| *id >= 0);
-                let (replicas, isr) = (plain(&partition.replica_nodes), plain(&partition.isr_nodes));
-                partitions.insert((name.to_string(), partition.partition_index), Partition { leader, replicas, isr });
+            for it in &topic.partitions {
+                let partition = Partition::new(it.leader_id, &it.replica_nodes, &it.isr_nodes);
+                partitions.insert((name.to_string(), it.partition_index), partition);
             }
         }
         let brokers = reply.brokers.iter().map(|it| (it.node_id.0, it.rack.as_ref().map(ToString::to_string)));
         Ok(Metadata { brokers: brokers.collect(), controller: reply.controller_id.0, partitions })
+    }
+
+    /// By DescribeTopicPartitions, in which AutoMQ's zone router shows no proxy, as it does in metadata.
+    pub fn describe_partitions(&self) -> Result<BTreeMap<PartitionId, Partition>> {
+        let reply = self.ask(self.first_broker()?, &DescribeTopicPartitionsRequest::default())?;
+        ensure!(reply.next_cursor.is_none(), "there are more partitions than one reply holds");
+        let mut partitions = BTreeMap::new();
+        for topic in &reply.topics {
+            let name = topic.name.as_ref().context("a topic has no name")?;
+            for it in &topic.partitions {
+                let partition = Partition::new(it.leader_id, &it.replica_nodes, &it.isr_nodes);
+                partitions.insert((name.to_string(), it.partition_index), partition);
+            }
+        }
+        Ok(partitions)
     }
 
     /// As Kafka's tools print it.

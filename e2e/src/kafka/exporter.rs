@@ -44,6 +44,8 @@ pub enum Exporter {
     NoRules,
     /// Strimzi's metrics reporter.
     StrimziReporter,
+    /// The one that is built into AutoMQ.
+    AutoMq,
     Off,
 }
 
@@ -52,7 +54,7 @@ impl Exporter {
         let config = match self {
             Self::StrimziRules => json!({"includeObjectNames": BEANS, "lowercaseOutputName": true, "rules": rules()}),
             Self::NoRules => json!({"includeObjectNames": BEANS}),
-            Self::StrimziReporter | Self::Off => return Ok(None),
+            Self::StrimziReporter | Self::AutoMq | Self::Off => return Ok(None),
         };
         let config = scratch.write("exporter.yaml", serde_yaml::to_string(&config)?)?;
         let jar = fetch_agent()?;
@@ -67,6 +69,10 @@ impl Exporter {
                 ("kafka.metrics.reporters", format!("{package}.ServerYammerMetricsReporter")),
                 ("prometheus.metrics.reporter.listener", format!("http://{address}")),
             ],
+            Self::AutoMq => {
+                let uri = format!("prometheus://?host={}&port={}", address.ip(), address.port());
+                vec![("s3.telemetry.metrics.exporter.uri", uri)]
+            }
             _ => Vec::new(),
         }
     }

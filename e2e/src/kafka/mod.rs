@@ -1,5 +1,6 @@
 //! A real Kafka cluster, one JVM for each node.
 
+mod automq;
 mod exporter;
 mod java;
 mod node;
@@ -21,6 +22,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kafka_protocol::messages::{MetadataRequest, UnregisterBrokerRequest};
 use serde_json::json;
 
+pub use automq::AutoMq;
 pub use exporter::Exporter;
 use java::Java;
 use node::Node;
@@ -28,6 +30,7 @@ pub use spec::{DEFAULT_VERSION, KafkaSpec, Quorum};
 pub(crate) use warm_up::latency_limits;
 
 use crate::admin::{Admin, BrokerId, MIN_ISR, Resource, forget_rates, wire};
+use crate::object_store::ObjectStore;
 use crate::paths::{Scratch, unique_name};
 use crate::process::{Outcome, run};
 use crate::wait::wait_until;
@@ -54,11 +57,17 @@ pub struct Kafka {
     java: Java,
     admin: Admin,
     nodes: Mutex<BTreeMap<BrokerId, Arc<Node>>>,
+    /// Only AutoMQ has one.
+    store: Option<ObjectStore>,
     scratch: Scratch,
 }
 
 impl Kafka {
     fn launch(spec: KafkaSpec) -> Result<Self> {
+        if spec.automq.is_some() {
+            let java = automq::java(&spec)?;
+            return Self::launch_with(spec, java);
+        }
         let mut java = Java::fetch(&spec)?;
         // Making the archive costs more than it saves a version that is started only once.
         if spec.version == DEFAULT_VERSION && !java.archive.exists() {
@@ -94,6 +103,7 @@ impl Kafka {
             java,
             admin: Admin::default(),
             nodes: Mutex::default(),
+            store: spec.automq.map(|_| ObjectStore::start()).transpose()?,
             scratch: Scratch::in_memory()?,
             spec,
         };

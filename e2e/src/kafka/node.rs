@@ -151,6 +151,9 @@ impl Node {
         all.extend(self.listener_properties(cluster));
         all.extend(self.quorum_properties(cluster));
         all.extend(self.metrics.iter().flat_map(|metrics| spec.exporter.properties(metrics.exporter)));
+        if let (Some(automq), Some(store)) = (spec.automq, &cluster.store) {
+            all.extend(automq.properties(store, self.is_broker()));
+        }
         for (scope, key, value) in &spec.properties {
             let applies = match scope {
                 Scope::AllNodes => true,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Exporter, Kafka};
+use super::{AutoMq, Exporter, Kafka};
 use crate::admin::BrokerId;
 
 pub const DEFAULT_VERSION: &str = "4.3.1";
@@ -29,6 +29,7 @@ pub(super) enum Scope {
 #[derive(Clone, Debug)]
 pub struct KafkaSpec {
     pub(super) version: String,
+    pub(super) automq: Option<AutoMq>,
     pub(super) cluster_id: Option<String>,
     pub(super) quorum: Quorum,
     pub(super) brokers: BrokerId,
@@ -47,6 +48,7 @@ impl KafkaSpec {
     pub fn new(brokers: BrokerId) -> Self {
         Self {
             version: DEFAULT_VERSION.to_owned(),
+            automq: None,
             cluster_id: None,
             quorum: Quorum::Dedicated,
             brokers,
@@ -64,6 +66,11 @@ impl KafkaSpec {
     /// Any release on Maven Central. Its jars are fetched on first use.
     pub fn version(self, version: &str) -> Self {
         Self { version: version.to_owned(), ..self }
+    }
+
+    /// AutoMQ in place of Apache Kafka, with its own exporter.
+    pub fn automq(self, automq: AutoMq) -> Self {
+        Self { automq: Some(automq), exporter: Exporter::AutoMq, ..self }
     }
 
     /// In place of a random one.

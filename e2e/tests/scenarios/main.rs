@@ -1,6 +1,7 @@
 //! Every end-to-end scenario, by theme. See docs/testing.md.
 
 mod applying;
+mod automq;
 mod bad_input;
 mod bad_peers;
 mod balancing;
@@ -86,6 +87,7 @@ fn main() -> std::process::ExitCode {
     scenarios.extend(scaling::scenarios());
     scenarios.extend(sharing::scenarios());
     scenarios.extend(contract::scenarios());
+    scenarios.extend(automq::scenarios());
     scenarios.extend(benchmark::scenarios());
     evenkeel_e2e::runner::run(scenarios)
 }

@@ -1,4 +1,4 @@
-//! Clusters that the lab cannot run, played by its fake broker: AutoMQ, and those with a balancer of their own.
+//! Clusters that CI cannot run, played by its fake broker: AutoMQ, and those with a balancer of their own.
 
 use evenkeel_e2e::admin::round_robin;
 use evenkeel_e2e::fake::{Cluster, FakeKafka, Product};
