@@ -13,8 +13,10 @@ const REPLICA: usize = 16;
 const ENTRY: usize = 30;
 const LIST: usize = 160;
 const SET_ASIDE: usize = 500;
+/// A list holds 32,767 bytes.
+const ENTRIES_PER_TOPIC: usize = 2400;
 /// A broker parses a topic's lists for each log of it that it opens, and takes in no metadata meanwhile.
-const ENTRIES_PER_TOPIC: usize = 1200;
+const ENTRIES_FOR_SMALL_COPIES: usize = 1200;
 
 /// An upper bound, for when every move in flight is at its largest.
 pub struct JournalSize {
@@ -53,8 +55,11 @@ impl JournalSize {
     pub fn has_room_for(&self, planned: &Move) -> bool {
         let (bytes, entries) = self.growth(planned);
         let listed = self.entries.get(&planned.topic).copied().unwrap_or_default();
-        self.bytes + bytes <= if is_small_copy(planned) { FOR_SMALL_COPIES } else { FOR_ALL_MOVES }
-            && (entries == 0 || listed + entries <= ENTRIES_PER_TOPIC)
+        let (most_bytes, most_entries) = match is_small_copy(planned) {
+            true => (FOR_SMALL_COPIES, ENTRIES_FOR_SMALL_COPIES),
+            false => (FOR_ALL_MOVES, ENTRIES_PER_TOPIC),
+        };
+        self.bytes + bytes <= most_bytes && (entries == 0 || listed + entries <= most_entries)
     }
 
     pub fn add(&mut self, planned: &Move) {

@@ -1,6 +1,7 @@
 //! Writes traffic into a snapshot from AutoMQ, which counts bytes for each partition.
 //!
 //! A partition that moves has no series for about a minute, and then counts from zero. Its broker's total has no gap.
+//! The broker that it has left can keep a series of its reads for an hour, which stays at zero.
 //!
 //! Behind the zone router, reads are counted by the proxies that serve them. Those follow the partition's broker, so
 //! they are its load, and only the sum of all brokers' totals says what is missing.
@@ -31,7 +32,7 @@ const SERIES_LATE_BY: u64 = 75;
 /// One direction over one window.
 #[derive(Default)]
 pub struct Meters {
-    /// Only the series that were there for the whole window.
+    /// Only the series that were there for the whole window, have not begun again, and have ever counted anything.
     partitions: ByTopic<BTreeMap<(i32, BrokerId), f64>>,
     totals: ByBroker,
 }
@@ -45,7 +46,7 @@ impl Meters {
         at: i64,
     ) -> Result<Self, MetricsError> {
         let (by, selected, back) = (source.partition_labels(), source.select(series), range(seconds));
-        let whole = format!("rate({selected}[{back}]) and {selected} and {selected} offset {back}");
+        let whole = format!("rate({selected}[{back}]) and ({selected} >= {selected} offset {back}) > 0");
         let query = format!("max by ({},{by}) ({whole})", source.mapping.key);
         let take = |partitions: &mut ByTopic<BTreeMap<_, _>>, row: Row| {
             let place = source.partition_of(&row).zip(source.mapping.broker_of(&row.labels));
@@ -115,6 +116,12 @@ struct Remembered {
     moved_at: Option<i64>,
 }
 
+impl Remembered {
+    fn has_moved_within(&self, window: u64, at: i64) -> bool {
+        self.moved_at.is_some_and(|moved_at| at.abs_diff(moved_at) < window)
+    }
+}
+
 /// What some brokers have counted beyond the series of their partitions, and the partitions that have none.
 #[derive(Default)]
 struct Rest {
@@ -160,7 +167,10 @@ impl Loads {
             let lacks_a_series = |series| {
                 last.is_some_and(|it| series < it.series && at.abs_diff(it.measured_at) <= window + SERIES_LATE_BY)
             };
-            let metered = account.and_then(|it| meters.sum(&id, it)).filter(|(_, series)| !lacks_a_series(*series));
+            // A broker that has had it before has a series of it at once, with only a part of the window's traffic.
+            let is_new_there = last.is_some_and(|it| it.broker != broker || it.has_moved_within(window, at));
+            let metered = account.and_then(|it| meters.sum(&id, it));
+            let metered = metered.filter(|(_, series)| !lacks_a_series(*series) && !is_new_there);
             let known = match metered {
                 Some((rate, series)) => {
                     self.0.insert(id, Remembered { rate, series, measured_at: at, broker, moved_at: None });
@@ -170,7 +180,7 @@ impl Loads {
                     if std::mem::replace(&mut it.broker, broker) != broker {
                         it.moved_at = Some(at);
                     }
-                    has_just_moved |= it.moved_at.is_some_and(|moved_at| at.abs_diff(moved_at) < window);
+                    has_just_moved |= it.has_moved_within(window, at);
                     it.rate
                 }),
             };
@@ -262,6 +272,16 @@ mod tests {
         assert_eq!(in_the_gap([30.0, 15.0], 6), [10.0, 35.0]);
         assert_eq!(in_the_gap([10.0, 7.0], 30), [10.0, 7.0]);
         assert_eq!(in_the_gap([10.0, 140.0], 50), [10.0, 140.0]);
+    }
+
+    #[test]
+    fn a_partition_that_has_just_returned_is_not_judged_by_a_part_of_the_window() {
+        let mut loads = Loads::default();
+        let mut read =
+            |brokers, series: &[_], totals, at| loads.rates(&placed(brokers), &meters(series, totals), 12, at);
+        read([0, 1], &[(0, 0, 10.0), (1, 1, 70.0)], [10.0, 70.0], 0);
+        assert_eq!(read([0, 0], &[(0, 0, 10.0), (1, 0, 20.0)], [30.0, 50.0], 10), [10.0, 70.0]);
+        assert_eq!(read([0, 0], &[(0, 0, 10.0), (1, 0, 0.0)], [10.0, 0.0], 30), [10.0, 0.0], "it has fallen idle");
     }
 
     /// The partitions' reads behind the zone router.

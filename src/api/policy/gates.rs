@@ -35,7 +35,7 @@ pub struct GatesSpec {
     /// How long a client gate may stay breached before the plan is rolled back. Default: never.
     pub rollback_after: Option<Span>,
     /// The worst broker's 99th percentile for produce requests, in milliseconds. Default: breached when doubled and
-    /// above 500.
+    /// above 500, or 2000 on shared storage.
     pub produce_latency: Option<BrokerGate>,
     /// The worst broker's 99th percentile for consumers' fetches, long poll included, in milliseconds. Default: breached
     /// when doubled and above 2000.

@@ -489,7 +489,7 @@ spec:
                       type: string
                     type: array
                   produceLatency:
-                    description: "The worst broker's 99th percentile for produce requests, in milliseconds. Default: breached when doubled and above 500."
+                    description: "The worst broker's 99th percentile for produce requests, in milliseconds. Default: breached when doubled and above 500, or 2000 on shared storage."
                     properties:
                       enabled:
                         description: "`false` turns the gate off. A gate that is named and on pauses balancing while it has no data."

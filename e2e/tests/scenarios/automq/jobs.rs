@@ -48,6 +48,7 @@ fn do_every_job(lab: &Lab, automq: AutoMq) -> Result<()> {
     stage.kafka.start(NEW_BROKER)?;
     timed(&stage, "filling a broker", || wait_until("the writes are even", || workload.check_even(&stage, BAND)))?;
     wait_until_balanced(&stage, &workload)?;
+    check_no_plan_follows(&stage, &["Leadership", "Fill"])?;
     timed(&stage, "rolling that back", || roll_back(&stage, &earlier_plans, &unfilled))?;
     timed(&stage, "draining a broker", || drain(&stage, &workload))?;
 
@@ -97,6 +98,16 @@ fn wait_until_balanced(stage: &Stage, workload: &Workload) -> Result<()> {
         stage.plans()?.last().context("there is no plan")?.check_condition("Complete", "True")?;
         workload.check_even(stage, BAND)?;
         stage.policy()?.check_condition("Balanced", "True")
+    })
+}
+
+/// Moved partitions have no series for a minute, in which their load must not be misjudged.
+fn check_no_plan_follows(stage: &Stage, kinds: &[&str]) -> Result<()> {
+    holds_for(seconds(60), "each job has taken one plan", || {
+        let plans = stage.plans()?.into_iter().filter(|plan| plan["status"]["phase"] != "Replaced");
+        let ran: Vec<_> = plans.map(|plan| plan["spec"]["kind"].clone()).collect();
+        ensure!(ran == kinds, "the plans are {ran:?}");
+        Ok(())
     })
 }
 

@@ -20,16 +20,18 @@ pub fn scenarios() -> Vec<Scenario> {
 const PARTITIONS: [(BrokerId, f64); 3] = [(0, 9e6), (0, 3e6), (1, 2e6)];
 const DELAY: &str = "kafka_stream_auto_balancer_metrics_time_delay_milliseconds";
 
-/// Partition 0 goes to broker 1 at `moved_at`. From then on it has no series, and only the brokers' totals show it.
+/// Partition 0 goes to broker 1 at `moved_at`. From then on only the brokers' totals show it, and its old series
+/// stays at zero.
 fn scrape(broker: BrokerId, seconds: f64, moved_at: Option<f64>) -> String {
     let (mut page, mut total) = (String::new(), 0.0);
     for (partition, (home, rate)) in PARTITIONS.into_iter().enumerate() {
         let moved_at = moved_at.filter(|_| partition == 0);
         let at_home = moved_at.unwrap_or(seconds);
         total += rate * if broker == home { at_home } else { seconds - at_home };
-        if broker == home && moved_at.is_none() {
+        if broker == home {
+            let count = if moved_at.is_none() { rate * seconds } else { 0.0 };
             let labels = format!(r#"direction="in",topic="orders",partition="{partition}""#);
-            page += &format!("kafka_network_io_bytes_total{{{labels}}} {}\n", rate * seconds);
+            page += &format!("kafka_network_io_bytes_total{{{labels}}} {count}\n");
         }
     }
     page + &format!("kafka_broker_network_io_bytes_total{{direction=\"in\"}} {total}\n")
@@ -92,15 +94,24 @@ fn automq_keeps_a_moved_partitions_load_and_its_delay_counts_only_with_its_balan
 
     // A partition's own rate is known a scrape later than its broker's, and only that is remembered.
     holds_for(seconds(6), "the loads stand", || loads_of("off", [12e6, 2e6]))?;
-    off.with(|cluster| {
-        let partition = &mut cluster.topics.get_mut("orders").expect("it was made above").partitions[0];
-        (partition.replicas, partition.leader) = (vec![1], 1);
-    });
+    let show_on = |broker| {
+        off.with(|cluster| {
+            let partition = &mut cluster.topics.get_mut("orders").expect("it was made above").partitions[0];
+            (partition.replicas, partition.leader) = (vec![broker], broker);
+        });
+    };
+    show_on(1);
     *moved_at.lock().unwrap() = Some(start.elapsed().as_secs_f64());
     // The totals take a whole window to follow, so only a remembered load goes from one figure straight to the other.
     holds_for(WINDOW + seconds(4), "the load is whole on one broker or the other", || {
         let policy = namespace.get(Kind::POLICY, "off")?;
         check_loads(&policy, [12e6, 2e6]).or_else(|_| check_loads(&policy, [3e6, 11e6]))
     })?;
-    wait_until("the load is on its new broker", || loads_of("off", [3e6, 11e6]))
+    wait_until("the load is on its new broker", || loads_of("off", [3e6, 11e6]))?;
+    show_on(0);
+    let is_misplaced = || loads_of("off", [3e6, 11e6]).err().map(drop).context("it is on broker 1");
+    wait_until("a read goes by metadata from before the move", is_misplaced)?;
+    holds_for(seconds(4), "the next reads do too", is_misplaced)?;
+    show_on(1);
+    wait_up_to(seconds(20), "the series at zero has taken no load away", || loads_of("off", [3e6, 11e6]))
 }
