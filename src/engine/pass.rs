@@ -176,8 +176,8 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
             Situation { now, settings, run_mode, snapshot: &snapshot, read_at, read_took, samples, facts: &facts };
         let (mut replies, mut checked_at) = (Vec::new(), read_at);
         let mut status = 'pass: loop {
-            let observed =
-                Observed { now: self.clock.now(), situation: &situation, replies: std::mem::take(&mut replies) };
+            let decided_at = self.clock.now();
+            let observed = Observed { now: decided_at, situation: &situation, replies: std::mem::take(&mut replies) };
             for effect in step(&mut self.state, observed) {
                 // A process that has hung past its Lease must not overwrite what its successor has done.
                 if (effect.writes_a_plan() || matches!(effect, Effect::Write(_))) && self.state.is_held() {
@@ -191,7 +191,9 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
                 if let Some(status) =
                     carry_out(effect, (&*self.cluster, &self.store, watch), handle, &snapshot, &mut replies).await?
                 {
-                    break 'pass status;
+                    // A large plan's status can take seconds to write, and Kafka has gone on working meanwhile.
+                    let next_pass = status.next_pass.saturating_sub(elapsed(decided_at, self.clock.now()));
+                    break 'pass Status { next_pass, ..status };
                 }
             }
         };

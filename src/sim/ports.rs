@@ -352,6 +352,8 @@ impl Store for Port {
     }
 
     async fn save_status(&self, name: &PlanName, status: &PlanStatus) -> Result<(), StoreError> {
+        let delay = self.world().api.status_delay;
+        self.wait(delay).await;
         self.store(|world| {
             let Some(stored) = world.api.find(self.policy, name) else { return Ok(()) };
             let status = world.sabotage.bend_record(&stored.record.status, status);

@@ -50,6 +50,8 @@ pub struct ApiServer {
     pub revision: u64,
     /// Oldest first.
     pub plans: Vec<StoredPlan>,
+    /// How long the write of a plan's status takes.
+    pub status_delay: Duration,
 }
 
 impl ApiServer {

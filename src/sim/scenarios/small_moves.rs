@@ -21,6 +21,18 @@ fn they_go_together_and_share_the_saves_of_the_journal() {
 }
 
 #[test]
+fn a_slow_write_of_the_plans_status_counts_towards_the_pause_after_it() {
+    let mut sim = draining_tiny_partitions(120);
+    sim.world().api.status_delay = 2 * SECOND;
+    sim.until("the plan is said to run", |sim| {
+        sim.last_status().is_some_and(|status| !status.moving.is_empty())
+            && sim.world().api.plans[0].record.status.phase == Phase::Running
+    });
+    assert_eq!(sim.last_status().unwrap().next_pass, Duration::ZERO);
+    sim.drains(2);
+}
+
+#[test]
 fn a_crash_loses_nothing_though_saves_are_put_off() {
     for writes in [70, 140] {
         let mut sim = draining_tiny_partitions(60);
