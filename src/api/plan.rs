@@ -14,7 +14,8 @@ use crate::model::{
     snapshot::TrafficSource,
 };
 
-const MAX_SPEC_BYTES: usize = 256 << 10;
+/// The API server checks and stores the whole plan on each write of its status, so the plan itself holds few moves.
+const MAX_BYTES_OF_MOVES: usize = 32 << 10;
 /// A ConfigMap holds 1 MiB.
 const MAX_PART_BYTES: usize = 900 << 10;
 /// The key of a part's ConfigMap. It holds one move a line, in JSON.
@@ -76,7 +77,7 @@ pub struct RebalancePlanSpec {
     pub disks: Vec<DiskFill>,
     /// How many moves it has, those in `overflow` included.
     pub move_count: u64,
-    /// The moves, in the order in which they start, as far as they fit into 256 KiB.
+    /// The moves, in the order in which they start, as far as they fit into 32 KiB, which is about 200.
     #[serde(default)]
     pub moves: Vec<Move>,
     /// Where the remaining moves are.
@@ -123,15 +124,14 @@ impl RebalancePlanSpec {
             disks: plan.disks.clone(),
             move_count: plan.moves.len() as u64,
             moves: Vec::new(),
-            overflow: Some(Overflow { parts: u32::MAX, digest: digest(&[]) }),
+            overflow: None,
         };
-        let mut spec_bytes = serde_json::to_vec(&spec)?.len();
-        let mut parts = Vec::<String>::new();
+        let (mut bytes, mut parts) = (0, Vec::<String>::new());
         for step in &plan.moves {
             let line = serde_json::to_string(step)? + "\n";
-            spec_bytes += line.len();
+            bytes += line.len();
             match parts.last_mut() {
-                _ if spec_bytes <= MAX_SPEC_BYTES => spec.moves.push(step.clone()),
+                _ if bytes <= MAX_BYTES_OF_MOVES => spec.moves.push(step.clone()),
                 Some(part) if part.len() + line.len() <= MAX_PART_BYTES => part.push_str(&line),
                 _ => parts.push(line),
             }
@@ -220,7 +220,7 @@ mod tests {
     fn a_hundred_thousand_moves_fit_into_objects_that_the_api_server_takes() {
         let plan = plan_of(100_000);
         let (spec, parts) = RebalancePlanSpec::split("prod", &plan, &Origin::default()).unwrap();
-        assert!(!spec.moves.is_empty() && serde_json::to_vec(&spec).unwrap().len() <= MAX_SPEC_BYTES);
+        assert!(spec.moves.len() >= 200 && serde_json::to_vec(&spec).unwrap().len() <= 33 << 10);
         assert!(parts.iter().all(|part| part.len() < 1 << 20));
         assert!(spec.join(&parts) == Some(plan));
     }

@@ -113,7 +113,7 @@ fn approved_demotion(lab: &Lab, topic: &str, moves: usize) -> Result<(Namespace,
     namespace.apply(&policy_for(&kafka, POLICY, spec))?;
     namespace.wait_until_says(Kind::POLICY, POLICY, "AwaitingApproval")?;
     let [plan] = <[Object; 1]>::try_from(namespace.list(Kind::PLAN)?).ok().context("there is not exactly one plan")?;
-    ensure!(plan["spec"]["moveCount"] == moves && plan["spec"].to_string().len() <= 256 << 10);
+    ensure!(plan["spec"]["moveCount"] == moves && plan["spec"]["moves"].to_string().len() <= 33 << 10);
 
     let is_part = |object: &Object| object["metadata"]["ownerReferences"][0]["uid"] == plan["metadata"]["uid"];
     let parts: Vec<_> = namespace.list(Kind::CONFIG_MAP)?.into_iter().filter(is_part).collect();

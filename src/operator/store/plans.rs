@@ -39,9 +39,9 @@ use crate::{
 };
 
 const MAX_LABEL_BYTES: usize = 63;
-/// Each write of a status makes the API server check and store the whole plan, so a large one's progress is written less
-/// often: every 20 s or so for the largest. The policy's status has it on every pass.
+/// A plan of many moves spends its writes on the journal, so its progress is written less often. The policy's status has it too.
 const REST_PER_MOVE: Duration = Duration::from_millis(10);
+const LONGEST_REST: Duration = Duration::from_secs(20);
 
 pub struct Plans {
     client: Client,
@@ -111,7 +111,7 @@ impl Plans {
         let known = Known {
             metadata: ObjectMeta { managed_fields: None, ..plan.metadata.clone() },
             record: plan.record(),
-            rest_until: Instant::now() + REST_PER_MOVE * plan.spec.moves.len() as u32,
+            rest_until: Instant::now() + (REST_PER_MOVE * plan.spec.move_count as u32).min(LONGEST_REST),
             conditions: plan.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default(),
         };
         let ObjectMeta { name, namespace, uid, .. } = known.metadata.clone();

@@ -413,7 +413,7 @@ spec:
                 minimum: 0.0
                 type: integer
               moves:
-                description: The moves, in the order in which they start, as far as they fit into 256 KiB.
+                description: The moves, in the order in which they start, as far as they fit into 32 KiB, which is about 200.
                 items:
                   description: With `from` equal to `to`, it is a move between log dirs if it has `dirs`, and else an election of the first replica.
                   properties:
