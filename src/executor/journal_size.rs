@@ -86,7 +86,8 @@ mod tests {
         admin::ListKey,
         ids::{BrokerId, PartitionId},
         journal::{ActiveMove, ChangeState, Entry, ListChange, Unanswered},
-        plan::Kind,
+        plan::{Kind, Purpose},
+        snapshot::Storage,
         units::Bytes,
     };
 
@@ -150,5 +151,25 @@ mod tests {
                 (JournalSize::of(&journal).bytes, crate::operator::store::gzip::pack(&journal).unwrap().len());
             assert!(size <= bound, "{size} is over {bound}, with {topics} topics");
         }
+    }
+
+    #[test]
+    fn small_copies_leave_room_in_a_topics_lists_for_large_ones() {
+        let copy_of = |bytes| Move {
+            topic: "orders".into(),
+            topic_id: None,
+            partition: 0,
+            from: [0, 1].map(BrokerId).into(),
+            to: [0, 2].map(BrokerId).into(),
+            bytes,
+            serves: Purpose::Drain,
+            storage: Storage::Local,
+            dirs: None,
+            new_dirs: Vec::new(),
+        };
+        let mut size = JournalSize::of(&Journal::default());
+        let taken = [copy_of(Bytes(1)), copy_of(FETCH)]
+            .map(|planned| std::iter::from_fn(|| size.has_room_for(&planned).then(|| size.add(&planned))).count());
+        assert_eq!(taken, [400, 400]);
     }
 }
