@@ -217,7 +217,7 @@ impl Rates {
                 let theirs = || others.live_replication(side, &journal.moves, snapshot);
                 needs.rates.entry(side).or_insert_with(|| self.rate(side, theirs(), in_force, awaited.contains(&side)));
             }
-            for (key, broker) in entries(active) {
+            for (key, broker) in entries(active, snapshot) {
                 let list = needs.lists.entry((active.partition.topic.clone(), key)).or_default();
                 list.topic_id = snapshot.topic(&active.partition.topic).and_then(|topic| topic.id.clone());
                 list.since = list.since.into_iter().chain([active.since]).min();

@@ -11,7 +11,7 @@ use super::{
 use crate::model::{
     admin::RateKey,
     coordinators::Coordinator,
-    copies::{FETCH, MANY_MOVES},
+    copies::{FETCH, MANY_MOVES, is_tiny, weight},
     ids::BrokerId,
     journal::{ActiveMove, Direction},
     snapshot::{Partition, Storage},
@@ -33,15 +33,6 @@ pub struct Slots<'a> {
     on_pair: BTreeMap<(BrokerId, BrokerId), f64>,
     /// A step is changing a coordinator's partition.
     has_coordinator: bool,
-}
-
-fn fetches(bytes: f64) -> f64 {
-    (bytes / FETCH.0 as f64).clamp(0.0, 1.0)
-}
-
-/// A small log that is written fast is not small for long.
-fn weight(partition: &Partition) -> f64 {
-    partition.size_bytes.zip(partition.write_rate()).map_or(1.0, |(size, writes)| fetches(size.0 as f64 + writes.0))
 }
 
 fn sides(active: &ActiveMove, partition: &Partition, receiver: BrokerId) -> Vec<Side> {
@@ -129,7 +120,7 @@ impl<'a> Slots<'a> {
             partition.leader().filter(|_| active.dirs.is_none()).map_or(0.0, |id| used(&self.on_pair, (id, receiver)));
         let is_fast = sides.iter().all(|&side| rates.link(side).is_some_and(|link| link.is_fast));
         // A batch is fetched once and then leaves the link idle for seconds, so it may be one fetch larger.
-        let is_in_batch = self.small_copies > MANY_MOVES && weight(partition) * (MANY_MOVES as f64) < 1.0;
+        let is_in_batch = self.small_copies > MANY_MOVES && is_tiny(partition);
         self.has_one_for_a_copy()
             && on_pair < if is_fast { 2.0 } else { 1.0 }
             && sides.into_iter().all(|side| {

@@ -40,7 +40,7 @@ pub fn submit(
         let is_ready = || {
             let mut live_sides = needs::sides(active).into_iter().filter(|&(broker, _)| snapshot.is_up(broker));
             live_sides.all(|side| changes::has_rate(changes, views, side))
-                && needs::entries(active)
+                && needs::entries(active, snapshot)
                     .into_iter()
                     .all(|it| changes::has_entry(changes, views, snapshot, &partition, it))
                 && min_isr::is_ready(active, &changes.min_isr, views, snapshot, now)

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     ids::{BrokerId, PartitionId},
+    snapshot::Partition,
     units::{Bytes, MIB},
 };
 
@@ -36,3 +37,14 @@ pub struct CopyTrace {
 
 /// More moves than this in flight are a batch: they go in step, and something changes on every pass.
 pub const MANY_MOVES: usize = 50;
+
+/// The share of one fetch that a copy of it takes, up to 1. A small log that is written fast is not small for long.
+pub fn weight(partition: &Partition) -> f64 {
+    let bytes = partition.size_bytes.zip(partition.write_rate()).map(|(size, writes)| size.0 as f64 + writes.0);
+    bytes.map_or(1.0, |bytes| (bytes / FETCH.0 as f64).clamp(0.0, 1.0))
+}
+
+/// A whole batch of such partitions fits in one fetch.
+pub fn is_tiny(partition: &Partition) -> bool {
+    weight(partition) * (MANY_MOVES as f64) < 1.0
+}

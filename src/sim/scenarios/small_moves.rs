@@ -1,6 +1,7 @@
 //! Partitions that fit in one fetch go in large batches, which cost few writes to the API server.
 
 use super::*;
+use crate::sim::kafka::lists_replica;
 
 fn draining_tiny_partitions(count: usize) -> Sim {
     let mut kafka = cluster(3);
@@ -78,4 +79,38 @@ fn one_topics_throttle_lists_stay_short() {
     sim.until("the first batch has begun", |sim| in_flight(sim) > 0);
     assert_eq!(in_flight(&sim), 400);
     sim.within(MINUTE, "the broker is empty", |sim| sim.replicas_on(2) == 0);
+}
+
+/// One copy from brokers 0 and 2, of which 0 leads, that does not end.
+fn stuck_copy_of(size: u64) -> Sim {
+    let mut kafka = cluster(3);
+    kafka.create_topic(NewTopic::new("orders", [(ids(&[0, 2]), size)]));
+    kafka.data_mut(&orders(0)).stuck = true;
+    let mut sim = start(kafka, draining(&[2]));
+    sim.until("it is being copied", |sim| !sim.moving().is_empty());
+    sim
+}
+
+fn listed_as_leader(sim: &Sim) -> Vec<i32> {
+    let (id, world) = (orders(0), sim.world());
+    let view = world.kafka.head().throttles(BrokerId(0), [&id.topic]);
+    let list = view.lists[&id.topic].get(&ListKey::Leader);
+    (0..3).filter(|&broker| lists_replica(list, 0, BrokerId(broker))).collect()
+}
+
+#[test]
+fn of_a_tiny_partitions_old_replicas_only_the_one_that_leads_is_listed() {
+    let mut sim = stuck_copy_of(KIB);
+    assert_eq!(listed_as_leader(&sim), [0]);
+    sim.world().kafka.stop(BrokerId(0));
+    sim.within(5 * SECOND, "the new leader is listed", |sim| listed_as_leader(sim).contains(&2));
+}
+
+#[test]
+fn every_old_replica_is_listed_of_a_larger_partition_and_of_one_that_grows() {
+    assert_eq!(listed_as_leader(&stuck_copy_of(100 * KIB)), [0, 2]);
+    let mut sim = stuck_copy_of(KIB);
+    sim.world().kafka.growing.insert(orders(0));
+    sim.write_at(&orders(0), 50.0 * KIB as f64);
+    sim.within(5 * SECOND, "both are listed", |sim| listed_as_leader(sim) == [0, 2]);
 }
