@@ -14,6 +14,7 @@ use evenkeel_e2e::traffic::TimedWrite;
 use jiff::Timestamp;
 
 use super::cluster::{Cluster, Job, spec};
+use super::one_copy;
 use super::options::{self, Variant};
 use super::runs::Run;
 
@@ -21,7 +22,7 @@ const TOPICS: [&str; 2] = ["moved", "other"];
 const RECORDS_A_SECOND: u32 = 60;
 const REST: Duration = seconds(15);
 /// The last step of a drain stalls the writes that follow it, and those count.
-const AFTERMATH: Duration = seconds(2);
+pub const AFTERMATH: Duration = seconds(2);
 
 pub fn drain(lab: &Lab) -> Result<()> {
     check_own_network()?;
@@ -37,8 +38,9 @@ pub fn drain(lab: &Lab) -> Result<()> {
     let mut figures = Figures::default();
     for (rate, round) in rates.into_iter().zip(1..) {
         let name = |what: &str| format!("links-{round}-{rate}MB-{what}");
+        let link = rate * 1_000_000;
         let measure = |what: &str, work: &mut dyn FnMut() -> Result<Run>| {
-            let _links = Links::limit(&cluster.kafka, rate * 1_000_000)?;
+            let _links = Links::limit(&cluster.kafka, link)?;
             producers.felt_during(&name(what), work)
         };
         let rest = measure("rest", &mut rest)?;
@@ -46,6 +48,9 @@ pub fn drain(lab: &Lab) -> Result<()> {
         let mut plain = None;
         if options::wants_plain() {
             let targets = cluster.targets()?;
+            let gentlest = measure("one-copy", &mut || one_copy::copy(&cluster, &targets, link, &name("one-copy")))?;
+            println!("{}", gentlest.describe("one copy at a tenth of the link"));
+            cluster.restore()?;
             let felt = plain.insert(measure("plain", &mut || cluster.plain(&targets))?);
             println!("{}", felt.describe("plain"));
             cluster.restore()?;

@@ -4,6 +4,7 @@ mod backfill;
 mod cluster;
 mod links;
 mod long_job;
+mod one_copy;
 mod options;
 mod prometheus;
 mod runs;
