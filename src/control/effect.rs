@@ -14,7 +14,8 @@ use crate::model::{
     status::Status,
 };
 
-/// The engine carries these out in order, and ends the pass at the first that fails.
+/// The engine carries these out in order, and ends the pass at the first that fails. Only a plan that cannot be
+/// created lets it go on, with no reply.
 pub enum Effect {
     SaveJournal(Arc<Journal>),
     /// One call to Kafka.

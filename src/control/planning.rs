@@ -290,14 +290,13 @@ fn adopt(
     let at = if plan.is_some() { Timestamp::MIN } else { situation.now };
     let search = EmptySearch { question: question(work, state, situation), at, blockers: blockers.clone() };
     state.caches.empty_searches.insert(work.kind, search);
-    let memory = &mut state.journal.memory;
-    memory.to_plan_now.remove(&work.kind);
-    match work.kind {
-        Kind::Fill if plan.is_none() => memory.newcomers.clear(),
-        Kind::Leadership => memory.reinstated.clear(),
-        _ => {}
-    }
-    let Some(plan) = plan else { return blockers };
+    let Some(plan) = plan else {
+        note_planned(state, work.kind);
+        if work.kind == Kind::Fill {
+            state.journal.memory.newcomers.clear();
+        }
+        return blockers;
+    };
     state.pass.has_made_plan = true;
     blockers.merge(Blockers::because(behind_a_plan(work)));
     let earlier: Vec<_> = twins(work, state, situation).into_iter().filter_map(|name| state.plan(name)).collect();
@@ -306,6 +305,7 @@ fn adopt(
     {
         state.notices.push(Notice::warning("NotHelping", halt.message.clone()));
         state.journal.memory.halt = Some(halt);
+        note_planned(state, work.kind);
         return blockers;
     }
     state.caches.empty_searches.retain(|&kind, _| kind == Kind::Drain);
@@ -321,7 +321,17 @@ fn adopt(
     blockers
 }
 
+/// Forgets what asked for a plan of this kind.
+fn note_planned(state: &mut State, kind: Kind) {
+    let memory = &mut state.journal.memory;
+    memory.to_plan_now.remove(&kind);
+    if kind == Kind::Leadership {
+        memory.reinstated.clear();
+    }
+}
+
 pub fn take_created(state: &mut State, record: PlanRecord, plan: Arc<Plan>) {
+    note_planned(state, plan.kind);
     let (moves, bytes) = (counted(plan.moves.len(), "move"), plan.cost.bytes_to_copy);
     let message =
         format!("{} plan {} has {moves} and copies {bytes}: {}", plan.kind, record.name, record.origin.trigger);

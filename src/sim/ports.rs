@@ -340,6 +340,9 @@ impl Store for Port {
 
     async fn create_plan(&self, plan: &Plan, origin: &Origin) -> Result<PlanRecord, StoreError> {
         self.store(|world| {
+            if world.api.refuses_plans {
+                return Err(StoreError::Unavailable("exceeded quota".into()));
+            }
             let record = world.api.create_plan(self.policy, plan, origin, world.timestamp());
             world.trace(format_args!("{} is made: {}, since {}", record.name, plan.kind, origin.trigger));
             for planned in plan.moves.iter().take(40) {

@@ -52,6 +52,8 @@ pub struct ApiServer {
     pub plans: Vec<StoredPlan>,
     /// How long the write of a plan's status takes.
     pub status_delay: Duration,
+    /// As a quota or an admission policy may.
+    pub refuses_plans: bool,
 }
 
 impl ApiServer {

@@ -93,6 +93,21 @@ fn wiped_lists_are_put_back_each_time_and_the_cause_is_named() {
     assert_eq!((sim.cancels(), sim.phases()), (0, vec![(Kind::Drain, Phase::Completed)]));
 }
 
+#[test]
+fn moves_in_flight_are_looked_after_while_the_api_server_refuses_a_new_plan() {
+    let mut kafka = lopsided();
+    kafka.line_rate = mib(12);
+    let mut sim = in_mid_copy(kafka, draining(&[2]));
+    sim.world().api.refuses_plans = true;
+    sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(0)));
+    sim.pass(2 * SECOND);
+    ListKey::ALL.into_iter().for_each(|key| sim.world().meddle(list(key, ListEdit::Delete)));
+    sim.within(5 * SECOND, "the throttle is back", |sim| sim.speed_to(3) <= mib(10) + 1.0);
+    assert_eq!(sim.plans().len(), 1);
+    sim.world().api.refuses_plans = false;
+    sim.until("the demotion is done", |sim| sim.leads(0) == 0);
+}
+
 fn in_mid_copy_as_prometheus_hangs() -> Sim {
     let mut kafka = lopsided();
     kafka.line_rate = mib(12);
