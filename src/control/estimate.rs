@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 
 use crate::model::{
-    copies::{FETCH, MANY_MOVES},
+    copies::TINY,
     ids::{BrokerId, TopicId, TopicName},
     snapshot::{Partition, Snapshot},
     units::{Bytes, Rate, elapsed},
@@ -55,7 +55,7 @@ impl LogGrowth {
 impl Log {
     /// A log holds all that was just written to it, so a tiny one shows at its first read that it takes next to nothing.
     fn is_tiny(&self) -> bool {
-        self.size.is_some_and(|(_, size)| size.0 < FETCH.0 / MANY_MOVES as u64)
+        self.size.is_some_and(|(_, size)| size < TINY)
     }
 
     fn update(&mut self, partition: &Partition, span: Duration) {

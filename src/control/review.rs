@@ -25,7 +25,7 @@ const KEPT: [(&[Phase], usize); 3] = [
     (&[Phase::Failed, Phase::RolledBack], 10),
 ];
 
-/// Bounds what a policy keeps in etcd, where a plan takes up to 256 KiB.
+/// Bounds what a policy keeps in etcd.
 const MOST_THAT_COPIED: usize = 200;
 
 pub fn rules_digest(rules: &Rules) -> String {

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use jiff::Timestamp;
 
 use crate::model::{
-    copies::{FETCH, MANY_MOVES},
+    copies::{FETCH, MANY_MOVES, is_tiny},
     journal::{ActiveMove, Journal, Run, StepState},
     snapshot::Snapshot,
     units::elapsed,
@@ -14,6 +14,8 @@ use crate::model::{
 const SAVED_WITHIN: Duration = Duration::from_secs(5);
 /// No batch starts after this many saves in a minute. The rest of 100 writes is for its end, statuses and Leases.
 const SAVES_A_MINUTE: usize = 30;
+/// A tiny copy that takes longer is stuck, and is not waited for.
+const BATCH_ENDS_WITHIN: Duration = Duration::from_secs(5);
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// The saves of the last minute that had many moves.
@@ -52,6 +54,15 @@ pub fn is_batch_in_flight(journal: &Journal, snapshot: &Snapshot) -> bool {
     let (resting, busy): (Vec<_>, Vec<_>) =
         moving.filter(|it| is_small(&it.partition)).partition(|it| it.state == StepState::Resting);
     resting.len() <= MANY_MOVES && resting.len() + busy.len() > MANY_MOVES
+}
+
+/// Brokers open a batch's logs one by one. To follow each few as they come would cost saves on every pass.
+pub fn is_batch_ending(journal: &Journal, snapshot: &Snapshot, now: Timestamp) -> bool {
+    let is_recent = |it: &&ActiveMove| it.is_submitted() && elapsed(it.since, now) < BATCH_ENDS_WITHIN;
+    let copies = journal.moves.iter().filter(is_recent).filter(|it| it.receiver().is_some());
+    let batch: Vec<_> =
+        copies.filter_map(|it| Some(snapshot.find(&it.partition)?.1)).filter(|it| is_tiny(it)).collect();
+    batch.len() > MANY_MOVES && batch.iter().any(|partition| partition.moving.is_some())
 }
 
 /// A large plan's first status is slow to write, so its first batch goes first, if that takes only a moment.

@@ -234,6 +234,7 @@ fn advance(
     caches.links.update(journal, snapshot, decision.throttle, situation.now);
     let mut context = Context {
         rules: undrained.as_ref().unwrap_or(rules),
+        batch_is_ending: saves::is_batch_ending(journal, snapshot, situation.now),
         ..situation.context(&decision, &caches.links, caches.others_lists.caps_min_isr)
     };
     follow(journal, &mut caches.watches, (&pass.log_ends, &pass.coordinators), &context, &mut pass.report);

@@ -13,6 +13,7 @@ use super::{
 use crate::model::{
     admin::{LogEnds, Write},
     coordinators::{Coordinator, CoordinatorAnswers, CoordinatorQuery},
+    copies::is_tiny,
     ids::{BrokerId, PartitionId},
     journal::{ActiveMove, DaySpend, Journal, MoveIntent, StepState},
     snapshot::{Partition, Snapshot, Storage, Topic},
@@ -245,6 +246,9 @@ impl Follower<'_> {
         }
         // A cancel that arrives late would hit the next step.
         if self.active.state == StepState::Cancelling && self.active.may_land_late(now) {
+            return None;
+        }
+        if self.context.batch_is_ending && self.active.receiver().is_some() && is_tiny(self.partition) {
             return None;
         }
         if self.active.storage == Storage::Shared {

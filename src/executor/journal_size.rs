@@ -1,6 +1,6 @@
 //! Keeps the journal inside a ConfigMap, and throttle lists short, however many moves are small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{copies::FETCH, ids::TopicName, journal::Journal, plan::Move};
 
@@ -21,7 +21,15 @@ const ENTRIES_FOR_SMALL_COPIES: usize = 1200;
 /// An upper bound, for when every move in flight is at its largest.
 pub struct JournalSize {
     bytes: usize,
-    entries: BTreeMap<TopicName, usize>,
+    entries: BTreeMap<TopicName, Entries>,
+}
+
+/// In a topic's two lists.
+#[derive(Clone, Copy, Default)]
+struct Entries {
+    of_copies: usize,
+    /// Their copies have ended, so they are gone before the next copy's log is opened.
+    leaving: usize,
 }
 
 fn of_move(topic: &TopicName, replicas: usize) -> usize {
@@ -33,42 +41,56 @@ impl JournalSize {
         let moves = journal.moves.iter().map(|it| of_move(&it.partition.topic, it.most_replicas));
         let bytes =
             moves.sum::<usize>() + SET_ASIDE * journal.memory.set_aside.len() + journal.memory.bytes_of_orders();
-        let mut size = Self { bytes, entries: BTreeMap::new() };
+        let (mut size, mut copying) = (Self { bytes, entries: BTreeMap::new() }, BTreeSet::new());
+        for active in journal.moves.iter().filter(|active| active.receiver().is_some()) {
+            copying.insert((&active.partition.topic, active.partition.partition));
+            size.add_copy(&active.partition.topic, active.from.len());
+        }
         for list in &journal.changes.lists {
-            size.bytes += LIST + list.topic.len() + ENTRY * list.entries.len();
-            *size.entries.entry(list.topic.clone()).or_default() += list.entries.len();
+            let leaving = list.entries.iter().filter(|it| !copying.contains(&(&list.topic, it.partition))).count();
+            size.bytes += size.of_new_lists(&list.topic) + ENTRY * leaving;
+            size.entries.entry(list.topic.clone()).or_default().leaving += leaving;
         }
         size
     }
 
-    /// In bytes, and in list entries.
-    fn growth(&self, planned: &Move) -> (usize, usize) {
-        let own = of_move(&planned.topic, planned.from.len().max(planned.to.len()));
-        if !planned.copies() {
-            return (own, 0);
-        }
-        let lists = if self.entries.contains_key(&planned.topic) { 0 } else { 2 * (LIST + planned.topic.len()) };
-        let entries = planned.from.len() + 1;
-        (own + lists + ENTRY * entries, entries)
+    fn of_new_lists(&self, topic: &TopicName) -> usize {
+        if self.entries.contains_key(topic) { 0 } else { 2 * (LIST + topic.len()) }
+    }
+
+    /// In bytes, and in list entries. Every old replica may come to be listed.
+    fn of_copy(&self, topic: &TopicName, replicas: usize) -> (usize, usize) {
+        (self.of_new_lists(topic) + ENTRY * (replicas + 1), replicas + 1)
+    }
+
+    fn add_copy(&mut self, topic: &TopicName, replicas: usize) {
+        let (bytes, entries) = self.of_copy(topic, replicas);
+        self.bytes += bytes;
+        self.entries.entry(topic.clone()).or_default().of_copies += entries;
     }
 
     pub fn has_room_for(&self, planned: &Move) -> bool {
-        let (bytes, entries) = self.growth(planned);
+        let with_move = self.bytes + of_planned(planned);
+        if !planned.copies() {
+            return with_move <= FOR_ALL_MOVES;
+        }
+        let (bytes, entries) = self.of_copy(&planned.topic, planned.from.len());
         let listed = self.entries.get(&planned.topic).copied().unwrap_or_default();
-        let (most_bytes, most_entries) = match is_small_copy(planned) {
-            true => (FOR_SMALL_COPIES, ENTRIES_FOR_SMALL_COPIES),
-            false => (FOR_ALL_MOVES, ENTRIES_PER_TOPIC),
-        };
-        self.bytes + bytes <= most_bytes && (entries == 0 || listed + entries <= most_entries)
+        let (bytes, of_copies) = (with_move + bytes, listed.of_copies + entries);
+        let fits = bytes <= FOR_ALL_MOVES && of_copies + listed.leaving <= ENTRIES_PER_TOPIC;
+        fits && (!is_small_copy(planned) || bytes <= FOR_SMALL_COPIES && of_copies <= ENTRIES_FOR_SMALL_COPIES)
     }
 
     pub fn add(&mut self, planned: &Move) {
-        let (bytes, entries) = self.growth(planned);
-        self.bytes += bytes;
-        if entries > 0 {
-            *self.entries.entry(planned.topic.clone()).or_default() += entries;
+        self.bytes += of_planned(planned);
+        if planned.copies() {
+            self.add_copy(&planned.topic, planned.from.len());
         }
     }
+}
+
+fn of_planned(planned: &Move) -> usize {
+    of_move(&planned.topic, planned.from.len().max(planned.to.len()))
 }
 
 pub fn is_small_copy(planned: &Move) -> bool {

@@ -37,6 +37,7 @@ pub struct CopyTrace {
 
 /// More moves than this in flight are a batch: they go in step, and something changes on every pass.
 pub const MANY_MOVES: usize = 50;
+pub const TINY: Bytes = Bytes(FETCH.0 / MANY_MOVES as u64);
 
 /// The share of one fetch that a copy of it takes, up to 1. A small log that is written fast is not small for long.
 pub fn weight(partition: &Partition) -> f64 {
@@ -44,7 +45,7 @@ pub fn weight(partition: &Partition) -> f64 {
     bytes.map_or(1.0, |bytes| (bytes / FETCH.0 as f64).clamp(0.0, 1.0))
 }
 
-/// A whole batch of such partitions fits in one fetch.
+/// A whole batch of such partitions fits in one fetch, whichever replicas lead them.
 pub fn is_tiny(partition: &Partition) -> bool {
-    weight(partition) * (MANY_MOVES as f64) < 1.0
+    weight(partition) * (MANY_MOVES as f64) < 1.0 && partition.logs.iter().all(|log| log.size_bytes < TINY)
 }

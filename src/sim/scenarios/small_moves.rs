@@ -1,7 +1,7 @@
 //! Partitions that fit in one fetch go in large batches, which cost few writes to the API server.
 
 use super::*;
-use crate::sim::kafka::lists_replica;
+use crate::sim::kafka::{entries, lists_replica};
 
 fn draining_tiny_partitions(count: usize) -> Sim {
     let mut kafka = cluster(3);
@@ -73,12 +73,36 @@ fn a_batch_is_no_larger_than_its_journal_may_be() {
 }
 
 #[test]
-fn one_topics_throttle_lists_stay_short() {
-    let mut sim = draining_tiny_partitions(450);
-    let in_flight = |sim: &Sim| sim.world().api.journal.as_ref().map_or(0, |journal| journal.moves.len());
-    sim.until("the first batch has begun", |sim| in_flight(sim) > 0);
-    assert_eq!(in_flight(&sim), 400);
+fn one_topic_goes_in_whole_batches_whose_throttle_lists_stay_short() {
+    let mut sim = draining_tiny_partitions(900);
     sim.within(MINUTE, "the broker is empty", |sim| sim.replicas_on(2) == 0);
+    let world = sim.world();
+    let batches = world.writes.iter().filter_map(|(_, write)| match write {
+        Write::List { key: ListKey::Follower, edit: ListEdit::Append(added), .. } => Some(entries(added).count()),
+        _ => None,
+    });
+    assert_eq!(batches.collect::<Vec<_>>(), [400, 400, 100]);
+}
+
+fn batch_with_stragglers() -> Sim {
+    let mut sim = draining_tiny_partitions(120);
+    (0..20).for_each(|partition| sim.world().kafka.data_mut(&orders(partition)).stuck = true);
+    sim.until("the batch has begun", |sim| !sim.submitted().is_empty());
+    sim
+}
+
+#[test]
+fn a_batch_waits_a_moment_for_its_last_copies_and_goes_on_as_one() {
+    let mut sim = batch_with_stragglers();
+    sim.pass(2 * SECOND);
+    assert_eq!(sim.replicas_on(2), 120);
+    (0..20).for_each(|partition| sim.world().kafka.data_mut(&orders(partition)).stuck = false);
+    sim.within(3 * SECOND, "the broker is empty", |sim| sim.replicas_on(2) == 0);
+}
+
+#[test]
+fn a_batch_goes_on_without_copies_that_are_stuck() {
+    batch_with_stragglers().within(10 * SECOND, "the others have moved", |sim| sim.replicas_on(2) == 20);
 }
 
 /// One copy from brokers 0 and 2, of which 0 leads, that does not end.
