@@ -30,6 +30,13 @@ pub fn link_rates() -> Result<Vec<u64>> {
     list("EVENKEEL_LINKS", "10,20,40", |word| word.parse().ok().filter(|rate| (1..=10_000).contains(rate)))
 }
 
+/// How many topics share this many small partitions.
+pub fn topics(partitions: usize) -> Result<usize> {
+    let text = env::var("EVENKEEL_TOPICS").unwrap_or_else(|_| "20".to_owned());
+    let topics = text.parse().ok().filter(|&topics| partitions.is_multiple_of(topics));
+    topics.with_context(|| format!("EVENKEEL_TOPICS is {text:?}, and must divide {partitions}"))
+}
+
 pub fn wants_plain() -> bool {
     env::var_os("EVENKEEL_SKIP_PLAIN").is_none_or(|value| value.is_empty())
 }

@@ -12,8 +12,7 @@ use super::cluster::{Cluster, Job, spec};
 use super::options::{self, Variant};
 use super::runs::{Run, Waiting};
 
-const TOPICS: usize = 20;
-const PARTITIONS_EACH: usize = 100;
+const PARTITIONS: usize = 2000;
 const MINUTE: Duration = seconds(60);
 
 pub fn drain(lab: &Lab) -> Result<()> {
@@ -22,7 +21,10 @@ pub fn drain(lab: &Lab) -> Result<()> {
     let cluster = prepare(lab, 4, &pairs, Job::Drain(3))?;
     let (mut figures, plain) = (Figures::default(), plain_seconds(&cluster)?);
     if plain.is_some() {
-        println!("  the same with its throttle lists set: {:.1} s", listed_seconds(&cluster)?);
+        println!(
+            "  the same with the lists of kafka-reassign-partitions --throttle: {:.1} s",
+            listed_seconds(&cluster)?
+        );
     }
     let at_most = plain.map(|plain| 3.0 * plain);
     for variant in variants {
@@ -57,11 +59,12 @@ pub fn demote(lab: &Lab) -> Result<()> {
 
 /// The partitions are on these pairs of brokers in turn, with one record each.
 fn prepare<'a>(lab: &'a Lab, brokers: BrokerId, pairs: &[[BrokerId; 2]], job: Job) -> Result<Cluster<'a>> {
-    let kafka = lab.own_kafka(spec(brokers))?;
+    let topics = options::topics(PARTITIONS)?;
+    let (kafka, each) = (lab.own_kafka(spec(brokers))?, PARTITIONS / topics);
     let (traffic, mut pairs) = (Traffic::start(&kafka)?, pairs.iter().cycle().map(Vec::from));
-    for topic in (0..TOPICS).map(|index| format!("small-{index}")) {
-        kafka.admin().create_topic(&topic, &pairs.by_ref().take(PARTITIONS_EACH).collect::<Vec<_>>(), &[])?;
-        traffic.fill(&topic, [KIB; PARTITIONS_EACH])?;
+    for topic in (0..topics).map(|index| format!("small-{index}")) {
+        kafka.admin().create_topic(&topic, &pairs.by_ref().take(each).collect::<Vec<_>>(), &[])?;
+        traffic.fill(&topic, vec![KIB; each])?;
     }
     drop(traffic);
     let cluster = Cluster::new(lab, kafka, job, &[])?;
