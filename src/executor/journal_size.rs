@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{copies::FETCH, ids::TopicName, journal::Journal, plan::Move};
+use crate::model::{
+    copies::FETCH,
+    ids::TopicName,
+    journal::{ChangeState, Journal},
+    plan::Move,
+};
 
 /// Of a ConfigMap's 1 MiB. Small copies leave room, so that a batch that is stuck keeps no other move out.
 const FOR_SMALL_COPIES: usize = 880_000;
@@ -47,9 +52,11 @@ impl JournalSize {
             size.add_copy(&active.partition.topic, active.from.len());
         }
         for list in &journal.changes.lists {
-            let leaving = list.entries.iter().filter(|it| !copying.contains(&(&list.topic, it.partition))).count();
-            size.bytes += size.of_new_lists(&list.topic) + ENTRY * leaving;
-            size.entries.entry(list.topic.clone()).or_default().leaving += leaving;
+            let ended = list.entries.iter().filter(|it| !copying.contains(&(&list.topic, it.partition)));
+            size.bytes += size.of_new_lists(&list.topic) + ENTRY * ended.clone().count();
+            // The journal keeps an entry for a while after it has been subtracted.
+            let leaving = ended.filter(|it| !matches!(it.state, ChangeState::Returning { .. }));
+            size.entries.entry(list.topic.clone()).or_default().leaving += leaving.count();
         }
         size
     }
@@ -107,7 +114,7 @@ mod tests {
     use crate::model::{
         admin::ListKey,
         ids::{BrokerId, PartitionId},
-        journal::{ActiveMove, ChangeState, Entry, ListChange, Unanswered},
+        journal::{ActiveMove, Entry, ListChange, Unanswered},
         plan::{Kind, Purpose},
         snapshot::Storage,
         units::Bytes,

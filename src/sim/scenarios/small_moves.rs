@@ -74,14 +74,14 @@ fn a_batch_is_no_larger_than_its_journal_may_be() {
 
 #[test]
 fn one_topic_goes_in_whole_batches_whose_throttle_lists_stay_short() {
-    let mut sim = draining_tiny_partitions(900);
+    let mut sim = draining_tiny_partitions(1300);
     sim.within(MINUTE, "the broker is empty", |sim| sim.replicas_on(2) == 0);
     let world = sim.world();
     let batches = world.writes.iter().filter_map(|(_, write)| match write {
         Write::List { key: ListKey::Follower, edit: ListEdit::Append(added), .. } => Some(entries(added).count()),
         _ => None,
     });
-    assert_eq!(batches.collect::<Vec<_>>(), [400, 400, 100]);
+    assert_eq!(batches.collect::<Vec<_>>(), [400, 400, 400, 100]);
 }
 
 fn batch_with_stragglers() -> Sim {
