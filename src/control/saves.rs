@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use crate::model::{
     copies::{FETCH, MANY_MOVES, is_tiny},
-    journal::{ActiveMove, Journal, Run, StepState},
-    snapshot::Snapshot,
+    ids::BrokerId,
+    journal::{Journal, Run, StepState},
+    snapshot::{Partition, Snapshot},
     units::elapsed,
 };
 
@@ -58,10 +59,7 @@ pub fn is_batch_in_flight(journal: &Journal, snapshot: &Snapshot) -> bool {
 
 /// Brokers open a batch's logs one by one. To follow each few as they come would cost saves on every pass.
 pub fn is_batch_ending(journal: &Journal, snapshot: &Snapshot, now: Timestamp) -> bool {
-    let is_recent = |it: &&ActiveMove| it.is_submitted() && elapsed(it.since, now) < BATCH_ENDS_WITHIN;
-    let copies = journal.moves.iter().filter(is_recent).filter(|it| it.receiver().is_some());
-    let batch: Vec<_> =
-        copies.filter_map(|it| Some(snapshot.find(&it.partition)?.1)).filter(|it| is_tiny(it)).collect();
+    let batch: Vec<_> = recent_copies(journal, snapshot, now).map(|(_, it)| it).filter(|it| is_tiny(it)).collect();
     batch.len() > MANY_MOVES && batch.iter().any(|partition| partition.moving.is_some())
 }
 
@@ -72,10 +70,55 @@ pub fn is_first_batch_due(run: &Run, journal: &Journal, now: Timestamp) -> bool 
 }
 
 /// Brokers open about a thousand logs a second, and reading the cluster meanwhile only slows them down.
-pub fn time_to_open_logs(journal: &Journal, now: Timestamp) -> Duration {
-    let is_new = |active: &&ActiveMove| active.is_submitted() && active.receiver().is_some() && active.since >= now;
+pub fn time_to_open_logs(journal: &Journal, snapshot: &Snapshot, now: Timestamp) -> Duration {
     if journal.moves.iter().any(|active| active.state == StepState::Cleared) {
         return Duration::ZERO;
     }
-    Duration::from_millis(journal.moves.iter().filter(is_new).count() as u64)
+    let unopened = recent_copies(journal, snapshot, now).filter(|(receiver, it)| it.log_on(*receiver).is_none());
+    Duration::from_millis(unopened.count() as u64)
+}
+
+/// The receiver and the partition of each copy that was submitted a moment ago.
+fn recent_copies<'a>(
+    journal: &'a Journal,
+    snapshot: &'a Snapshot,
+    now: Timestamp,
+) -> impl Iterator<Item = (BrokerId, &'a Partition)> {
+    let recent = journal.moves.iter().filter(move |it| it.is_submitted() && elapsed(it.since, now) < BATCH_ENDS_WITHIN);
+    recent.filter_map(|active| Some((active.receiver()?, snapshot.find(&active.partition)?.1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        ids::{PartitionId, TopicName},
+        journal::ActiveMove,
+        plan::Kind,
+        snapshot::{ReplicaLog, Topic},
+        units::{Bytes, Rate, after},
+    };
+
+    #[test]
+    fn the_pause_is_for_every_log_still_to_be_opened_on_whichever_pass_it_was_asked_for() {
+        let (topic, start, [old, new]) = (TopicName::from("orders"), Timestamp::UNIX_EPOCH, [0, 1].map(BrokerId));
+        let copy = |index| ActiveMove {
+            to: vec![old, new],
+            state: StepState::Accepted,
+            ..ActiveMove::new("plan".into(), Kind::Drain, PartitionId::new(&topic, index), vec![old], start)
+        };
+        let log = ReplicaLog { broker: new, size_bytes: Bytes(0), dir: 0, future: false, bytes_out_per_sec: Rate(0.0) };
+        let partition = |index| Partition {
+            partition: index,
+            logs: (index < 300).then(|| log.clone()).into_iter().collect(),
+            ..Partition::default()
+        };
+        let journal = Journal { moves: (0..1000).map(copy).collect(), ..Journal::default() };
+        let snapshot = Snapshot::new(Vec::new(), vec![Topic::new(topic.clone(), (0..1000).map(partition).collect())]);
+        let pause = |later| time_to_open_logs(&journal, &snapshot, after(start, later));
+        assert_eq!(
+            [Duration::from_secs(1), BATCH_ENDS_WITHIN].map(pause),
+            [Duration::from_millis(700), Duration::ZERO]
+        );
+    }
 }
