@@ -132,6 +132,8 @@ pub struct PassState {
     pub needs: Needs,
     /// The answer to the last read of throttles.
     pub views: Option<ThrottleViews>,
+    /// How often the configs that were just written have been read.
+    pub read_backs: u8,
     pub outbox: Outbox,
     pub report: ExecutorReport,
     pub wrote: bool,

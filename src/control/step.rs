@@ -24,6 +24,7 @@ use crate::{
         throttle::{changes, needs::Needs},
     },
     model::{
+        copies::MANY_MOVES,
         ids::PlanName,
         journal::{Backoff, Direction, StepState},
         plan::{Kind, Move},
@@ -39,6 +40,7 @@ use crate::{
 
 /// No move, cancel or election is decided on a read of Kafka that is older than this, plus the time that it took.
 const READ_KEEPS_FOR: Duration = Duration::from_secs(3);
+const MOST_READ_BACKS: u8 = 4;
 
 pub struct Observed<'a> {
     /// It goes on during the pass, unlike the situation's.
@@ -69,7 +71,7 @@ pub fn step(state: &mut State, Observed { now, situation, replies }: Observed) -
             Stage::Advance => advance(state, situation, now, is_current, effects),
             Stage::ReadThrottles => read_throttles(state, situation, now, effects),
             Stage::Reconcile => reconcile(state, situation, now, effects),
-            Stage::ReadBack => read_back(state, situation, effects),
+            Stage::ReadBack => read_back(state, situation, now, effects),
             Stage::Submit => submit_steps(state, situation, now, is_current, effects),
             Stage::Conclude => conclude(state, situation, effects),
         };
@@ -290,16 +292,26 @@ fn reconcile(state: &mut State, situation: &Situation, now: Timestamp, effects: 
     if has_writes { Stage::ReadBack } else { Stage::Submit }
 }
 
-fn read_back(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) -> Stage {
-    if state.journal.moves.iter().any(|active| active.state == StepState::Cleared && active.storage != Storage::Shared)
-    {
-        effects.push(Effect::ReadThrottles(changes::query(
-            &state.journal.changes,
-            &state.pass.needs,
-            situation.snapshot,
-        )));
+fn read_back(state: &mut State, situation: &Situation, now: Timestamp, effects: &mut Vec<Effect>) -> Stage {
+    let (State { journal, pass, .. }, snapshot) = (state, situation.snapshot);
+    let waiting = journal.moves.iter().filter(|it| it.state == StepState::Cleared && it.storage != Storage::Shared);
+    let is_due = match (pass.read_backs, waiting.count()) {
+        (0, 1..) => true,
+        // Brokers take a moment to show a write, and what is left of a batch would cost them and us another pass.
+        (..MOST_READ_BACKS, waiting)
+            if waiting > MANY_MOVES && elapsed(situation.read_at, now) < READ_KEEPS_FOR / 2 =>
+        {
+            changes::read_back(&mut journal.changes, pass.views.get_or_insert_default(), snapshot);
+            changes::awaits_an_entry(&journal.changes)
+        }
+        _ => false,
+    };
+    if !is_due {
+        return Stage::Submit;
     }
-    Stage::Submit
+    pass.read_backs += 1;
+    effects.push(Effect::ReadThrottles(changes::query(&journal.changes, &pass.needs, snapshot)));
+    Stage::ReadBack
 }
 
 fn submit_steps(

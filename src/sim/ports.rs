@@ -177,6 +177,8 @@ impl Cluster for Port {
     }
 
     async fn throttles(&self, query: &ThrottleQuery) -> Result<ThrottleViews, ClusterError> {
+        let delay = self.world().mishaps.read_delay;
+        self.wait(delay).await;
         self.unless_dead().await;
         let views = {
             let world = &mut *self.world();

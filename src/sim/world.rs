@@ -41,6 +41,8 @@ pub struct Mishaps {
     pub freeze: f64,
     /// A write to Kafka gets no answer, and is applied up to a minute later.
     pub late_write: f64,
+    /// How long every read of throttles takes.
+    pub read_delay: Duration,
 }
 
 #[derive(Clone)]

@@ -61,6 +61,11 @@ pub fn read_back(changes: &mut ConfigChanges, views: &ThrottleViews, snapshot: &
     changes.min_isr.iter_mut().for_each(|change| min_isr::read_back(change, views));
 }
 
+/// Whether an entry has been appended to a list, and its broker has yet to show it.
+pub fn awaits_an_entry(changes: &ConfigChanges) -> bool {
+    changes.lists.iter().flat_map(|change| &change.entries).any(|entry| entry.state == ChangeState::Written)
+}
+
 /// Notes Kafka's answer to a write, or that there was none.
 pub fn acknowledge(changes: &mut ConfigChanges, write: &Write, answer: &Result<(), ClusterError>, now: Timestamp) {
     let is_answered = !matches!(answer, Err(ClusterError::Unreachable(_)));

@@ -84,6 +84,17 @@ fn one_topic_goes_in_whole_batches_whose_throttle_lists_stay_short() {
     assert_eq!(batches.collect::<Vec<_>>(), [400, 400, 400, 100]);
 }
 
+#[test]
+fn a_batch_starts_on_its_first_pass_though_a_broker_takes_a_moment_to_show_its_lists() {
+    let mut sim = draining_tiny_partitions(120);
+    sim.world().mishaps.read_delay = SECOND / 25;
+    sim.world().kafka.set_lag(BrokerId(1), SECOND / 10);
+    sim.until("the batch has begun", |sim| sim.submitted().len() == 120);
+    let world = sim.world();
+    let (first, last) = (world.writes[0].0, world.writes.last().unwrap().0);
+    assert!(last - first < SECOND / 5, "{:?}", last - first);
+}
+
 fn batch_with_stragglers() -> Sim {
     let mut sim = draining_tiny_partitions(120);
     (0..20).for_each(|partition| sim.world().kafka.data_mut(&orders(partition)).stuck = true);

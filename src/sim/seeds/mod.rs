@@ -54,7 +54,8 @@ pub fn run(seed: u64, sabotage: Sabotage, only: Option<&[Fault]>, tracing: bool)
     let (crash, lost_reply, lost_request) = (rate(0.03), rate(0.1), rate(0.1));
     let (slow_call, freeze, late_write) = (rate(0.15), rate(0.02), rate(0.03));
     if only.is_none() {
-        world.mishaps = Mishaps { crash, lost_reply, lost_request, slow_call, freeze, late_write };
+        world.mishaps =
+            Mishaps { crash, lost_reply, lost_request, slow_call, freeze, late_write, ..Mishaps::default() };
     }
 
     let rival = world.dice.number(0..=9);
