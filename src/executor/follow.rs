@@ -248,7 +248,10 @@ impl Follower<'_> {
         if self.active.state == StepState::Cancelling && self.active.may_land_late(now) {
             return None;
         }
-        if self.context.batch_is_ending && self.active.receiver().is_some() && is_tiny(self.partition) {
+        // A step that has removed a replica has started a leader epoch, so its follower entry must go at once.
+        let only_adds =
+            self.active.adding().is_some() && self.active.from.iter().all(|broker| self.active.to.contains(broker));
+        if self.context.batch_is_ending && only_adds && is_tiny(self.partition) {
             return None;
         }
         if self.active.storage == Storage::Shared {
