@@ -9,13 +9,12 @@ use crate::model::{
     copies::Copy,
     ids::PlanName,
     journal::Journal,
-    plan::Plan,
+    plan::{Kind, Plan},
     progress::{Origin, PlanAction, PlanRecord, PlanStatus},
     status::Status,
 };
 
-/// The engine carries these out in order, and ends the pass at the first that fails. Only a plan that cannot be
-/// created lets it go on, with no reply.
+/// The engine carries these out in order, and ends the pass at the first that fails.
 pub enum Effect {
     SaveJournal(Arc<Journal>),
     /// One call to Kafka.
@@ -47,6 +46,8 @@ pub enum Reply {
     /// With no plan when its moves can no longer be read.
     Loaded(PlanName, Option<Arc<Plan>>),
     Created(Box<PlanRecord>, Arc<Plan>),
+    /// The API server will not take a plan of this kind.
+    Refused(Kind, String),
 }
 
 impl Effect {

@@ -72,6 +72,8 @@ pub struct Caches {
     pub plans: BTreeMap<PlanName, Option<Arc<Plan>>>,
     pub reversed: Option<(PlanName, Arc<[Move]>)>,
     pub empty_searches: BTreeMap<Kind, EmptySearch>,
+    /// When the API server last refused a plan of each kind, and why.
+    pub refused_plans: BTreeMap<Kind, (Timestamp, String)>,
     pub watches: Watches,
     pub links: Links,
     pub saves: Saves,

@@ -174,7 +174,7 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
         let facts = begin_pass(&mut self.state, &mut snapshot, samples, settings, read_at, now);
         let situation =
             Situation { now, settings, run_mode, snapshot: &snapshot, read_at, read_took, samples, facts: &facts };
-        let (mut replies, mut checked_at, mut uncreated) = (Vec::new(), read_at, None);
+        let (mut replies, mut checked_at) = (Vec::new(), read_at);
         let mut status = 'pass: loop {
             let decided_at = self.clock.now();
             let observed = Observed { now: decided_at, situation: &situation, replies: std::mem::take(&mut replies) };
@@ -188,25 +188,17 @@ impl<C: Cluster, M: Metrics, S: Store, K: Clock> Engine<C, M, S, K> {
                     }
                 }
                 let watch = |copies| self.copies.start(&self.cluster, &self.clock, copies);
-                let creates_a_plan = matches!(effect, Effect::CreatePlan(..));
-                match carry_out(effect, (&*self.cluster, &self.store, watch), handle, &snapshot, &mut replies).await {
-                    Ok(None) => {}
-                    Ok(Some(status)) => {
-                        // A status can take seconds to write, and Kafka has gone on working meanwhile.
-                        let next_pass = status.next_pass.saturating_sub(elapsed(decided_at, self.clock.now()));
-                        break 'pass Status { next_pass, ..status };
-                    }
-                    // A quota can refuse a plan for days, and moves in flight must be looked after meanwhile.
-                    Err(error) if creates_a_plan && self.state.journal.has_work_in_kafka(&snapshot) => {
-                        uncreated = Some(error);
-                    }
-                    Err(error) => return Err(error),
+                if let Some(status) =
+                    carry_out(effect, (&*self.cluster, &self.store, watch), handle, &snapshot, &mut replies).await?
+                {
+                    // A status can take seconds to write, and Kafka has gone on working meanwhile.
+                    let next_pass = status.next_pass.saturating_sub(elapsed(decided_at, self.clock.now()));
+                    break 'pass Status { next_pass, ..status };
                 }
             }
         };
         self.state.pass.is_complete = true;
         self.guard = ThrottleGuard::new(&self.state.journal, std::mem::take(&mut self.state.pass.needs), &snapshot);
-        uncreated.map_or(Ok(()), Err)?;
         status.notices = std::mem::take(&mut self.state.notices);
         let horizon = if snapshot.has_only_recent_traffic() { Horizon::Recent } else { Horizon::Lasting };
         let pass = Pass {
@@ -263,9 +255,11 @@ async fn carry_out(
             };
             replies.push(Reply::Loaded(name, plan.map(Arc::new)));
         }
-        Effect::CreatePlan(plan, origin) => {
-            replies.push(Reply::Created(store.create_plan(&plan, &origin).await?.into(), plan))
-        }
+        Effect::CreatePlan(plan, origin) => replies.push(match store.create_plan(&plan, &origin).await {
+            // That can last for days, and moves in flight must be looked after meanwhile.
+            Err(StoreError::PlanRefused(why)) => Reply::Refused(plan.kind, why),
+            created => Reply::Created(created?.into(), plan),
+        }),
         Effect::SetPlanStatus(name, status) => store.save_status(&name, &status).await?,
         Effect::Withdraw(name, action) => store.withdraw(&name, action).await?,
         Effect::DeletePlan(name) => store.remove_plan(&name).await?,

@@ -90,6 +90,9 @@ pub enum StoreError {
     /// Worth trying again. A write may or may not have been applied.
     #[error("{0}")]
     Unavailable(String),
+    /// A quota or an admission policy will not have a new plan.
+    #[error("{0}")]
+    PlanRefused(String),
     /// What is stored is damaged or too new, and needs a person.
     #[error("{0}")]
     Unreadable(String),

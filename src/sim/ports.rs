@@ -343,7 +343,7 @@ impl Store for Port {
     async fn create_plan(&self, plan: &Plan, origin: &Origin) -> Result<PlanRecord, StoreError> {
         self.store(|world| {
             if world.api.refuses_plans {
-                return Err(StoreError::Unavailable("exceeded quota".into()));
+                return Err(StoreError::PlanRefused("exceeded quota".into()));
             }
             let record = world.api.create_plan(self.policy, plan, origin, world.timestamp());
             world.trace(format_args!("{} is made: {}, since {}", record.name, plan.kind, origin.trigger));

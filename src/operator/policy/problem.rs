@@ -51,7 +51,7 @@ impl From<EngineError> for Problem {
     fn from(error: EngineError) -> Self {
         match error {
             EngineError::Cluster(error) => error.into(),
-            EngineError::Store(StoreError::Unavailable(cause)) => {
+            EngineError::Store(StoreError::Unavailable(cause) | StoreError::PlanRefused(cause)) => {
                 Self::new(ErrorSource::Kubernetes, Standing::Working, "StateUnavailable", cause)
             }
             EngineError::Store(StoreError::Unreadable(cause)) => {

@@ -135,10 +135,13 @@ impl Plans {
         let owner = owner::<BalancePolicy>(&self.policy.name, &self.policy_uid);
         let new = RebalancePlan { metadata: self.metadata(name.clone(), owner), spec, status: None };
         let api = Api::<RebalancePlan>::namespaced(self.client.clone(), &self.policy.namespace);
-        let created = call(what, api.create(&PostParams::default(), &new)).await?;
+        let uncreated = |error: KubeError| {
+            if error.is_refusal() { StoreError::PlanRefused(error.to_string()) } else { error.into() }
+        };
+        let created = call(what, api.create(&PostParams::default(), &new)).await.map_err(uncreated)?;
         if let Err(error) = self.create_parts(&created, parts).await {
             self.remove(&name).await?;
-            return Err(error.into());
+            return Err(uncreated(error));
         }
         let record = self.remember(&created).record;
         self.save_status(&record.name, &record.status).await?;
