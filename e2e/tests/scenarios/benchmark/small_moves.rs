@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use evenkeel_e2e::admin::Resource;
+use evenkeel_e2e::admin::{FOLLOWER_REPLICAS, LEADER_REPLICAS, Resource};
 use evenkeel_e2e::figures::{Figure, Figures};
 use evenkeel_e2e::prelude::*;
 use jiff::Timestamp;
@@ -85,7 +85,7 @@ fn plain_seconds(cluster: &Cluster) -> Result<Option<f64>> {
 
 /// What the lists alone cost the brokers. No rate is set, so they hold no copy back.
 fn listed_seconds(cluster: &Cluster) -> Result<f64> {
-    const KEYS: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
+    const KEYS: [&str; 2] = [LEADER_REPLICAS, FOLLOWER_REPLICAS];
     let (admin, targets) = (cluster.admin(), cluster.targets()?);
     let mut lists = BTreeMap::<_, [Vec<String>; 2]>::new();
     for (id @ (topic, partition), old) in &admin.layout()? {
