@@ -169,6 +169,11 @@ impl<'a> Admission<'a> {
             None if active.storage == Storage::Shared && !self.slots.has_one_for_a_copy() => return Err(Stop::Queued),
             None => {}
         }
+        if self.slots.would_exceed(active, partition) {
+            // It keeps its turn, or smaller copies would take each share as it comes free.
+            self.slots.take(active, &self.rates);
+            return Err(Stop::Queued);
+        }
         active.goal = goal;
         Ok(())
     }

@@ -67,6 +67,14 @@ impl<'a> Slots<'a> {
         }
     }
 
+    fn share(&self, partition: &Partition) -> f64 {
+        if self.is_rollback { 1.0 } else { weight(partition) }
+    }
+
+    fn most_copies(&self) -> f64 {
+        f64::from(if self.is_rollback { 1 } else { self.context.settings.execution.max_concurrent_moves })
+    }
+
     pub fn take(&mut self, active: &ActiveMove, rates: &Rates) {
         let partition = self.context.snapshot.find(&active.partition).map(|(_, partition)| partition);
         let Some(receiver) = active.receiver() else {
@@ -76,7 +84,7 @@ impl<'a> Slots<'a> {
             self.has_coordinator |= Coordinator::of(&active.partition.topic).is_some();
             return;
         };
-        let whole = partition.filter(|_| !self.is_rollback).map_or(1.0, weight);
+        let whole = partition.map_or(1.0, |it| self.share(it));
         self.copies += whole;
         self.small_copies += usize::from(whole < 1.0);
         let Some(partition) = partition else { return };
@@ -95,8 +103,17 @@ impl<'a> Slots<'a> {
     }
 
     pub fn has_one_for_a_copy(&self) -> bool {
-        let most = if self.is_rollback { 1 } else { self.context.settings.execution.max_concurrent_moves };
-        self.copies < f64::from(most)
+        self.copies < self.most_copies()
+    }
+
+    /// Whether it needs more than small copies have left of the last slot, in the cluster or on one of its brokers.
+    pub fn would_exceed(&self, active: &ActiveMove, partition: &Partition) -> bool {
+        let Some(receiver) = active.receiver() else {
+            return active.storage == Storage::Shared && self.copies + 1.0 > self.most_copies();
+        };
+        let (share, most) = (self.share(partition), f64::from(self.context.settings.execution.max_moves_per_broker));
+        self.copies + share > self.most_copies()
+            || sides(active, partition, receiver).into_iter().any(|side| used(&self.on_side, side) + share > most)
     }
 
     pub fn has_one_for_another_move(&self) -> bool {

@@ -149,3 +149,48 @@ fn every_old_replica_is_listed_of_a_larger_partition_and_of_one_that_grows() {
     sim.write_at(&orders(0), 50.0 * KIB as f64);
     sim.within(5 * SECOND, "both are listed", |sim| listed_as_leader(sim) == [0, 2]);
 }
+
+#[test]
+fn a_copy_that_replaced_a_dead_brokers_replica_loses_its_throttle_without_waiting_for_its_batch() {
+    let mut sim = draining_tiny_partitions(120);
+    sim.world().kafka.stop(BrokerId(2));
+    (0..20).for_each(|partition| sim.world().kafka.data_mut(&orders(partition)).stuck = true);
+    sim.until("the others have been copied", |sim| sim.replicas_on(2) == 20);
+    sim.within(2 * SECOND, "only the stuck ones are throttled", |sim| {
+        let topic = orders(0).topic;
+        let view = sim.world().kafka.head().throttles(BrokerId(0), [&topic]);
+        view.lists[&topic].get(&ListKey::Follower).is_some_and(|list| entries(list).count() == 20)
+    });
+}
+
+/// Drains copies that never end, and returns the partitions that have begun.
+fn begun(sizes: &[u64], limit: fn(&mut Settings)) -> Vec<PartitionId> {
+    let mut kafka = cluster(6);
+    // Each has a sender of its own, and only broker 5 can receive.
+    kafka.create_topic(NewTopic::new("orders", (0..).zip(sizes).map(|(sender, &size)| (ids(&[sender, 4]), size))));
+    kafka.partitions().iter().for_each(|id| kafka.data_mut(id).stuck = true);
+    let mut settings = Settings { execution: Default::default(), ..draining(&[4]) };
+    settings.rules.exclude = ids(&[0, 1, 2, 3]).into_iter().collect();
+    limit(&mut settings);
+    let mut sim = start(kafka, settings);
+    sim.until("a copy has begun", |sim| !sim.moving().is_empty());
+    sim.pass(5 * SECOND);
+    sim.moving().into_iter().collect()
+}
+
+#[test]
+fn the_shares_of_small_copies_add_up_to_no_more_than_a_limit() {
+    let limits: [fn(&mut Settings); 2] =
+        [|it| it.execution.max_concurrent_moves = 1, |it| it.execution.max_moves_per_broker = 1];
+    for limit in limits {
+        assert_eq!(begun(&[1000 * KIB; 4], limit).len(), 1);
+        assert_eq!(begun(&[400 * KIB; 4], limit).len(), 2);
+        assert_eq!(begun(&[256 * KIB; 4], limit).len(), 4);
+    }
+}
+
+#[test]
+fn a_copy_that_waits_for_the_rest_of_a_slot_is_not_passed_by_smaller_ones() {
+    let begun = begun(&[600 * KIB, 500 * KIB, 100 * KIB], |it| it.execution.max_concurrent_moves = 1);
+    assert_eq!(begun, [orders(0)]);
+}
