@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{
-    alarms, holds, leftovers, release, rollback, saves,
+    alarms, holds, leftovers, release, rollback,
     situation::{RunMode, Situation},
     state::State,
     warnings::warnings,
 };
 use crate::{
-    executor::progress,
+    executor::{batch::time_to_open_logs, progress},
     model::{
         ids::{PlanName, counted, some_of},
         journal::{Journal, MoveIntent, StepState},
@@ -184,7 +184,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
     });
     let is_pacing = pass.rates.as_ref().is_some_and(|rates| rates.is_about_to_change(journal, snapshot, now, shortest));
     if (pass.wrote || is_about_to_start || is_pacing) && pass.report.refusal.is_none() {
-        return read_took.max(saves::time_to_open_logs(journal, snapshot, now)).clamp(AFTER_A_WRITE, longest);
+        return read_took.max(time_to_open_logs(journal, snapshot, now)).clamp(AFTER_A_WRITE, longest);
     }
     if journal.has_work_in_kafka(snapshot) {
         return (read_took * 4).clamp(shortest, longest);

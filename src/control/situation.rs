@@ -107,7 +107,6 @@ impl<'a> Situation<'a> {
             caps_min_isr,
             links,
             awaits_batch: false,
-            batch_is_ending: false,
         }
     }
 }

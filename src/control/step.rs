@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     agenda, cancel,
     effect::{Effect, Reply},
-    gates, holds, leftovers, planning, records, report, rollback, running, saves, signals,
+    gates, holds, leftovers, planning, records, report, rollback, running, signals,
     situation::{RunMode, Situation},
     slow,
     state::{Access, Stage, State},
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     executor::{
         admit::admit,
+        batch::is_batch_in_flight,
         context::Context,
         follow::{coordinator_query, follow},
         outbox::Outbox,
@@ -237,13 +238,12 @@ fn advance(
     caches.links.update(journal, snapshot, decision.throttle, situation.now);
     let mut context = Context {
         rules: undrained.as_ref().unwrap_or(rules),
-        batch_is_ending: saves::is_batch_ending(journal, snapshot, situation.now),
         ..situation.context(&decision, &caches.links, caches.others_lists.caps_min_isr)
     };
     follow(journal, &mut caches.watches, (&pass.log_ends, &pass.coordinators), &context, &mut pass.report);
     // A state file takes any number of saves.
     let is_spent = situation.run_mode == RunMode::Operate && caches.saves.are_spent();
-    context.awaits_batch = is_spent || saves::is_batch_in_flight(journal, snapshot);
+    context.awaits_batch = is_spent || is_batch_in_flight(journal, snapshot);
     pass.rates =
         Some(admit(journal, &mut caches.watches, moves.as_deref().unwrap_or_default(), &context, &mut pass.report));
     pass.throttle = Some(decision.throttle);

@@ -32,8 +32,6 @@ pub struct Context<'a> {
     pub links: &'a Links,
     /// Many small moves are in flight, or have used up the journal's writes, so the next ones wait to go together.
     pub awaits_batch: bool,
-    /// The last tiny copies of a batch are about to end, so those that have ended wait to go on together.
-    pub batch_is_ending: bool,
 }
 
 impl Context<'_> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{
+    batch::is_batch_ending,
     context::{Context, ExecutorReport},
     dirs,
     exit::{self, MoveEnd, finish},
@@ -34,6 +35,7 @@ pub fn follow(
 ) {
     let mut earlier = std::mem::take(&mut watches.moves);
     let orphans = Orphans::of(journal, context);
+    let batch_is_ending = is_batch_ending(journal, context.snapshot, context.now);
     // The others stay in the journal meanwhile, since a repair counts the room that they take.
     for _ in 0..journal.moves.len() {
         let mut active = journal.moves.remove(0);
@@ -43,7 +45,8 @@ pub fn follow(
             Some((topic, partition)) => {
                 split::note_log_ends(watch, &mut active, partition, ends, context);
                 watch.has_loaded = coordinators.get(&active.partition).copied();
-                Follower { active: &mut active, watch, topic, partition, context, journal, report }.follow()
+                Follower { active: &mut active, watch, topic, partition, context, journal, report, batch_is_ending }
+                    .follow()
             }
             None => (!orphans.awaits(&active)).then(MoveEnd::deleted),
         };
@@ -88,6 +91,8 @@ struct Follower<'a> {
     context: &'a Context<'a>,
     journal: &'a mut Journal,
     report: &'a mut ExecutorReport,
+    /// The last tiny copies of a batch are about to end, so those that have ended wait to go on together.
+    batch_is_ending: bool,
 }
 
 impl Follower<'_> {
@@ -251,7 +256,7 @@ impl Follower<'_> {
         // A step that has removed a replica has started a leader epoch, so its follower entry must go at once.
         let only_adds =
             self.active.adding().is_some() && self.active.from.iter().all(|broker| self.active.to.contains(broker));
-        if self.context.batch_is_ending && only_adds && is_tiny(self.partition) {
+        if self.batch_is_ending && only_adds && is_tiny(self.partition) {
             return None;
         }
         if self.active.storage == Storage::Shared {

@@ -10,6 +10,7 @@
 //! [`outbox::Outbox`] orders the writes and takes in their answers. A move leaves the journal only by [`exit::finish`].
 
 pub mod admit;
+pub mod batch;
 mod checks;
 pub mod context;
 mod dirs;
