@@ -13,6 +13,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_policy_waits_for_its_secret_and_outlasts_losing_it),
         scenario!(a_quiet_cluster_causes_no_write_and_sigterm_frees_the_leases),
         scenario!(a_plan_too_large_for_one_object_is_approved_and_run),
+        scenario!(a_plan_that_a_quota_refuses_is_reported_and_moves_nothing),
         scenario!(a_plan_of_a_hundred_thousand_moves_is_one_resource).slow(),
         scenario!(a_hundred_policies_fit_one_operator).slow(),
         scenario!(no_policys_patterns_exhaust_the_operators_memory),
@@ -23,7 +24,8 @@ pub fn scenarios() -> Vec<Scenario> {
 fn a_policy_waits_for_its_secret_and_outlasts_losing_it(lab: &Lab) -> Result<()> {
     let stage = lab.stage(4)?;
     let (admin, namespace) = (stage.admin(), &stage.namespace);
-    let traffic = stage.traffic_on("orders", &[MIB; 6])?;
+    // Each copy outlasts the throttle's burst, so it is still running when the policy breaks.
+    let traffic = stage.traffic_on("orders", &[6 * MIB; 3])?;
     let mut operator = stage.operator()?;
     let create_secret = || namespace.apply(&evenkeel_e2e::stage::secret("login", json!({"token": "x"}), true));
     stage.apply_policy(json!({
@@ -33,27 +35,28 @@ fn a_policy_waits_for_its_secret_and_outlasts_losing_it(lab: &Lab) -> Result<()>
         "execution": {"throttle": {"maxBytesPerSec": "384Ki"}, "maxConcurrentMoves": 1},
     }))?;
     stage.wait_until_policy_says("Ready=False WaitingForSecret: .*no Secret login")?;
-    let check_settles_unfinished = |reason: &str| {
+    let check_settles_unfinished = |reason: &str, left: usize| {
         stage.wait_until_policy_says(reason)?;
         wait_until("the move has ended and its throttle is gone", || {
             ensure!(admin.layout()?.values().all(|replicas| replicas.len() == 3), "an old replica is left");
             check_at_rest(admin, &Throttles::new())
         })?;
         holds_for(seconds(2), "nothing new starts", || check_at_rest(admin, &Throttles::new()))?;
-        ensure!(admin.metadata()?.replicas_on(2) > 0, "the drain went on to its end");
+        let found = admin.metadata()?.replicas_on(2);
+        ensure!(found == left, "broker 2 holds {found} replicas, not {left}");
         Ok(())
     };
 
     stage.wait_for_move_after(create_secret)?;
     namespace.kubectl(&["delete", "secret", "login"])?.success()?;
-    check_settles_unfinished("WaitingForSecret")?;
+    check_settles_unfinished("WaitingForSecret", 2)?;
 
     // A process that has never seen a valid spec must manage too.
     stage.wait_for_move_after(create_secret)?;
     operator.kill();
     stage.patch_policy(json!({"gates": {"consumerLag": {"groups": ["("], "max": 1}}}))?;
     let _operator = stage.operator()?;
-    check_settles_unfinished("Stalled=True InvalidSpec")?;
+    check_settles_unfinished("Stalled=True InvalidSpec", 1)?;
 
     stage.patch_policy(json!({"gates": {"consumerLag": null}, "execution": null}))?;
     wait_until("broker 2 is empty", || {
@@ -137,6 +140,24 @@ fn a_plan_too_large_for_one_object_is_approved_and_run(lab: &Lab) -> Result<()> 
     let (namespace, kafka, _operator, plan) = approved_demotion(lab, &"long".repeat(60), 900)?;
     namespace.wait_for(Kind::PLAN, plan.name(), "Complete", "True")?;
     ensure!(handed_over(&kafka) == 900, "broker 0 still leads");
+    Ok(())
+}
+
+fn a_plan_that_a_quota_refuses_is_reported_and_moves_nothing(lab: &Lab) -> Result<()> {
+    let (namespace, kafka) = (lab.namespace()?, balanced_cluster().start()?);
+    let none = json!({"count/rebalanceplans.evenkeel.dev": "0"});
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "plans"}});
+    namespace.apply(&quota)?;
+    // Admission goes by the status, which a controller manager would write.
+    let status = json!({"status": {"hard": none, "used": none}}).to_string();
+    namespace
+        .kubectl(&["patch", "quota", "plans", "--subresource=status", "--type=merge", "-p", &status])?
+        .success()?;
+    let _operator = Operator::start(&namespace)?;
+    namespace.apply(&policy_for(&kafka, POLICY, json!({"mode": "Auto", "brokers": {"demote": [0]}})))?;
+    namespace.wait_until_says(Kind::POLICY, POLICY, "WriteRefused: .*exceeded quota: plans")?;
+    let led = kafka.with(|cluster| cluster.partitions().filter(|partition| partition.leader == 0).count());
+    ensure!(led == 10, "a leader was changed with no plan stored");
     Ok(())
 }
 
