@@ -58,8 +58,9 @@ fn the_operator_is_killed_at_every_stage(lab: &Lab) -> Result<()> {
     let plan = stage.wait_for_plan()?;
     kill_when("a throttle is set", &|| Ok(admin.throttles()? != theirs))?;
     kill_when("a copy has data", &|| Ok(rebalance.bytes_on(3)? > 0))?;
-    stage.patch_policy(throttle(4 * MIB))?;
-    kill_when("the copies follow the new throttle", &|| Ok(rebalance.rate_of(3)? == 4 * MIB))?;
+    // Its burst ends these two copies, but not the next two as well.
+    stage.patch_policy(throttle(8 * CRAWL))?;
+    kill_when("the copies follow the new throttle", &|| Ok(rebalance.rate_of(3)? == 8 * CRAWL))?;
     wait_until("they end with nobody watching", || rebalance.check_copies_are(&[].into()))?;
     // At the higher rate they could pass in one burst, between two polls.
     stage.patch_policy(throttle(CRAWL))?;

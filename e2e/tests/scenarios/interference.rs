@@ -124,7 +124,7 @@ fn delete_in_mid_copy(rebalance: &Rebalance, kind: Kind, name: &str, leaves: Opt
 }
 
 fn a_strangers_move_is_waited_for_and_a_new_topic_left_alone(lab: &Lab) -> Result<()> {
-    let rebalance = Rebalance::prepare(lab, &[8 * MIB; 3])?;
+    let rebalance = Rebalance::prepare(lab, &[12 * MIB; 3])?;
     let (stage, admin, traffic) = (&rebalance.stage, rebalance.admin(), &rebalance.traffic);
     topic_on_three_brokers(&stage.kafka, traffic, "doomed", &[8 * MIB; 2])?;
     admin.create_topic("theirs", &[vec![0]], &[])?;

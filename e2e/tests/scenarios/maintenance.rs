@@ -8,6 +8,8 @@ use evenkeel_e2e::prelude::*;
 use evenkeel_e2e::process::run;
 use evenkeel_e2e::stage::{POLICY, check_at_rest, resource};
 
+use crate::rebalance::CRAWL;
+
 const TOPIC: &str = "orders";
 
 pub fn scenarios() -> Vec<Scenario> {
@@ -66,16 +68,17 @@ fn drain_requests_combine_and_outlive_their_deletion(lab: &Lab) -> Result<()> {
     let (admin, namespace) = (stage.admin(), &stage.namespace);
     let traffic = spread_traffic(&stage, 2, MIB)?;
     let _operator = stage.operator()?;
-    let slowly = json!({"throttle": {"maxBytesPerSec": "256Ki"}, "maxConcurrentMoves": 1});
+    let slowly = json!({"throttle": {"maxBytesPerSec": CRAWL}, "maxConcurrentMoves": 1});
     stage.apply_policy(json!({"prometheus": null, "topics": {"exclude": ["^late$"]}, "execution": slowly}))?;
 
     stage.wait_for_move_after(|| request(&stage, "first", "Drain", &[3]))?;
     request(&stage, "second", "Drain", &[2])?;
+    namespace.wait_for(Kind::MAINTENANCE, "second", "Complete", "False")?;
+    stage.patch_policy(json!({"execution": null}))?;
     wait_until("the first plan has made way for the longer list", || {
         ensure!(stage.plans()?.iter().any(|plan| plan["status"]["phase"] == "Stopped"));
         Ok(())
     })?;
-    stage.patch_policy(json!({"execution": null}))?;
     let arguments = ["drain", "3", "--name=hook", "--hold-for=8s", "--wait", "--timeout=2m"];
     run(evenkeel()?.args(arguments).env("KUBECONFIG", namespace.kubeconfig()?))?.success()?;
     ensure!(admin.metadata()?.replicas_on(3) == 0, "the command returned while broker 3 held replicas");

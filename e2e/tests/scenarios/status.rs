@@ -39,8 +39,8 @@ fn loads_in_mid_drain_are_what_the_brokers_carry(lab: &Lab) -> Result<()> {
 
     holds_for(A_FEW_STEPS, "both ends of the copies show what Kafka has on them", || {
         let (policy, metrics) = (stage.policy()?, operator.get("/metrics")?);
-        // A copy may advance by a fetch or two between the operator's reading and ours.
-        let slack = (4 * MIB) as f64;
+        // The copies may advance by four fetches between the operator's reading and ours.
+        let slack = (5 * MIB) as f64;
         let disk = |broker| anyhow::Ok(("disk", broker, rebalance.bytes_on(broker)? as f64, slack));
         for (goal, broker, carried, slack) in [("replicas", 2, 4.0, 0.0), disk(2)?, disk(3)?] {
             let shown = [load_in_status(&policy, goal, broker), load_in_metrics(&metrics, goal, broker)];
