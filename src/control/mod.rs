@@ -16,6 +16,7 @@ mod log_rates;
 pub mod offset_rates;
 mod planning;
 mod records;
+mod refusals;
 pub mod release;
 mod remember;
 mod report;

@@ -1,7 +1,7 @@
 //! Makes a plan for the most urgent work that is due and has none. A plan that waits or is held keeps no other from
 //! being made.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -27,9 +27,6 @@ use crate::model::{
     status::{Activity, Notice, Reason},
     units::{elapsed, span},
 };
-
-/// Each try costs a search and several writes.
-const AFTER_A_REFUSAL: Duration = Duration::from_secs(30);
 
 /// Goes on through the agenda. It is called again with the answer to each effect, until it asks for none.
 pub fn plan_next(state: &mut State, situation: &Situation, effects: &mut Vec<Effect>) {
@@ -86,10 +83,8 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
     if is_misled || is_covered(work, state, situation) || !may_plan(work.kind, state, situation) {
         return Some(behind_a_plan(work));
     }
-    if let Some((at, why)) = state.caches.refused_plans.get(&work.kind)
-        && elapsed(*at, situation.now) < AFTER_A_REFUSAL
-    {
-        return Some(Activity::new(Reason::WriteRefused, format!("{}; {why}", work.trigger)));
+    if let Some(hold) = state.caches.refusals.hold(work.kind, situation.now) {
+        return Some(hold);
     }
     if let Some(kind) = cancel::cooling_down(&state.journal.memory, work.kind) {
         let lately = span(situation.settings.cool_down);
@@ -340,6 +335,7 @@ fn note_planned(state: &mut State, kind: Kind) {
 
 pub fn take_created(state: &mut State, record: PlanRecord, plan: Arc<Plan>) {
     note_planned(state, plan.kind);
+    state.caches.refusals.forget(plan.kind);
     let (moves, bytes) = (counted(plan.moves.len(), "move"), plan.cost.bytes_to_copy);
     let message =
         format!("{} plan {} has {moves} and copies {bytes}: {}", plan.kind, record.name, record.origin.trigger);
@@ -348,7 +344,7 @@ pub fn take_created(state: &mut State, record: PlanRecord, plan: Arc<Plan>) {
     state.records.push(record);
 }
 
-pub fn take_refusal(state: &mut State, kind: Kind, why: String, now: Timestamp) {
-    state.notices.push(Notice::warning("PlanRefused", format!("the API server refuses a {kind} plan: {why}")));
-    state.caches.refused_plans.insert(kind, (now, why));
+pub fn take_refusal(state: &mut State, kind: Kind, why: &str, now: Timestamp) {
+    state.notices.extend(state.caches.refusals.note(kind, why, now));
+    state.pass.blockers.merge(Blockers { obstacle: state.caches.refusals.hold(kind, now), ..Blockers::default() });
 }

@@ -12,6 +12,7 @@ use super::{
     effect::Effect,
     estimate::LogGrowth,
     gates::{ClientGates, Levels},
+    refusals::Refusals,
     saves::Saves,
     search::{Blockers, EmptySearch, Found},
     situation::{RunMode, Situation},
@@ -72,8 +73,7 @@ pub struct Caches {
     pub plans: BTreeMap<PlanName, Option<Arc<Plan>>>,
     pub reversed: Option<(PlanName, Arc<[Move]>)>,
     pub empty_searches: BTreeMap<Kind, EmptySearch>,
-    /// When the API server last refused a plan of each kind, and why.
-    pub refused_plans: BTreeMap<Kind, (Timestamp, String)>,
+    pub refusals: Refusals,
     pub watches: Watches,
     pub links: Links,
     pub saves: Saves,

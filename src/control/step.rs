@@ -96,7 +96,7 @@ fn take_reply(state: &mut State, reply: Reply, situation: &Situation, now: Times
         Reply::Planned(found) => pass.found = Some(*found),
         Reply::Loaded(name, plan) => _ = state.caches.plans.insert(name, plan),
         Reply::Created(record, plan) => planning::take_created(state, *record, plan),
-        Reply::Refused(kind, why) => planning::take_refusal(state, kind, why, now),
+        Reply::Refused(kind, why) => planning::take_refusal(state, kind, &why, now),
     }
 }
 

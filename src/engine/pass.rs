@@ -256,7 +256,7 @@ async fn carry_out(
             replies.push(Reply::Loaded(name, plan.map(Arc::new)));
         }
         Effect::CreatePlan(plan, origin) => replies.push(match store.create_plan(&plan, &origin).await {
-            // That can last for days, and moves in flight must be looked after meanwhile.
+            // Moves in flight must be looked after meanwhile.
             Err(StoreError::PlanRefused(why)) => Reply::Refused(plan.kind, why),
             created => Reply::Created(created?.into(), plan),
         }),

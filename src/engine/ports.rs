@@ -90,7 +90,7 @@ pub enum StoreError {
     /// Worth trying again. A write may or may not have been applied.
     #[error("{0}")]
     Unavailable(String),
-    /// A quota or an admission policy will not have a new plan.
+    /// A new plan was not stored, or not whole. A quota, an admission policy or a webhook can keep that up for days.
     #[error("{0}")]
     PlanRefused(String),
     /// What is stored is damaged or too new, and needs a person.

@@ -40,11 +40,6 @@ impl KubeError {
         self.code == Some(403)
     }
 
-    /// As a quota or an admission policy answers, or a webhook that cannot be reached.
-    pub(super) fn is_refusal(&self) -> bool {
-        matches!(self.code, Some(400 | 403 | 422 | 500))
-    }
-
     pub(super) fn is_conflict(&self) -> bool {
         self.code == Some(409)
     }

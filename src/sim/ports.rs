@@ -342,7 +342,8 @@ impl Store for Port {
 
     async fn create_plan(&self, plan: &Plan, origin: &Origin) -> Result<PlanRecord, StoreError> {
         self.store(|world| {
-            if world.api.refuses_plans {
+            if world.api.refuses_plans == Some(plan.kind) {
+                world.api.refusals += 1;
                 return Err(StoreError::PlanRefused("exceeded quota".into()));
             }
             let record = world.api.create_plan(self.policy, plan, origin, world.timestamp());

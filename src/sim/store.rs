@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::model::{
     ids::{PartitionId, PlanName},
     journal::Journal,
-    plan::{Move, Plan},
+    plan::{Kind, Move, Plan},
     progress::{Asked, Origin, PlanRecord, PlanStatus},
 };
 
@@ -53,7 +53,8 @@ pub struct ApiServer {
     /// How long the write of a plan's status takes.
     pub status_delay: Duration,
     /// As a quota or an admission policy may.
-    pub refuses_plans: bool,
+    pub refuses_plans: Option<Kind>,
+    pub refusals: usize,
 }
 
 impl ApiServer {

@@ -14,6 +14,7 @@ pub fn scenarios() -> Vec<Scenario> {
         scenario!(a_quiet_cluster_causes_no_write_and_sigterm_frees_the_leases),
         scenario!(a_plan_too_large_for_one_object_is_approved_and_run),
         scenario!(a_plan_that_a_quota_refuses_is_reported_and_moves_nothing),
+        scenario!(a_plan_that_an_admission_policy_refuses_is_reported_whatever_the_code),
         scenario!(a_plan_of_a_hundred_thousand_moves_is_one_resource).slow(),
         scenario!(a_hundred_policies_fit_one_operator).slow(),
         scenario!(no_policys_patterns_exhaust_the_operators_memory),
@@ -144,7 +145,7 @@ fn a_plan_too_large_for_one_object_is_approved_and_run(lab: &Lab) -> Result<()> 
 }
 
 fn a_plan_that_a_quota_refuses_is_reported_and_moves_nothing(lab: &Lab) -> Result<()> {
-    let (namespace, kafka) = (lab.namespace()?, balanced_cluster().start()?);
+    let namespace = lab.namespace()?;
     let none = json!({"count/rebalanceplans.evenkeel.dev": "0"});
     let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "plans"}});
     namespace.apply(&quota)?;
@@ -153,9 +154,34 @@ fn a_plan_that_a_quota_refuses_is_reported_and_moves_nothing(lab: &Lab) -> Resul
     namespace
         .kubectl(&["patch", "quota", "plans", "--subresource=status", "--type=merge", "-p", &status])?
         .success()?;
-    let _operator = Operator::start(&namespace)?;
+    check_plan_is_refused(&namespace, "exceeded quota: plans")
+}
+
+fn a_plan_that_an_admission_policy_refuses_is_reported_whatever_the_code(lab: &Lab) -> Result<()> {
+    let namespace = lab.namespace()?;
+    let name = namespace.name();
+    let admission = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let resources = ["rebalanceplans", "resourcequotas"];
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": resources});
+    let only_here = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": only_here},
+        "validations": [{"expression": "false", "reason": "RequestEntityTooLarge", "message": "too large for us"}],
+    });
+    namespace.apply(&admission("ValidatingAdmissionPolicy", policy))?;
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    namespace.apply(&admission("ValidatingAdmissionPolicyBinding", binding))?;
+    wait_until("the admission policy is in force", || {
+        namespace.kubectl(&["create", "quota", "probe", "--dry-run=server"])?.exits_with(1)
+    })?;
+    check_plan_is_refused(&namespace, "too large for us")
+}
+
+fn check_plan_is_refused(namespace: &Namespace, cause: &str) -> Result<()> {
+    let kafka = balanced_cluster().start()?;
+    let _operator = Operator::start(namespace)?;
     namespace.apply(&policy_for(&kafka, POLICY, json!({"mode": "Auto", "brokers": {"demote": [0]}})))?;
-    namespace.wait_until_says(Kind::POLICY, POLICY, "WriteRefused: .*exceeded quota: plans")?;
+    namespace.wait_until_says(Kind::POLICY, POLICY, &format!("WriteRefused: .*{cause}"))?;
     let led = kafka.with(|cluster| cluster.partitions().filter(|partition| partition.leader == 0).count());
     ensure!(led == 10, "a leader was changed with no plan stored");
     Ok(())

@@ -135,12 +135,12 @@ impl Plans {
         let owner = owner::<BalancePolicy>(&self.policy.name, &self.policy_uid);
         let new = RebalancePlan { metadata: self.metadata(name.clone(), owner), spec, status: None };
         let api = Api::<RebalancePlan>::namespaced(self.client.clone(), &self.policy.namespace);
-        let uncreated = |error: KubeError| {
-            if error.is_refusal() { StoreError::PlanRefused(error.to_string()) } else { error.into() }
-        };
+        // A webhook may answer with any code, or hang.
+        let uncreated = |error: KubeError| StoreError::PlanRefused(error.to_string());
         let created = call(what, api.create(&PostParams::default(), &new)).await.map_err(uncreated)?;
         if let Err(error) = self.create_parts(&created, parts).await {
-            self.remove(&name).await?;
+            // If this fails too, the plan is left as after a crash.
+            let _ = self.remove(&name).await;
             return Err(uncreated(error));
         }
         let record = self.remember(&created).record;

@@ -93,33 +93,6 @@ fn wiped_lists_are_put_back_each_time_and_the_cause_is_named() {
     assert_eq!((sim.cancels(), sim.phases()), (0, vec![(Kind::Drain, Phase::Completed)]));
 }
 
-#[test]
-fn moves_in_flight_are_looked_after_while_the_api_server_refuses_a_new_plan() {
-    let mut kafka = lopsided();
-    kafka.line_rate = mib(12);
-    let mut sim = in_mid_copy(kafka, draining(&[2]));
-    sim.world().api.refuses_plans = true;
-    sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(0)));
-    sim.pass(2 * SECOND);
-    ListKey::ALL.into_iter().for_each(|key| sim.world().meddle(list(key, ListEdit::Delete)));
-    sim.within(5 * SECOND, "the throttle is back", |sim| sim.speed_to(3) <= mib(10) + 1.0);
-    sim.pass(SECOND);
-    assert!(sim.plans().len() == 1 && sim.mentions("exceeded quota") && sim.mentions("is put back"));
-    sim.world().api.refuses_plans = false;
-    sim.until("the demotion is done", |sim| sim.leads(0) == 0);
-}
-
-#[test]
-fn a_refused_plan_is_named_and_not_tried_again_at_once() {
-    let mut sim = start(lopsided(), draining(&[2]));
-    sim.world().api.refuses_plans = true;
-    assert!(sim.until_it_says(Reason::WriteRefused).contains("exceeded quota"));
-    sim.world().api.refuses_plans = false;
-    sim.pass(20 * SECOND);
-    assert!(sim.plans().is_empty());
-    sim.within(20 * SECOND, "it is made", |sim| sim.plans().len() == 1);
-}
-
 fn in_mid_copy_as_prometheus_hangs() -> Sim {
     let mut kafka = lopsided();
     kafka.line_rate = mib(12);

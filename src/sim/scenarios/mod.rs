@@ -16,6 +16,7 @@ mod min_isr;
 mod offsets;
 mod priority;
 mod rates;
+mod refused_plans;
 mod replicas;
 mod reports;
 mod safety;
