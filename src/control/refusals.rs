@@ -26,6 +26,13 @@ struct Refusal {
     why: String,
 }
 
+impl Refusal {
+    fn wait_left(&self, now: Timestamp) -> Option<Duration> {
+        let wait = Duration::from_secs(2_u64.saturating_pow(self.in_a_row - 1)).min(LONGEST_WAIT);
+        Some(wait.saturating_sub(elapsed(self.at, now))).filter(|left| !left.is_zero())
+    }
+}
+
 impl Refusals {
     /// Returns a warning once, when they have come to last.
     pub fn note(&mut self, kind: Kind, why: &str, now: Timestamp) -> Option<Notice> {
@@ -41,11 +48,14 @@ impl Refusals {
         self.0.remove(&kind);
     }
 
+    pub fn next_try_in(&self, now: Timestamp) -> Option<Duration> {
+        self.0.values().filter_map(|it| it.wait_left(now)).min()
+    }
+
     /// Routine work waits behind more urgent work too, since its plan would hold moves that need their own approval.
     pub fn hold(&self, kind: Kind, now: Timestamp) -> Option<Activity> {
         let (_, refusal) = self.0.iter().find(|&(&refused, it)| {
-            let wait = Duration::from_secs(2_u64.saturating_pow(it.in_a_row - 1)).min(LONGEST_WAIT);
-            (refused == kind || refused < kind && kind.is_routine()) && elapsed(it.at, now) < wait
+            (refused == kind || refused < kind && kind.is_routine()) && it.wait_left(now).is_some()
         })?;
         let reason = if refusal.in_a_row < LASTING { Reason::Settling } else { Reason::WriteRefused };
         Some(Activity::new(reason, &refusal.why))

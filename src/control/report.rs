@@ -222,6 +222,7 @@ fn next_pass(state: &State, situation: &Situation, reason: Reason) -> Duration {
         _ if journal.memory.urgent_wait.is_some_and(|wait| !wait.is_told) => WHILE_TIMING,
         _ => settings.interval,
     };
+    let patience = state.caches.refusals.next_try_in(now).map_or(patience, |left| patience.min(left.max(shortest)));
     // A large cluster is never read for more than a fifth of the time while nothing moves.
     patience.max(read_took * 4).min(settings.interval)
 }

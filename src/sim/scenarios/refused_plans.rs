@@ -60,3 +60,14 @@ fn a_refused_drain_is_not_done_unapproved_by_a_fill() {
     sim.world().api.refuses_plans = None;
     sim.until_it_says(Reason::AwaitingApproval);
 }
+
+#[test]
+fn it_is_tried_again_on_time_while_another_plan_awaits_approval() {
+    let mut settings = Settings { mode: Mode::Manual, auto_approve: [Kind::Demote].into(), ..draining(&[2]) };
+    settings.interval = Settings::default().interval;
+    let mut sim = start(lopsided(), settings);
+    sim.until_it_says(Reason::AwaitingApproval);
+    sim.world().api.refuses_plans = Some(Kind::Demote);
+    sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(0)));
+    sim.within(10 * SECOND, "it has been tried four times", |sim| sim.world().api.refusals == 4);
+}
