@@ -94,9 +94,13 @@ fn obstacle(work: &Work, state: &State, situation: &Situation, decision: &GateDe
         );
         return Some(Activity::new(Reason::CoolingDown, message));
     }
-    // A `Fill` or `Balance` plan would hold the very moves of the drain.
-    let covers =
-        |&&kind: &&Kind| kind == work.kind || kind == Kind::Drain && matches!(work.kind, Kind::Fill | Kind::Balance);
+    // A `Fill` or `Balance` plan would hold the very moves of a drain, and retry others without their approval.
+    let covers = |&&kind: &&Kind| match kind {
+        _ if kind == work.kind => true,
+        Kind::Drain => matches!(work.kind, Kind::Fill | Kind::Balance),
+        Kind::Repair | Kind::Demote => work.kind.balances() && !needs_no_approval(kind, situation.settings),
+        _ => false,
+    };
     if let Some(kind) = state.journal.memory.fruitless_at.keys().find(covers) {
         let message = format!("{}; the last {kind} plan moved nothing, and another follows", work.trigger);
         return Some(Activity::new(Reason::CoolingDown, message));

@@ -8,7 +8,7 @@ use super::{agenda::Work, situation::Situation};
 use crate::{
     model::{
         ids::{PlanName, brokers_are, digest, named},
-        plan::{Kind, Move, Plan},
+        plan::{Kind, Move, Plan, Purpose},
         progress::{Phase, PlanRecord, PlanStatus, Stage, TimelineEntry},
         rules::Rules,
         settings::{Mode, Settings},
@@ -52,7 +52,11 @@ pub fn is_unattended(plan: &Plan, settings: &Settings) -> bool {
     let drains =
         |planned: &Move| planned.from.iter().any(|id| settings.rules.drain.contains(id) && !planned.to.contains(id));
     let is_a_drain = plan.kind == Kind::Repair && plan.moves.iter().all(drains);
+    let hides_a_drain = plan.kind.balances()
+        && !needs_no_approval(Kind::Drain, settings)
+        && plan.moves.iter().any(|planned| planned.serves == Purpose::Drain);
     plan.risks.is_empty()
+        && !hides_a_drain
         && (needs_no_approval(plan.kind, settings) || is_a_drain && needs_no_approval(Kind::Drain, settings))
 }
 

@@ -1,5 +1,6 @@
 //! One test for each situation with a right result of its own. The judge watches every one of them.
 
+mod approval;
 mod clients;
 mod control;
 mod coordinators;
