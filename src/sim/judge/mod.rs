@@ -195,6 +195,8 @@ pub struct Judge {
     min_isr_raised_at: BTreeMap<TopicName, Duration>,
     ours: BTreeMap<PartitionId, Ours>,
     sent: BTreeMap<PartitionId, Sent>,
+    /// The same, once someone else has sent a request for the partition.
+    overwritten: BTreeMap<PartitionId, Sent>,
     ever_sent: BTreeSet<PartitionId>,
     /// Partitions on which a move of ours was cancelled, which leaves their order to be put back.
     cancelled: BTreeSet<PartitionId>,
@@ -221,7 +223,7 @@ impl Judge {
             if self.ours.remove(partition).is_some() && matches!(write, Write::Cancel { .. }) {
                 self.cancelled.insert(partition.clone());
             }
-            self.sent.remove(partition);
+            self.overwritten.extend(self.sent.remove_entry(partition));
             self.meddled.insert(partition.clone());
             // The copy may have ended before the engine could see that Kafka had taken it.
             self.charges.iter_mut().filter(|it| it.partition == *partition).for_each(|it| it.budgeted = false);

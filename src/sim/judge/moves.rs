@@ -99,12 +99,13 @@ impl Case<'_> {
 
     /// It only removes or reorders, after the same plan has added a replica.
     fn ends_a_step(&self, id: &PartitionId, partition: &Partition, target: &[BrokerId]) -> bool {
-        let follows = self.world.judge.sent.get(id).is_some_and(|sent| match sent.only_added {
+        let (judge, plan) = (&self.world.judge, self.world.intent_for(id).map(|intent| intent.plan));
+        // Someone else may have left the very replicas that we asked for, which no client can tell from our own step.
+        let restored =
+            judge.overwritten.get(id).filter(|it| it.target == partition.replicas && it.plan.as_ref() == plan);
+        let follows = judge.sent.get(id).or(restored).is_some_and(|sent| match sent.only_added {
             true => partition.replicas.len() > sent.replicas_before,
-            false => {
-                let is_same_plan = self.world.intent_for(id).map(|intent| intent.plan) == sent.plan.as_ref();
-                sent.added.is_some() && is_same_plan && target.len() == partition.replicas.len()
-            }
+            false => sent.added.is_some() && plan == sent.plan.as_ref() && target.len() == partition.replicas.len(),
         });
         follows && without(target, &partition.replicas).is_empty()
     }
