@@ -160,7 +160,8 @@ fn a_plan_that_a_quota_refuses_is_reported_and_moves_nothing(lab: &Lab) -> Resul
 fn a_plan_that_an_admission_policy_refuses_is_reported_whatever_the_code(lab: &Lab) -> Result<()> {
     let namespace = lab.namespace()?;
     let name = namespace.name();
-    let admission = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let version = "admissionregistration.k8s.io/v1";
+    let admission = |kind, spec| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec});
     let resources = ["rebalanceplans", "resourcequotas"];
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": resources});
     let only_here = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});

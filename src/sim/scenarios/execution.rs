@@ -6,10 +6,6 @@ fn rate(broker: i32, key: RateKey, value: u64) -> Write {
     Write::Rate { broker: BrokerId(broker), key, value: Some(value.to_string()) }
 }
 
-fn list(key: ListKey, edit: ListEdit) -> Write {
-    Write::List { topic: "orders".into(), key, edit }
-}
-
 #[test]
 fn throttles_that_were_there_are_exactly_as_before_on_every_version() {
     for version in Version::ALL {

@@ -67,6 +67,10 @@ fn orders(partition: i32) -> PartitionId {
     PartitionId::new(&"orders".into(), partition)
 }
 
+fn list(key: ListKey, edit: ListEdit) -> Write {
+    Write::List { topic: "orders".into(), key, edit }
+}
+
 /// Brokers from 0, with no racks and no automatic elections.
 fn cluster(brokers: i32) -> Kafka {
     let mut kafka = Kafka::new(Version::Kraft43);

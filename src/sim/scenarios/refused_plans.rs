@@ -10,9 +10,7 @@ fn moves_in_flight_are_looked_after_while_the_api_server_refuses_a_new_plan() {
     sim.world().api.refuses_plans = Some(Kind::Demote);
     sim.change(|settings| _ = settings.rules.demote.insert(BrokerId(0)));
     sim.pass(2 * SECOND);
-    ListKey::ALL
-        .into_iter()
-        .for_each(|key| sim.world().meddle(Write::List { topic: orders(0).topic, key, edit: ListEdit::Delete }));
+    ListKey::ALL.into_iter().for_each(|key| sim.world().meddle(list(key, ListEdit::Delete)));
     sim.within(5 * SECOND, "the throttle is back", |sim| sim.speed_to(3) <= mib(10) + 1.0);
     sim.pass(10 * SECOND);
     assert!(sim.plans().len() == 1 && sim.mentions("exceeded quota") && sim.mentions("is put back"));

@@ -126,11 +126,14 @@ fn stuck_copy_of(size: u64) -> Sim {
     sim
 }
 
+fn throttle_list(sim: &Sim, key: ListKey) -> Option<String> {
+    let topic = orders(0).topic;
+    sim.world().kafka.head().throttles(BrokerId(0), [&topic]).lists[&topic].get(&key).cloned()
+}
+
 fn listed_as_leader(sim: &Sim) -> Vec<i32> {
-    let (id, world) = (orders(0), sim.world());
-    let view = world.kafka.head().throttles(BrokerId(0), [&id.topic]);
-    let list = view.lists[&id.topic].get(&ListKey::Leader);
-    (0..3).filter(|&broker| lists_replica(list, 0, BrokerId(broker))).collect()
+    let list = throttle_list(sim, ListKey::Leader);
+    (0..3).filter(|&broker| lists_replica(list.as_ref(), 0, BrokerId(broker))).collect()
 }
 
 #[test]
@@ -157,9 +160,7 @@ fn a_copy_that_replaced_a_dead_brokers_replica_loses_its_throttle_without_waitin
     (0..20).for_each(|partition| sim.world().kafka.data_mut(&orders(partition)).stuck = true);
     sim.until("the others have been copied", |sim| sim.replicas_on(2) == 20);
     sim.within(2 * SECOND, "only the stuck ones are throttled", |sim| {
-        let topic = orders(0).topic;
-        let view = sim.world().kafka.head().throttles(BrokerId(0), [&topic]);
-        view.lists[&topic].get(&ListKey::Follower).is_some_and(|list| entries(list).count() == 20)
+        throttle_list(sim, ListKey::Follower).is_some_and(|list| entries(&list).count() == 20)
     });
 }
 
